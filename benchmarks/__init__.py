@@ -1,0 +1,1 @@
+"""Benchmarks. Run each from the root: ``python -m benchmarks.<name>``."""

@@ -1,0 +1,1 @@
+"""The one input layer: checks of data, labels, weights and options."""

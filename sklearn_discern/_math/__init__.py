@@ -1,0 +1,1 @@
+"""Array mathematics. Nothing here validates input, stores state or draws."""

@@ -1,0 +1,1 @@
+"""Displays, which draw results and compute none."""

@@ -1,0 +1,1 @@
+"""How well the classes can be told apart."""
