@@ -1,0 +1,99 @@
+"""Base classes of the selectors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ._input.containers import refuse_dask
+from ._input.messages import listed, warn
+from ._input.options import resolve_n_features
+from ._summary import Summary
+from ._typing import Array, Matrix
+
+
+class _TransformHooks:
+    """Stands ahead of scikit-learn's output wrappers, which would gather Dask data."""
+
+    def transform(self: Any, X: Matrix) -> Matrix:
+        """Reduce X to the selected features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the columns seen in `fit`.
+
+        Returns
+        -------
+        X_selected : array-like of shape (n_samples, n_selected)
+            The selected columns, in their original order.
+        """
+        check_is_fitted(self)
+        refuse_dask(X)
+        return SelectorMixin.transform(self, X)
+
+
+class Selector(_TransformHooks, SelectorMixin, BaseEstimator):
+    """A supervised selector whose `fit` sets the boolean mask `support_`."""
+
+    support_: Array
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "support_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class ImportanceSelector(Selector):
+    """A selector that ranks the features by an importance and keeps the best."""
+
+    n_features_to_select: float | None
+
+    def _set_importances(self, importances: Array, names: Array) -> None:
+        """Store, rank and select. `fit` calls this last: it makes `self` fitted."""
+        count = resolve_n_features(self.n_features_to_select, len(importances))
+        self.feature_importances_ = importances
+        self.importance_names_ = names
+        self.ranking_ = np.argsort(np.argsort(-importances, kind="stable")) + 1
+        self.support_ = self.ranking_ <= count
+        useless = names[self.support_ & (importances == 0)]
+        if len(useless) and count < len(importances):
+            warn(
+                f"Keeping {count} features takes some of zero importance, in column "
+                f"order: {listed(useless)}. Lower n_features_to_select to avoid them."
+            )
+
+    def _ranked_table(
+        self,
+        title: str,
+        columns: Mapping[str, Array],
+        *,
+        notes: Sequence[str] = (),
+        sections: Sequence[Summary] = (),
+    ) -> Summary:
+        """Tabulate rank, importance and further `columns`, best feature first."""
+        order = np.argsort(self.ranking_)
+        table = {"rank": self.ranking_, "importance": self.feature_importances_}
+        table.update(columns)
+        if not self.support_.all():
+            table["selected"] = self.support_
+        return Summary(
+            title,
+            self.importance_names_[order],
+            {label: values[order] for label, values in table.items()},
+            index_name="feature",
+            notes=notes,
+            sections=sections,
+        )

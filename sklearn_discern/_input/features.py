@@ -1,0 +1,169 @@
+"""Checks of the feature matrix."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from .._typing import Array, Matrix
+from .containers import column_names, is_dask_frame, is_pandas, is_polars, refuse_dask
+from .messages import listed
+
+# Differences and sums of larger values could overflow float64.
+MAX_MAGNITUDE = 1e290
+
+# These are read as they are, and anything else as the first.
+_DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
+
+
+def check_features(
+    X: Matrix,
+    *,
+    estimator: Any = None,
+    reset: bool = True,
+    allow_nan: bool = False,
+    accept_sparse: bool = True,
+) -> Matrix:
+    """Return X as a numeric array, or as a CSR array in canonical format.
+
+    The dtype and layout of a dense X are kept, so that it is not copied: callers
+    cast what they compute on to float64, and never write to the result. With an
+    `estimator`, the width and column names are stored (`reset`) or compared.
+    """
+    values = as_numeric(
+        X, estimator=estimator, reset=reset, accept_sparse=accept_sparse
+    )
+    if values.dtype.kind == "f" and not _is_tame(values):
+        check_values(*_extremes(values), names=column_names(X), allow_nan=allow_nan)
+    return values
+
+
+def as_numeric(
+    X: Matrix, *, estimator: Any = None, reset: bool = True, accept_sparse: bool = True
+) -> Matrix:
+    """Do what `check_features` does, but without reading the values."""
+    refuse_dask(X)
+    if estimator is not None and not reset and column_names(X) is not None:
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+        estimator = None
+    refuse_text(X)
+    values = check_array(
+        _missing_as_nan(X),
+        accept_sparse="csr" if accept_sparse else False,
+        dtype=_DTYPES,
+        ensure_all_finite=False,
+        estimator=estimator,
+        input_name="X",
+    )
+    if estimator is not None:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return _canonical(values) if sparse.issparse(values) else values
+
+
+def check_values(
+    low: Array,
+    high: Array,
+    missing: Array,
+    *,
+    names: Sequence[Any] | None,
+    allow_nan: bool,
+) -> None:
+    """Refuse columns by their extremes (NaN aside) and whether they hold NaN."""
+
+    def refuse(bad: Array, problem: str, advice: str) -> None:
+        if bad.any():
+            where = listed(_named(np.flatnonzero(bad), names))
+            raise ValueError(f"Input X contains {problem} in column {where}. {advice}")
+
+    size = np.fmax(-low.astype(float), high.astype(float))
+    refuse(size == np.inf, "infinity", "Replace it with NaN or a finite value.")
+    refuse(size > MAX_MAGNITUDE, f"values beyond {MAX_MAGNITUDE:g}", "Rescale it.")
+    if not allow_nan:
+        refuse(
+            missing,
+            "NaN",
+            "This method needs complete rows: fill them first with an imputer, such "
+            "as sklearn.impute.SimpleImputer.",
+        )
+
+
+def refuse_text(X: Matrix) -> None:
+    """Refuse columns of text, string categories or dates, by name."""
+    if columns := _text_columns(X):
+        raise ValueError(
+            f"Column {listed(_named(columns, column_names(X)))} of X holds text or "
+            "other values that are not numbers. Encode it first, for example with "
+            "sklearn.preprocessing.OneHotEncoder in a ColumnTransformer, or with "
+            "pandas.get_dummies."
+        )
+
+
+def _named(columns: Any, names: Sequence[Any] | None) -> list[Any]:
+    return [j if names is None else names[j] for j in columns]
+
+
+def _text_columns(X: Matrix) -> list[int]:
+    if is_polars(X):
+        return [
+            j
+            for j, dtype in enumerate(X.dtypes)
+            if not (dtype.is_numeric() or str(dtype) in ("Boolean", "Null"))
+        ]
+    if is_dask_frame(X):
+        return [j for j, dtype in enumerate(X.dtypes) if dtype.kind not in "biuf"]
+    if is_pandas(X):
+        return [
+            j
+            for j, dtype in enumerate(X.dtypes)
+            if dtype.kind not in "biufc" and _holds_text(np.asarray(X.iloc[:, j]))
+        ]
+    if isinstance(X, list | tuple):
+        X = np.asarray(X, dtype=object)
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind not in "biufc":
+        return [j for j in range(X.shape[1]) if _holds_text(X[:, j])]
+    return []
+
+
+def _holds_text(column: Array) -> bool:
+    if column.dtype != object:
+        return column.dtype.kind not in "biufc"
+    return any(
+        issubclass(kind, str | bytes) or hasattr(kind, "isoformat")
+        for kind in set(map(type, column))
+    )
+
+
+def _missing_as_nan(X: Matrix) -> Matrix:
+    """Spell masked entries, and pandas' NA among objects, as NaN."""
+    if isinstance(X, np.ma.MaskedArray):
+        return np.ma.filled(X.astype(float), np.nan)
+    if is_pandas(X) and any(dtype.kind == "O" for dtype in X.dtypes):
+        return X.astype(object).where(X.notna(), np.nan)
+    return X
+
+
+def _canonical(X: Matrix) -> Matrix:
+    X = sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _is_tame(X: Matrix) -> bool:
+    """Tell quickly whether every value is finite and within the limit."""
+    values = X.data if sparse.issparse(X) else X
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    return low >= -MAX_MAGNITUDE and high <= MAX_MAGNITUDE
+
+
+def _extremes(X: Matrix) -> tuple[Array, Array, Array]:
+    if not sparse.issparse(X):
+        return np.fmin.reduce(X), np.fmax.reduce(X), np.isnan(X.max(axis=0))
+    low, high = np.zeros((2, X.shape[1]))
+    np.fmin.at(low, X.indices, X.data)
+    np.fmax.at(high, X.indices, X.data)
+    missing = np.bincount(X.indices[np.isnan(X.data)], minlength=X.shape[1]) > 0
+    return low, high, missing

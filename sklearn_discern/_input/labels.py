@@ -1,0 +1,180 @@
+"""Checks of class labels and sample weights."""
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._math.weights import class_sizes
+from .._typing import Array, Matrix
+from .containers import is_dask
+from .messages import listed, warn
+
+# Tables over pairs of classes take 200 MB each at this limit.
+MAX_CLASSES = 5000
+
+# Among more rows than this, labels that all differ are taken for an identifier.
+_MAX_DISTINCT_ROWS = 20
+
+
+class Labels(NamedTuple):
+    """Checked labels and weights."""
+
+    classes: Array  # the sorted labels of the classes that take part
+    codes: Array  # each row's index into `classes`, or -1 if it takes no part
+    weights: Array | None
+
+
+def check_labels(
+    y: Matrix, n_rows: int, sample_weight: Matrix = None, *, min_rows: int = 2
+) -> Labels:
+    """Encode the labels of at least two classes.
+
+    Rows of zero weight take no part. Nor, after a warning, do classes of fewer
+    than `min_rows` rows, where integer weights count as repeated rows.
+    """
+    classes, codes = _encode(check_target(y, n_rows))
+    weights = check_weights(sample_weight, n_rows)
+    if weights is not None:
+        codes[weights == 0] = -1
+    sizes = class_sizes(codes, weights, len(classes))
+    _refuse_degenerate(classes[sizes > 0], sizes[sizes > 0])
+    # Any second row, however light, gives a class a radius.
+    kept = sizes > 1 if min_rows == 2 else sizes >= min_rows
+    small = classes[(sizes > 0) & ~kept]
+    few = "only one row" if min_rows == 2 else f"fewer than {min_rows} rows"
+    if kept.sum() < 2:
+        raise ValueError(
+            f"Class {listed(small)} of y has {few}, which leaves {kept.sum()} class "
+            "to compare; at least two are needed. Add rows or merge classes."
+        )
+    if len(small):
+        warn(f"Class {listed(small)} of y has {few}, and is left out.")
+    if not kept.all():
+        recode = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
+        classes, codes = classes[kept], recode.astype(codes.dtype)[codes]
+    return Labels(classes, codes, weights)
+
+
+def check_target(y: Matrix, n_rows: int, *, multilabel: bool = False) -> Array:
+    """Return y as an array with no missing value: 1-D, or 2-D if `multilabel`."""
+    if y is None:
+        raise ValueError(
+            "This method requires y to be passed, but the target y is None."
+        )
+    values = _gather(y.toarray() if sparse.issparse(y) else y)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1 and not (multilabel and values.ndim == 2):
+        raise ValueError(
+            f"y should be a 1d array with one label a row; got shape {values.shape}. "
+            "For a one-hot y, pass y.argmax(axis=1)."
+        )
+    _check_length(values, "y", n_rows)
+    missing = _missing(values).reshape(n_rows, -1).any(axis=1)
+    if missing.any():
+        raise ValueError(
+            f"Input y contains NaN, infinity or missing labels, in row "
+            f"{listed(np.flatnonzero(missing))}. Drop those rows, or label them."
+        )
+    return _uniform(values) if values.dtype == object else values
+
+
+def check_weights(sample_weight: Matrix, n_rows: int) -> Array | None:
+    """Return finite, non-negative float64 weights, not all zero, or None."""
+    if sample_weight is None:
+        return None
+    try:
+        weights = _gather(sample_weight).astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}") from error
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1-D; got shape {weights.shape}.")
+    _check_length(weights, "sample_weight", n_rows)
+    bad = ~np.isfinite(weights) | (weights < 0)
+    if bad.any():
+        raise ValueError(
+            "sample_weight must be finite and non-negative, but is not in row "
+            f"{listed(np.flatnonzero(bad))}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is all zero: give some rows a non-zero weight.")
+    return weights
+
+
+def _gather(values: Matrix) -> Array:
+    array = np.asarray(values.compute() if is_dask(values) else values)
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        # NumPy has spelled any NaN or number among the strings as a string.
+        mixed = np.asarray(values, dtype=object)
+        return array if all(isinstance(x, str) for x in mixed.flat) else mixed
+    return array
+
+
+def _check_length(values: Array, name: str, n_rows: int) -> None:
+    if len(values) != n_rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: {n_rows} and "
+            f"{len(values)}. Rows are matched by position."
+        )
+
+
+def _is_missing(value: Any) -> bool:
+    same = value == value  # False for NaN and NaT; pandas' NA gives NA
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def _missing(values: Array) -> Array:
+    if values.dtype != object:
+        finite = values.dtype.kind in "fmM"
+        return ~np.isfinite(values) if finite else np.zeros(values.shape, dtype=bool)
+    if any(map(_is_missing, set(values.flat))):
+        return np.vectorize(_is_missing, otypes=[bool])(values)
+    return np.zeros(values.shape, dtype=bool)
+
+
+def _uniform(values: Array) -> Array:
+    """Give numbers that are stored as objects their own dtype."""
+    kinds = set(map(type, values.flat))
+    if all(issubclass(kind, Real | np.bool_) for kind in kinds):
+        return np.array(values.tolist())
+    if len(kinds) > 1 and not all(issubclass(kind, str) for kind in kinds):
+        names = sorted(kind.__name__ for kind in kinds)
+        raise ValueError(
+            f"y mixes labels of the types {listed(names)}. Convert them to one type, "
+            "for example with y.astype(str)."
+        )
+    return values
+
+
+def _encode(y: Array) -> tuple[Array, Array]:
+    distinct = sorted(set(y)) if y.dtype == object else np.unique(y)
+    classes = np.asarray(distinct, dtype=y.dtype)
+    if y.dtype.kind == "c" or (y.dtype.kind == "f" and np.any(classes % 1)):
+        raise ValueError(
+            "Unknown label type: continuous. y must hold class labels: bin it first, "
+            "for example with sklearn.preprocessing.KBinsDiscretizer."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes)} classes, above the limit of {MAX_CLASSES}. If it "
+            "is an identifier, pass the class labels instead; else merge rare classes."
+        )
+    return classes, np.searchsorted(classes, y).astype(np.int16)
+
+
+def _refuse_degenerate(classes: Array, sizes: Array) -> None:
+    if len(classes) == 1:
+        raise ValueError(
+            f"y has only 1 class ({listed(classes)}) among the rows that count; at "
+            "least two are needed. In a search over a pipeline that does not end in "
+            "a classifier, pass cv=StratifiedKFold(...)."
+        )
+    if len(classes) > _MAX_DISTINCT_ROWS and sizes.max() <= 1:
+        raise ValueError(
+            f"Each of the {len(classes)} classes of y has only one row. If y is an "
+            "identifier, pass the class labels instead."
+        )

@@ -1,0 +1,24 @@
+"""Wording and delivery of warnings and refusals."""
+
+import inspect
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+
+_LIBRARIES = ("sklearn_discern", "sklearn", "joblib")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn, pointing at the user's own line of code."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """Quote the first few of some names or labels."""
+    values = [x.item() if isinstance(x, np.generic) else x for x in items]
+    more = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(map(repr, values[:most])) + more

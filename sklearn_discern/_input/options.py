@@ -1,0 +1,78 @@
+"""Checks of parameters."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from .messages import listed, warn
+
+
+def check_choice(value: object, name: str, choices: Sequence[str]) -> None:
+    """Refuse a value that is not one of some strings."""
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(
+            f"{name} must be one of {listed(choices, len(choices))}; got {value!r}."
+        )
+
+
+def check_number(
+    value: Any,
+    name: str,
+    low: float | None = None,
+    high: float | None = None,
+    *,
+    integer: bool = False,
+    closed: str = "both",
+) -> None:
+    """Refuse anything but a finite number in a range.
+
+    `closed` says which of the given bounds belong to the range: "both", "left",
+    "right" or "neither".
+    """
+    if isinstance(value, bool):
+        raise TypeError(f"{name} must be a number; got {value!r}.")
+    bounds = {
+        "min_val": -np.inf if low is None else low,
+        "max_val": np.inf if high is None else high,
+    }
+    kind = Integral if integer else Real
+    check_scalar(value, name, kind, include_boundaries=closed, **bounds)
+    if not np.isfinite(float(value)):
+        raise ValueError(f"{name} must be finite; got {value!r}.")
+
+
+def check_n_jobs(n_jobs: Any) -> None:
+    """Refuse a number of jobs that joblib would not take."""
+    if n_jobs is not None:
+        check_number(n_jobs, "n_jobs", integer=True)
+        if n_jobs == 0:
+            raise ValueError("n_jobs must not be 0: use None for one, -1 for all.")
+
+
+def resolve_count(value: Any, name: str, total: int) -> int:
+    """Turn None (all), a count or a fraction of `total` into a count of at least 1."""
+    if value is None:
+        return total
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if isinstance(value, Integral) and number >= 1:
+            return int(number)
+        if 0 < number <= 1:
+            return max(1, int(round(number * total, 9)))
+    raise ValueError(
+        f"{name} must be a positive integer or a fraction in (0, 1]; got {value!r}."
+    )
+
+
+def resolve_n_features(value: Any, n_features: int) -> int:
+    """Turn `n_features_to_select` into a count, warning if it asks for too many."""
+    count = resolve_count(value, "n_features_to_select", n_features)
+    if count > n_features:
+        warn(
+            f"n_features_to_select={count} is greater than n_features={n_features}. "
+            "All the features will be kept."
+        )
+    return min(count, n_features)

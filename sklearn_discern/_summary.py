@@ -1,0 +1,172 @@
+"""The labelled table that every ``summary()`` returns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from numbers import Integral, Real
+from typing import Any
+from unicodedata import combining, east_asian_width
+
+import numpy as np
+
+_MAX_ROWS = 40
+_MAX_COLUMNS = 30
+_GAP = "..."
+
+
+class Summary:
+    """A labelled table that prints well in a terminal and in a notebook.
+
+    Printing shortens a table of more than 40 rows or 30 columns;
+    :meth:`to_frame` gives all of it.
+
+    Parameters
+    ----------
+    title : str
+        What the table shows.
+    index : iterable
+        The label of each row.
+    columns : mapping
+        From each column's label to its values, one a row.
+    index_name : str, default=""
+        What the rows are.
+    notes : sequence of str, default=()
+        Lines to print below the table.
+    sections : sequence of Summary, default=()
+        Further tables to print after this one.
+
+    Attributes
+    ----------
+    sections : dict
+        The further tables, by title.
+
+    Examples
+    --------
+    >>> from sklearn_discern import Summary
+    >>> Summary("Scores", ["a", "b"], {"score": [0.5, 0.25]}, index_name="feature")
+    Scores
+    feature   score
+    -------  ------
+    a        0.5000
+    b        0.2500
+    """
+
+    def __init__(
+        self,
+        title: str,
+        index: Iterable[Any],
+        columns: Mapping[Any, Any],
+        *,
+        index_name: str = "",
+        notes: Sequence[str] = (),
+        sections: Sequence["Summary"] = (),
+    ) -> None:
+        self.title = title
+        self.index = _plain(index)
+        self.columns = {
+            label: _plain(values)
+            for label, values in zip(_plain(columns), columns.values(), strict=True)
+        }
+        self.index_name = index_name
+        self.notes = list(notes)
+        self.sections = {section.title: section for section in sections}
+
+    def to_frame(self, section: str | None = None) -> Any:
+        """Return a whole table as a pandas data frame.
+
+        Parameters
+        ----------
+        section : str, default=None
+            The title of one of `sections`. By default, the first table.
+
+        Returns
+        -------
+        frame : pandas.DataFrame
+            The table, with its labels.
+        """
+        if section is not None and section != self.title:
+            if section not in self.sections:
+                titles = [self.title, *self.sections]
+                raise ValueError(f"section must be one of {titles}; got {section!r}.")
+            return self.sections[section].to_frame()
+        try:
+            import pandas as pd
+        except ImportError as error:
+            raise ImportError(
+                "to_frame needs pandas: pip install pandas. Without it, read the "
+                "attributes `index` and `columns`."
+            ) from error
+        index = pd.Index(self.index, name=self.index_name or None)
+        return pd.DataFrame(self.columns, index=index)
+
+    def __repr__(self) -> str:
+        header, *body = self._cells()
+        widths = [max(map(_width, cells)) for cells in zip(header, *body, strict=True)]
+        rule = ["-" * width for width in widths]
+        lines = [_aligned(row, widths) for row in (header, rule, *body)]
+        table = "\n".join([self.title, *lines, *self._footnotes()])
+        return "\n\n".join([table, *map(repr, self.sections.values())])
+
+    def _repr_html_(self) -> str:
+        header, *body = ([escape(cell) for cell in row] for row in self._cells())
+        rows = [f"<th>{row[0]}</th>{_tagged('td', row[1:])}" for row in body]
+        # The two classes keep MathJax from reading a name between dollar signs.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore"><table class="dataframe">'
+            f'<caption style="caption-side: top">{escape(self.title)}</caption>'
+            f"<thead><tr>{_tagged('th', header)}</tr></thead>"
+            f"<tbody>{_tagged('tr', rows)}</tbody></table>"
+            f"{_tagged('p', map(escape, self._footnotes()))}</div>"
+        ) + "".join(section._repr_html_() for section in self.sections.values())
+
+    def _cells(self) -> list[list[str]]:
+        """Return the header and the rows that are shown, as text."""
+        columns = [[self.index_name, *map(_text, self.index[:_MAX_ROWS])]]
+        for label in list(self.columns)[:_MAX_COLUMNS]:
+            columns.append([_text(label), *map(_cell, self.columns[label][:_MAX_ROWS])])
+        if len(self.columns) > _MAX_COLUMNS:
+            columns.append([_GAP] * len(columns[0]))
+        rows = [list(row) for row in zip(*columns, strict=True)]
+        return rows + [[_GAP] * len(columns)] * (len(self.index) > _MAX_ROWS)
+
+    def _footnotes(self) -> list[str]:
+        if len(self.index) <= _MAX_ROWS and len(self.columns) <= _MAX_COLUMNS:
+            return self.notes
+        shape = f"{len(self.index)} rows x {len(self.columns)} columns"
+        return [f"[{shape}; to_frame() has them all]", *self.notes]
+
+
+def _plain(values: Iterable[Any]) -> list[Any]:
+    return [x.item() if isinstance(x, np.generic) else x for x in values]
+
+
+def _text(value: Any) -> str:
+    """Spell out line breaks and terminal escapes."""
+    return "".join(c if c >= " " else repr(c)[1:-1] for c in str(value))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Integral) or not isinstance(value, Real):
+        return "" if value is None else _text(value)
+    number = float(value) + 0.0  # no negative zero
+    if np.isnan(number):
+        return "n/a"
+    return (
+        f"{number:.4f}" if number == 0 or 1e-4 <= abs(number) < 1e7 else f"{number:.1e}"
+    )
+
+
+def _width(text: str) -> int:
+    """Count terminal cells: two for a wide character, none for an accent."""
+    return sum(1 + (east_asian_width(c) in "WF") for c in text if not combining(c))
+
+
+def _aligned(row: list[str], widths: list[int]) -> str:
+    pads = [" " * (w - _width(cell)) for cell, w in zip(row, widths, strict=True)]
+    rest = (pad + cell for pad, cell in zip(pads[1:], row[1:], strict=True))
+    return "  ".join([row[0] + pads[0], *rest]).rstrip()
+
+
+def _tagged(tag: str, contents: Iterable[str]) -> str:
+    return "".join(f"<{tag}>{content}</{tag}>" for content in contents)
