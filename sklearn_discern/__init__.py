@@ -1,7 +1,25 @@
 """Class separability, feature selection and model inspection for scikit-learn."""
 
+from . import datasets
 from ._summary import Summary
+from .separability._columns import (
+    adjusted_did_classif,
+    did_classif,
+    fisher_ratio_classif,
+)
+from .separability._did import adjusted_did_score, did_samples, did_score
+from .separability._scorer import DIDScorer
 
 __version__ = "0.1.0"
 
-__all__ = ["Summary"]
+__all__ = [
+    "DIDScorer",
+    "Summary",
+    "adjusted_did_classif",
+    "adjusted_did_score",
+    "datasets",
+    "did_classif",
+    "did_samples",
+    "did_score",
+    "fisher_ratio_classif",
+]

@@ -9,7 +9,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._input.containers import refuse_dask
+from ._input.containers import is_dask, is_dask_frame, refuse_dask
+from ._input.features import match_columns
 from ._input.messages import listed, warn
 from ._input.options import resolve_n_features
 from ._summary import Summary
@@ -30,17 +31,42 @@ class _TransformHooks:
         Returns
         -------
         X_selected : array-like of shape (n_samples, n_selected)
-            The selected columns, in their original order.
+            The selected columns, in their original order. A Dask collection stays
+            lazy, whatever `set_output` says.
         """
         check_is_fitted(self)
-        refuse_dask(X)
-        return SelectorMixin.transform(self, X)
+        if not (is_dask(X) and self._takes_dask):
+            refuse_dask(X)
+            return SelectorMixin.transform(self, X)
+        match_columns(self, X, reset=False)
+        kept = self.get_support(indices=True).tolist()
+        return X.iloc[:, kept] if is_dask_frame(X) else X[:, kept]
+
+    def fit_transform(self: Any, X: Matrix, y: Matrix = None, **params: Any) -> Matrix:
+        """Fit to X and y, then reduce X to the selected features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        **params : dict
+            Passed to `fit`.
+
+        Returns
+        -------
+        X_selected : array-like of shape (n_samples, n_selected)
+            The selected columns, in their original order.
+        """
+        return self.fit(X, y, **params).transform(X)
 
 
 class Selector(_TransformHooks, SelectorMixin, BaseEstimator):
     """A supervised selector whose `fit` sets the boolean mask `support_`."""
 
     support_: Array
+    _takes_dask = False
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)

@@ -35,8 +35,7 @@ def check_features(
     values = as_numeric(
         X, estimator=estimator, reset=reset, accept_sparse=accept_sparse
     )
-    if values.dtype.kind == "f" and not _is_tame(values):
-        check_values(*_extremes(values), names=column_names(X), allow_nan=allow_nan)
+    scan_values(values, names=column_names(X), allow_nan=allow_nan)
     return values
 
 
@@ -46,7 +45,7 @@ def as_numeric(
     """Do what `check_features` does, but without reading the values."""
     refuse_dask(X)
     if estimator is not None and not reset and column_names(X) is not None:
-        validate_data(estimator, X, reset=False, skip_check_array=True)
+        match_columns(estimator, X, reset=False)
         estimator = None
     refuse_text(X)
     values = check_array(
@@ -58,19 +57,35 @@ def as_numeric(
         input_name="X",
     )
     if estimator is not None:
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-    return _canonical(values) if sparse.issparse(values) else values
+        match_columns(estimator, X, reset=reset)
+    return canonical_csr(values) if sparse.issparse(values) else values
 
 
-def check_values(
+def match_columns(estimator: Any, X: Matrix, *, reset: bool) -> None:
+    """Store the width and column names of X in an estimator, or compare them."""
+    if is_dask_frame(X):
+        import pandas as pd
+
+        X = pd.DataFrame(columns=X.columns)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
+def scan_values(X: Matrix, *, names: Sequence[Any] | None, allow_nan: bool) -> bool:
+    """Refuse infinity, and NaN unless it is allowed. Tell whether X has NaN."""
+    if X.dtype.kind != "f" or is_tame(X):
+        return False
+    return check_extremes(*column_extremes(X), names=names, allow_nan=allow_nan)
+
+
+def check_extremes(
     low: Array,
     high: Array,
     missing: Array,
     *,
     names: Sequence[Any] | None,
     allow_nan: bool,
-) -> None:
-    """Refuse columns by their extremes (NaN aside) and whether they hold NaN."""
+) -> bool:
+    """Do what `scan_values` does, from the result of `column_extremes`."""
 
     def refuse(bad: Array, problem: str, advice: str) -> None:
         if bad.any():
@@ -87,6 +102,7 @@ def check_values(
             "This method needs complete rows: fill them first with an imputer, such "
             "as sklearn.impute.SimpleImputer.",
         )
+    return bool(missing.any())
 
 
 def refuse_text(X: Matrix) -> None:
@@ -144,7 +160,8 @@ def _missing_as_nan(X: Matrix) -> Matrix:
     return X
 
 
-def _canonical(X: Matrix) -> Matrix:
+def canonical_csr(X: Matrix) -> Matrix:
+    """Return a CSR array with sorted, distinct indices, leaving X as it is."""
     X = sparse.csr_array(X)
     if not X.has_canonical_format:
         X = X.copy()
@@ -152,14 +169,19 @@ def _canonical(X: Matrix) -> Matrix:
     return X
 
 
-def _is_tame(X: Matrix) -> bool:
-    """Tell quickly whether every value is finite and within the limit."""
+def is_tame(X: Matrix) -> bool:
+    """Vouch quickly for ordinary data. False calls for a closer look."""
     values = X.data if sparse.issparse(X) else X
+    if values.itemsize >= 4 and values.flags.forc and values.size < 2**31:
+        flat = values.ravel(order="K")
+        with np.errstate(all="ignore"):
+            return bool(np.isfinite(flat @ flat))
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
     return low >= -MAX_MAGNITUDE and high <= MAX_MAGNITUDE
 
 
-def _extremes(X: Matrix) -> tuple[Array, Array, Array]:
+def column_extremes(X: Matrix) -> tuple[Array, Array, Array]:
+    """Bound each column from below and above, and tell whether it has NaN."""
     if not sparse.issparse(X):
         return np.fmin.reduce(X), np.fmax.reduce(X), np.isnan(X.max(axis=0))
     low, high = np.zeros((2, X.shape[1]))

@@ -42,6 +42,8 @@ def check_labels(
     _refuse_degenerate(classes[sizes > 0], sizes[sizes > 0])
     # Any second row, however light, gives a class a radius.
     kept = sizes > 1 if min_rows == 2 else sizes >= min_rows
+    if min_rows > 2:  # these rows are to be split, and a weight cannot be
+        kept = class_sizes(codes, None, len(classes)) >= min_rows
     small = classes[(sizes > 0) & ~kept]
     few = "only one row" if min_rows == 2 else f"fewer than {min_rows} rows"
     if kept.sum() < 2:
@@ -55,6 +57,13 @@ def check_labels(
         recode = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
         classes, codes = classes[kept], recode.astype(codes.dtype)[codes]
     return Labels(classes, codes, weights)
+
+
+def locate_labels(y: Matrix, n_rows: int, classes: Array) -> Array:
+    """Return each row's index into the sorted `classes`, or -1, whatever its weight."""
+    labels = check_target(y, n_rows)
+    nearest = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+    return np.where(classes[nearest] == labels, nearest, -1)
 
 
 def check_target(y: Matrix, n_rows: int, *, multilabel: bool = False) -> Array:

@@ -8,10 +8,11 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter, validate_data
+from sklearn.utils.validation import has_fit_parameter
 
 from .._base import ImportanceSelector
 from .._input.containers import column_names, input_names, refuse_dask
+from .._input.features import match_columns
 from .._input.messages import listed, warn
 from .._typing import Array, Matrix
 from ._models import Columns, is_fitted, is_search, take_apart
@@ -64,7 +65,7 @@ class ModelInspector(ImportanceSelector):
             _weight_parameter(model)
         params = {} if weights is None else {"sample_weight": weights}
         model.fit(scaler.fit_transform(X, **params), y, **params)
-        validate_data(self, X, skip_check_array=True)
+        match_columns(self, X, reset=True)
         return Pipeline([("scale", scaler), ("model", model)])
 
     @property
@@ -91,7 +92,7 @@ class ModelInspector(ImportanceSelector):
             )
         params = {} if weights is None else {_weight_parameter(model): weights}
         fitted = clone(model).fit(X, y, **params)
-        validate_data(self, X, skip_check_array=True)
+        match_columns(self, X, reset=True)
         return fitted
 
     def _match_frozen(self, model: Any, X: Matrix) -> None:
@@ -108,7 +109,7 @@ class ModelInspector(ImportanceSelector):
         if X is None:
             self.n_features_in_ = width or parts.final.n_features_in_
         else:
-            validate_data(self, X, skip_check_array=True)
+            match_columns(self, X, reset=True)
             _compare_columns(X, getattr(self, "n_features_in_", None), width, names)
         if X is None and names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)

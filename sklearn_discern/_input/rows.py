@@ -1,0 +1,103 @@
+"""From the user's X, y and weights to the rows that the block routines read."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .._math.blocks import Rows
+from .._math.moments import count_all_rows
+from .._math.sampling import stratified_sample
+from .._typing import Array, Matrix, Seed
+from .containers import column_names, is_dask
+from .features import as_numeric, match_columns, scan_values
+from .labels import check_labels
+from .options import check_n_jobs, resolve_count
+
+# The class centres alone take 2 GB at this limit.
+MAX_CENTRE_CELLS = 250_000_000
+
+# Scoring each column for each pair of classes takes many minutes at this limit.
+MAX_PAIR_CELLS = 100_000_000_000
+
+# A square matrix of this side takes 800 MB, and minutes to decompose.
+MAX_MATRIX_SIDE = 10_000
+
+
+def check_rows(
+    X: Matrix,
+    y: Matrix,
+    sample_weight: Matrix = None,
+    *,
+    estimator: Any = None,
+    reset: bool = True,
+    allow_nan: bool = False,
+    min_rows: int = 2,
+    n_jobs: int | None = None,
+) -> tuple[Rows, Array]:
+    """Return the checked rows, which share the memory of X, and the class labels."""
+    check_n_jobs(n_jobs)
+    kind, scan = Rows, scan_values
+    if is_dask(X):
+        from .._math.dask_rows import DaskRows
+        from .dask_arrays import as_row_chunks, scan_chunks
+
+        kind, scan, values = DaskRows, scan_chunks, as_row_chunks(X)
+        if estimator is not None:
+            match_columns(estimator, X, reset=reset)
+    else:
+        values = as_numeric(X, estimator=estimator, reset=reset)
+    has_nan = scan(values, names=column_names(X), allow_nan=allow_nan)
+    classes, codes, weights = check_labels(
+        y, values.shape[0], sample_weight, min_rows=min_rows
+    )
+    _refuse_size(len(classes), values.shape[1], len(classes), MAX_CENTRE_CELLS)
+    unit = 1.0
+    if weights is not None:
+        unit, weights = 1 / float(weights.max()), weights / weights.max()
+    return kind(values, codes, len(classes), weights, unit, has_nan, n_jobs), classes
+
+
+def check_pair_work(rows: Rows) -> None:
+    """Refuse to score too many columns for too many pairs of classes."""
+    _refuse_size(rows.n_classes, rows.X.shape[1], rows.n_classes**2, MAX_PAIR_CELLS)
+
+
+def check_matrix_side(rows: Rows) -> None:
+    """Refuse a discriminant analysis of data that are both too tall and too wide."""
+    if min(rows.X.shape) > MAX_MATRIX_SIDE:
+        raise ValueError(
+            f"Discriminant analysis needs at most {MAX_MATRIX_SIDE} rows or at most "
+            f"{MAX_MATRIX_SIDE} columns, but X has shape {rows.X.shape}. Reduce the "
+            "columns first, for example with DIDScorer(n_features_to_select=...)."
+        )
+
+
+def check_degrees(rows: Rows) -> None:
+    """Refuse rows that leave no degree of freedom within the classes."""
+    if count_all_rows(rows) <= rows.n_classes:
+        raise ValueError(
+            "Every class of y has only one row, so the spread within classes is "
+            "unknown. Add rows, or merge classes."
+        )
+
+
+def draw_sample(
+    codes: Array, sample_size: float | None, random_state: Seed, *, at_least: int = 1
+) -> Array | None:
+    """Return a mask of the rows that `sample_size` asks for, or None for all."""
+    rng = check_random_state(random_state)
+    available = int(np.count_nonzero(codes >= 0))
+    count = resolve_count(sample_size, "sample_size", available)
+    if count >= available:
+        return None
+    return stratified_sample(codes, count / available, rng, at_least=at_least)
+
+
+def _refuse_size(n_classes: int, width: int, per_column: int, limit: int) -> None:
+    if per_column * width > limit:
+        raise ValueError(
+            f"With {n_classes} classes in y the limit is {limit // per_column} "
+            f"columns, but X has {width}. If y is an identifier, pass the class "
+            "labels instead; else merge classes, or pass fewer columns."
+        )

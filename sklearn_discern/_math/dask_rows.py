@@ -1,0 +1,89 @@
+"""The block routines over the chunks of a Dask array. Importing this loads Dask."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+from .._typing import Array
+from .blocks import Chunk, Partial, RowKernel, Rows, dense, map_chunk
+
+_MERGED_AT_ONCE = 8
+
+
+class DaskRows(Rows):
+    """Rows whose X is a Dask array, in chunks of whole rows, none of them empty.
+
+    Only labels, weights and partial results reach this process.
+    """
+
+    def project(self, kernel: RowKernel, width: int) -> Self:
+        tasks = self._tasks(partial(map_chunk, kernel, self._block_rows(dense=True)))
+        pieces = [
+            da.from_delayed(task, (height, width), float)
+            for task, height in zip(tasks, self.X.chunks[0], strict=True)
+        ]
+        return replace(self, X=da.concatenate(pieces))
+
+    def sum_over_columns(self, work: Callable[[Array, slice], Array]) -> Array:
+        width = max(1, np.prod(self.X.chunksize) // self.X.shape[0])
+        values = self.X.map_blocks(dense, meta=np.empty((0, 0)))
+        strips = values.rechunk((-1, width)).to_delayed().ravel()
+        shared, cuts = dask.delayed(work), gen_batches(self.X.shape[1], int(width))
+        tasks = [
+            dask.delayed(_apply)(shared, strip, cut)
+            for strip, cut in zip(strips, cuts, strict=True)
+        ]
+        return _compute_merged(tasks, np.add)
+
+    @property
+    def _is_sparse(self) -> bool:
+        return sparse.issparse(da.utils.meta_from_array(self.X))
+
+    def _strip_width(self, most: int) -> int:
+        """Every strip costs passes over X, so take as few as memory allows."""
+        return 8 * most
+
+    def _map(self, task: Callable[[Chunk], Any]) -> Iterable[Any]:
+        return dask.compute(*self._tasks(task))
+
+    def _reduce(
+        self,
+        task: Callable[[Chunk], Partial],
+        combine: Callable[[Partial, Partial], Partial],
+    ) -> Partial:
+        return _compute_merged(self._tasks(task), combine)
+
+    def _run(self, work: Callable[[slice], Any], cuts: list[slice]) -> Iterable[Any]:
+        return map(work, cuts)
+
+    def _tasks(self, task: Callable[[Chunk], Any]) -> list[Any]:
+        # Wrapped once, the kernel and its arrays enter the graph once.
+        shared, ends = dask.delayed(task), np.cumsum(self.X.chunks[0]).tolist()
+        pieces = zip(self.X.to_delayed().ravel(), [0, *ends], ends, strict=False)
+        return [
+            dask.delayed(_apply_to_chunk)(shared, *self._chunk(X, slice(start, end)))
+            for X, start, end in pieces
+        ]
+
+
+def _apply(work: Callable[..., Any], *args: Any) -> Any:
+    return work(*args)
+
+
+def _apply_to_chunk(task: Callable[[Chunk], Any], *fields: Any) -> Any:
+    return task(Chunk(*fields))
+
+
+def _compute_merged(tasks: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """Merge results on the workers, in a tree whose shape fixes the rounding."""
+    while len(tasks) > 1:
+        groups = gen_batches(len(tasks), _MERGED_AT_ONCE)
+        tasks = [dask.delayed(reduce)(combine, tasks[group]) for group in groups]
+    return tasks[0].compute()

@@ -1,0 +1,84 @@
+"""The mean, range and variance of each column in each class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from .blocks import Block, Rows
+from .cells import cells_of
+
+
+class Profile(NamedTuple):
+    """Arrays of shape (classes, columns), over the rows that have each column."""
+
+    weights: Array
+    sizes: Array  # the weights, counted in rows
+    means: Array  # exact if the class is constant; 0 if it lacks the column
+    low: Array  # inf if the class lacks the column
+    high: Array
+
+    @property
+    def spans(self) -> Array:
+        """The range of each column: exactly 0 if, and only if, it is constant."""
+        return np.maximum(self.high.max(axis=0) - self.low.min(axis=0), 0)
+
+
+def divide(
+    numerator: Array | float, denominator: Array, otherwise: float = 0.0
+) -> Array:
+    """Divide where the denominator is positive."""
+    shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
+    out = np.full(shape, otherwise)
+    return np.divide(numerator, denominator, out=out, where=denominator > 0)
+
+
+def count_rows(weights: Array, lightest: Array, unit: float) -> Array:
+    """Turn total weights into numbers of rows, given the smallest weights."""
+    with np.errstate(over="ignore"):
+        return np.minimum(weights / np.minimum(lightest, unit), 1e300)
+
+
+def count_all_rows(rows: Rows) -> float:
+    """Count the rows that take part, with weights as frequencies."""
+    if rows.weights is None:
+        return float(np.count_nonzero(rows.codes >= 0))
+    weights = rows.weights[rows.codes >= 0]
+    return float(count_rows(weights.sum(), weights.min(), rows.unit))
+
+
+def profile(rows: Rows) -> Profile:
+    """Describe each class, in one pass."""
+    has_nan = rows.has_nan
+
+    def kernel(block: Block) -> list[Array]:
+        cells = cells_of(block, has_nan)
+        sums = cells.total(cells.values)
+        return [cells.present(), cells.lightest(), sums, *cells.extremes()]
+
+    merges = [np.add, np.minimum, np.add, np.minimum, np.maximum]
+    weights, lightest, sums, low, high = rows.by_class(kernel, merges)
+    means = np.where(low <= high, np.clip(divide(sums, weights), low, high), 0)
+    return Profile(weights, count_rows(weights, lightest, rows.unit), means, low, high)
+
+
+def relative_variances(rows: Rows, classes: Profile) -> Array:
+    """Return each class's variances, in units of the squared span of the column."""
+    has_nan, means, scale = rows.has_nan, classes.means, divide(1.0, classes.spans)
+
+    def kernel(block: Block) -> list[Array]:
+        cells = cells_of(block, has_nan)
+        # The cap only reaches the zeros that stand in for missing cells.
+        offsets = cells.distances(means[block.label]) * cells.spread(scale)
+        return [cells.total(np.square(np.minimum(offsets, 1.0, out=offsets)))]
+
+    return divide(rows.by_class(kernel, [np.add])[0], classes.weights)
+
+
+def standard_deviations(rows: Rows, classes: Profile) -> Array:
+    """Return the standard deviation of each column, over all the classes."""
+    shares = divide(classes.weights, classes.weights.sum(axis=0))
+    offsets = classes.means - (shares * classes.means).sum(axis=0)
+    between = divide(offsets * (shares > 0), classes.spans) ** 2
+    within = relative_variances(rows, classes)
+    return classes.spans * np.sqrt((shares * (within + between)).sum(axis=0))

@@ -1,0 +1,89 @@
+"""DID and adjusted DID over all the columns together."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from . import did
+from .blocks import Block, Rows
+from .moments import count_rows, divide
+from .space import Space, centre_distances
+
+
+class Radii(NamedTuple):
+    """How far the rows of each class lie from its centre."""
+
+    weights: Array
+    factors: Array  # of leave-one-out; 0 for a class that has no radius
+    largest: Array
+    mean: Array  # with each row left out of its centre
+
+
+class PairScores(NamedTuple):
+    """Both indices for each pair of classes, and the paper's radii."""
+
+    paper: Array
+    adjusted: Array
+    radii: Array
+
+
+def pair_scores(rows: Rows, space: Space, sample: Array | None) -> PairScores:
+    """Score each pair in two passes, the second over the rows in `sample`."""
+    radii = _radii(rows, space)
+
+    def kernel(block: Block) -> list[Array]:
+        distances, label = centre_distances(block, space), block.label
+        shared = radii.mean + radii.mean[label]
+        own = distances[label] * radii.factors[label]
+        ratios = np.array(
+            [
+                _ratios(distances, radii.largest),
+                _ratios(distances, shared),
+                _ratios(own, shared),
+            ]
+        )
+        known = ~np.isnan(ratios)
+        ratios[~known] = 0
+        return [ratios @ block.weights, known @ block.weights]
+
+    summed = rows if sample is None else rows.only(sample)
+    sums, weights = summed.by_class(kernel, [np.add] * 2)
+    means = divide(sums, weights, np.nan).swapaxes(0, 1)
+    tables = did.paper_pairs(means[0], radii.weights), did.adjusted_pairs(*means[1:])
+    paper, adjusted = (did.drop_classes(table, radii.factors > 0) for table in tables)
+    np.fill_diagonal(paper, 0)
+    np.fill_diagonal(adjusted, 0)
+    return PairScores(paper, adjusted, radii.largest * space.unit)
+
+
+def row_scores(rows: Rows, space: Space, labels: Array) -> Array:
+    """Return each row's mean ratio to the classes other than its own, in `labels`."""
+    radii = _radii(rows, space)
+
+    def kernel(block: Block) -> Array:
+        ratios = _ratios(centre_distances(block, space), radii.largest)
+        others = np.arange(len(ratios))[:, None] != labels[block.positions]
+        counted = others & ~np.isnan(ratios) & (radii.factors > 0)[:, None]
+        return divide(ratios.sum(axis=0, where=counted), counted.sum(axis=0), np.nan)
+
+    return rows.per_row(kernel)
+
+
+def _radii(rows: Rows, space: Space) -> Radii:
+    def kernel(block: Block) -> list[Array]:
+        own = centre_distances(block, space, slice(block.label, block.label + 1))[0]
+        weights, own = block.weights[~np.isnan(own)], own[~np.isnan(own)]
+        lightest = weights.min(initial=np.inf)
+        return [weights.sum(), lightest, weights @ own, own.max(initial=0)]
+
+    merges = [np.add, np.minimum, np.add, np.maximum]
+    weights, lightest, sums, largest = rows.by_class(kernel, merges)
+    factors = did.leave_one_out(count_rows(weights, lightest, rows.unit))
+    return Radii(weights, factors, largest, factors * divide(sums, weights))
+
+
+def _ratios(distances: Array, radii: Array) -> Array:
+    """Return min(1, distance / radius). A zero radius gives 0 at 0, and else 1."""
+    radii = np.maximum(radii, np.finfo(float).tiny)[:, None]
+    return np.minimum(distances, radii) / radii
