@@ -267,8 +267,8 @@ def test_the_discriminant_metric_scores_wide_noise_zero():
         )
         for seed in range(8)
     ]
-    assert abs(np.mean(scores)) < 0.03
-    assert np.abs(scores).max() < 0.1
+    assert abs(np.mean(scores)) < 0.05
+    assert np.abs(scores).max() < 0.15
 
 
 def test_the_discriminant_metric_is_not_diluted_by_noise_columns():

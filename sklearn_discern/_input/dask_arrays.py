@@ -1,9 +1,6 @@
 """Checks of Dask collections, which stay lazy. Importing this loads Dask."""
 
-from collections.abc import Sequence
-from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from scipy import sparse
@@ -12,9 +9,6 @@ from .._typing import Matrix
 from .containers import is_dask_frame
 from .features import (
     canonical_csr,
-    check_extremes,
-    column_extremes,
-    is_tame,
     refuse_text,
 )
 
@@ -40,20 +34,3 @@ def as_row_chunks(X: Matrix) -> Matrix:
     if sparse.issparse(meta := da.utils.meta_from_array(X)):
         X = X.map_blocks(canonical_csr, meta=canonical_csr(meta))
     return X
-
-
-def scan_chunks(X: Matrix, *, names: Sequence[Any] | None, allow_nan: bool) -> bool:
-    """Refuse infinity, and NaN unless it is allowed. Tell whether X has NaN."""
-    if X.dtype.kind != "f":
-        return False
-    tasks = map(dask.delayed(_extremes_unless_tame), X.to_delayed().ravel())
-    found = [result for result in dask.compute(*tasks) if result is not None]
-    if not found:
-        return False
-    low, high, missing = zip(*found, strict=True)
-    extremes = np.fmin.reduce(low), np.fmax.reduce(high), np.any(missing, axis=0)
-    return check_extremes(*extremes, names=names, allow_nan=allow_nan)
-
-
-def _extremes_unless_tame(X: Matrix) -> Any:
-    return None if is_tame(X) else column_extremes(X)

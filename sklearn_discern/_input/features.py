@@ -1,7 +1,7 @@
 """Checks of the feature matrix."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,8 @@ MAX_MAGNITUDE = 1e290
 
 # These are read as they are, and anything else as the first.
 _DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
+
+Extremes: TypeAlias = tuple[Array, Array, Array]
 
 
 def check_features(
@@ -35,7 +37,7 @@ def check_features(
     values = as_numeric(
         X, estimator=estimator, reset=reset, accept_sparse=accept_sparse
     )
-    scan_values(values, names=column_names(X), allow_nan=allow_nan)
+    check_extremes([odd_extremes(values)], names=column_names(X), allow_nan=allow_nan)
     return values
 
 
@@ -70,22 +72,17 @@ def match_columns(estimator: Any, X: Matrix, *, reset: bool) -> None:
     validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def scan_values(X: Matrix, *, names: Sequence[Any] | None, allow_nan: bool) -> bool:
-    """Refuse infinity, and NaN unless it is allowed. Tell whether X has NaN."""
-    if X.dtype.kind != "f" or is_tame(X):
-        return False
-    return check_extremes(*column_extremes(X), names=names, allow_nan=allow_nan)
-
-
 def check_extremes(
-    low: Array,
-    high: Array,
-    missing: Array,
-    *,
-    names: Sequence[Any] | None,
-    allow_nan: bool,
+    pieces: Iterable[Extremes | None], *, names: Sequence[Any] | None, allow_nan: bool
 ) -> bool:
-    """Do what `scan_values` does, from the result of `column_extremes`."""
+    """Refuse infinity, and NaN unless it is allowed. Tell whether there is NaN.
+
+    `pieces` are what `odd_extremes` found in each chunk of rows.
+    """
+    if not (found := [piece for piece in pieces if piece is not None]):
+        return False
+    lows, highs, gaps = zip(*found, strict=True)
+    low, high, missing = np.fmin.reduce(lows), np.fmax.reduce(highs), np.any(gaps, 0)
 
     def refuse(bad: Array, problem: str, advice: str) -> None:
         if bad.any():
@@ -169,7 +166,7 @@ def canonical_csr(X: Matrix) -> Matrix:
     return X
 
 
-def is_tame(X: Matrix) -> bool:
+def _is_tame(X: Matrix) -> bool:
     """Vouch quickly for ordinary data. False calls for a closer look."""
     values = X.data if sparse.issparse(X) else X
     if values.itemsize >= 4 and values.flags.forc and values.size < 2**31:
@@ -180,8 +177,10 @@ def is_tame(X: Matrix) -> bool:
     return low >= -MAX_MAGNITUDE and high <= MAX_MAGNITUDE
 
 
-def column_extremes(X: Matrix) -> tuple[Array, Array, Array]:
-    """Bound each column from below and above, and tell whether it has NaN."""
+def odd_extremes(X: Matrix) -> Extremes | None:
+    """Return each column's bounds and whether it has NaN, or None if all is well."""
+    if X.dtype.kind != "f" or _is_tame(X):
+        return None
     if not sparse.issparse(X):
         return np.fmin.reduce(X), np.fmax.reduce(X), np.isnan(X.max(axis=0))
     low, high = np.zeros((2, X.shape[1]))

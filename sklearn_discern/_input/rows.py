@@ -1,5 +1,6 @@
 """From the user's X, y and weights to the rows that the block routines read."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from .._math.moments import count_all_rows
 from .._math.sampling import stratified_sample
 from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask
-from .features import as_numeric, match_columns, scan_values
+from .features import as_numeric, check_extremes, match_columns, odd_extremes
 from .labels import check_labels
 from .options import check_n_jobs, resolve_count
 
@@ -37,17 +38,16 @@ def check_rows(
 ) -> tuple[Rows, Array]:
     """Return the checked rows, which share the memory of X, and the class labels."""
     check_n_jobs(n_jobs)
-    kind, scan = Rows, scan_values
+    kind = Rows
     if is_dask(X):
         from .._math.dask_rows import DaskRows
-        from .dask_arrays import as_row_chunks, scan_chunks
+        from .dask_arrays import as_row_chunks
 
-        kind, scan, values = DaskRows, scan_chunks, as_row_chunks(X)
+        kind, values = DaskRows, as_row_chunks(X)
         if estimator is not None:
             match_columns(estimator, X, reset=reset)
     else:
         values = as_numeric(X, estimator=estimator, reset=reset)
-    has_nan = scan(values, names=column_names(X), allow_nan=allow_nan)
     classes, codes, weights = check_labels(
         y, values.shape[0], sample_weight, min_rows=min_rows
     )
@@ -55,7 +55,10 @@ def check_rows(
     unit = 1.0
     if weights is not None:
         unit, weights = 1 / float(weights.max()), weights / weights.max()
-    return kind(values, codes, len(classes), weights, unit, has_nan, n_jobs), classes
+    rows = kind(values, codes, len(classes), weights, unit, n_jobs=n_jobs)
+    pieces = rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
+    has_nan = check_extremes(pieces, names=column_names(X), allow_nan=allow_nan)
+    return replace(rows, has_nan=has_nan), classes
 
 
 def check_pair_work(rows: Rows) -> None:

@@ -12,15 +12,15 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.utils import gen_batches
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array, Matrix
+from .threads import run_in_threads, serial_blas
 
 BLOCK_CELLS = 2**17
 _MIN_BLOCK_ROWS = 8
+_RUN_CELLS = 2**13
 _CHUNK_CELLS = 2**22
 _CHUNK_ROWS = 2**17
 
@@ -29,9 +29,10 @@ class Block(NamedTuple):
     """Some rows of one class."""
 
     label: int  # -1 for rows that take no part
-    values: Matrix  # float64, dense or CSR: a copy that the kernel may overwrite
+    values: Matrix  # float64, dense or CSR: the kernel may overwrite, but not keep, it
     weights: Array
     positions: Array  # where the rows stand in X
+    spare: Array | None  # scratch space of the shape of dense `values`
 
 
 class Chunk(NamedTuple):
@@ -73,7 +74,8 @@ class Rows:
     def by_class(self, kernel: Kernel, merges: Sequence[np.ufunc]) -> list[Array]:
         """Merge each output of `kernel` by its ufunc, and stack the classes."""
         task = partial(_reduce_chunk, kernel, merges, self._block_rows(), False)
-        merged = self._reduce(task, partial(merge, merges))
+        with serial_blas():
+            merged = self._reduce(task, partial(merge, merges))
         return [
             np.array([merged[label][output] for label in range(self.n_classes)])
             for output in range(len(merges))
@@ -91,7 +93,12 @@ class Rows:
         Say `dense` if the kernel makes sparse blocks dense.
         """
         task = partial(map_chunk, kernel, self._block_rows(dense))
-        return np.concatenate(list(self._map(task)))
+        return np.concatenate(self.per_chunk(task))
+
+    def per_chunk(self, task: Callable[[Chunk], Any]) -> list[Any]:
+        """Do `task` on each chunk."""
+        with serial_blas():
+            return list(self._map(task))
 
     def project(self, kernel: RowKernel, width: int) -> Self:
         """Replace each row by the `width` outputs of `kernel`."""
@@ -150,14 +157,9 @@ class Rows:
         return run_in_threads(work, cuts, self.n_jobs)
 
 
-def run_in_threads(
-    work: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None
-) -> Iterable[Any]:
-    """Yield `work(item)` for each item, in order."""
-    if len(items) == 1 or effective_n_jobs(n_jobs) == 1:
-        return map(work, items)
-    parallel = Parallel(n_jobs=n_jobs, require="sharedmem", return_as="generator")
-    return parallel(delayed(work)(item) for item in items)
+def fold_height(width: int) -> int:
+    """Return how many rows, laid end to end, make a run that NumPy is fast along."""
+    return 1 << (_RUN_CELLS // width).bit_length()
 
 
 def dense(values: Matrix) -> Array:
@@ -196,26 +198,40 @@ def _reduce_chunk(
 
 
 def _blocks(chunk: Chunk, size: int, first_label: int) -> Iterator[Block]:
+    X = chunk.X
+    # Fresh memory for every block would cost more than the arithmetic on it.
+    shape = 2, min(size, X.shape[0]), X.shape[1]
+    buffers = None if sparse.issparse(X) else np.empty(shape)
     order = np.argsort(chunk.codes, kind="stable")
     ends = np.cumsum(np.bincount(chunk.codes + 1))
     for label, members in enumerate(np.split(order, ends[:-1]), start=-1):
         if label < first_label:
             continue
-        for start in range(0, len(members), size):
-            rows = members[start : start + size]
+        for rows in _cut(
+            members, size, 1 if buffers is None else fold_height(shape[2])
+        ):
+            if buffers is None:
+                values, spare = X[rows].astype(float, copy=False), None
+            else:
+                values, spare = buffers[:, : len(rows)]
+                _gather(X, rows, values)
             weights = (
                 np.ones(len(rows)) if chunk.weights is None else chunk.weights[rows]
             )
-            yield Block(label, _take(chunk.X, rows), weights, rows + chunk.start)
+            yield Block(label, values, weights, rows + chunk.start, spare)
 
 
-def _take(X: Matrix, rows: Array) -> Matrix:
-    if sparse.issparse(X):
-        values = X[rows]
-    elif X.flags.c_contiguous:  # `take` is faster, but copies any other X whole
-        values = X.take(rows, axis=0)
-    elif X.strides[0] < X.strides[1]:
-        values = X.T[:, rows].T
+def _cut(members: Array, size: int, fold: int) -> Iterator[Array]:
+    """Yield at most `size` rows at a time: a multiple of `fold`, unless few."""
+    while len(members):
+        count = min(size, len(members))
+        count -= count % fold if count > 2 * fold else 0
+        yield members[:count]
+        members = members[count:]
+
+
+def _gather(X: Array, rows: Array, out: Array) -> None:
+    if X.flags.c_contiguous and X.dtype == out.dtype:  # `take` would copy another X
+        X.take(rows, axis=0, out=out, mode="clip")
     else:
-        values = X[rows]
-    return values.astype(float, copy=False)
+        out[...] = X[rows]

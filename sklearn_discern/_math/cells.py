@@ -1,29 +1,34 @@
 """One view of dense, incomplete and sparse blocks, for sums down the columns."""
 
+from math import gcd
+
 import numpy as np
 from scipy import sparse
 
 from .._typing import Array
-from .blocks import Block
-
-# NumPy is fast along the axis that is contiguous, if that axis is long.
-_NARROW = 100
+from .blocks import Block, fold_height
 
 
 class Cells:
-    """The values of a dense block without NaN."""
+    """The values of a dense block without NaN.
 
-    def __init__(self, values: Array, weights: Array) -> None:
-        self.values, self.weights = values, weights
-        self.width = values.shape[-1]
+    Several rows are laid end to end, as NumPy is slow to broadcast over short ones.
+    """
+
+    def __init__(
+        self, values: Array, weights: Array, spare: Array | None, width: int
+    ) -> None:
+        self.values, self.weights, self.width = values, weights, width
+        self.spare = np.empty_like(values) if spare is None else spare
 
     def spread(self, by_column: Array) -> Array:
         """Line up an array of shape (..., columns) with `values`."""
-        return by_column[..., None, :]
+        rows = by_column[..., None, :].repeat(self.values.shape[1] // self.width, -2)
+        return rows.reshape(*by_column.shape[:-1], 1, -1)
 
     def total(self, by_cell: Array) -> Array:
         """Return the weighted sum of each column."""
-        return self.weights @ by_cell
+        return self.weights @ by_cell.reshape(*by_cell.shape[:-2], -1, self.width)
 
     def present(self) -> Array:
         """Return the total weight of the rows that have each column."""
@@ -35,20 +40,33 @@ class Cells:
 
     def extremes(self) -> tuple[Array, Array]:
         """Return the least and greatest value of each column: inf, -inf if none."""
-        return self.values.min(axis=0), self.values.max(axis=0)
+        low = self.values.min(axis=0).reshape(-1, self.width).min(axis=0)
+        return low, self.values.max(axis=0).reshape(-1, self.width).max(axis=0)
 
-    def distances(self, centres: Array) -> Array:
-        """Return each cell's distance to its column's centre, or centres."""
-        offsets = self.values - self.spread(centres)
-        return np.abs(offsets, out=offsets)
+    def scratch(self, by_column: Array) -> Array:
+        """Return space for one value a cell, for each row of `by_column`."""
+        if len(by_column) == 1:
+            return self.spare[None]
+        return np.empty((len(by_column), *self.values.shape))
+
+    def distances(self, centres: Array, out: Array | None = None) -> Array:
+        """Return each cell's distance to its centre, by default in place."""
+        out = self.values if out is None else out
+        return np.abs(np.subtract(self.values, self.spread(centres), out=out), out=out)
+
+    def capped_total(self, by_cell: Array, caps: Array, out: Array) -> Array:
+        """Return the weighted sum of each column, with each cell at most its cap."""
+        return self.total(np.minimum(by_cell, self.spread(caps), out=out))
 
 
 class _IncompleteCells(Cells):
     """A missing cell has zero weight."""
 
-    def __init__(self, values: Array, weights: Array) -> None:
-        self.known = ~np.isnan(values)
-        super().__init__(np.where(self.known, values, 0), self.known * weights[:, None])
+    def __init__(self, block: Block) -> None:
+        values, self.known = block.values, ~np.isnan(block.values)
+        values[~self.known] = 0
+        weights = self.known * block.weights[:, None]
+        super().__init__(values, weights, block.spare, values.shape[1])
 
     def total(self, by_cell: Array) -> Array:
         return np.einsum("rc,...rc->...c", self.weights, by_cell)
@@ -76,9 +94,11 @@ class _SparseCells(Cells):
         super().__init__(
             np.concatenate([block.data[known], np.zeros(len(gaps))]),
             np.concatenate([stored[known], np.maximum(rest, 0)]),
+            None,
+            width,
         )
         self.columns = np.concatenate([block.indices[known], gaps])
-        self.width, self._block, self._row_weights = width, block, weights
+        self._block, self._row_weights = block, weights
 
     def spread(self, by_column: Array) -> Array:
         return by_column.take(self.columns, axis=-1)
@@ -112,9 +132,14 @@ class _SparseCells(Cells):
 
 def cells_of(block: Block, has_nan: bool) -> Cells:
     """Return the view that suits a block."""
-    values = block.values
-    if sparse.issparse(values):
-        return _SparseCells(values, block.weights)
-    if values.shape[1] < min(_NARROW, values.shape[0]):
-        values = np.asfortranarray(values)
-    return (_IncompleteCells if has_nan else Cells)(values, block.weights)
+    if sparse.issparse(block.values):
+        return _SparseCells(block.values, block.weights)
+    return _IncompleteCells(block) if has_nan else folded(block)
+
+
+def folded(block: Block) -> Cells:
+    """View a dense block with as many rows end to end as divide it evenly."""
+    height, width = block.values.shape
+    shape = -1, width * gcd(height, fold_height(width))
+    spare = None if block.spare is None else block.spare.reshape(shape)
+    return Cells(block.values.reshape(shape), block.weights, spare, width)

@@ -60,11 +60,7 @@ def _did_pairs(rows: Rows, classes: Profile, sample: Array | None) -> Array:
 
     def kernel(block: Block) -> list[Array]:
         cells = cells_of(block, has_nan)
-        sums = np.zeros_like(centres)
-        for others in _other_classes(block.label, len(centres), cells):
-            distances = cells.distances(centres[others])
-            sums[others] = _capped_total(cells, distances, radii[others], distances)
-        return [cells.present(), sums]
+        return [cells.present(), _other_sums(cells, block.label, centres, radii)]
 
     weights, sums = _summed(rows, sample).by_class(kernel, [np.add] * 2)
     ratios = divide(sums / radii, weights[:, None], np.nan)
@@ -79,14 +75,14 @@ def _adjusted_pairs(rows: Rows, classes: Profile, sample: Array | None) -> Array
 
     def kernel(block: Block) -> list[Array]:
         cells, label = cells_of(block, has_nan), block.label
-        own = cells.distances(centres[label])
-        own *= cells.spread(factors[label])
-        to_other, to_own = np.zeros((2, *centres.shape))
+        to_other = _other_sums(cells, label, centres, radii[label])
+        # min(factor * distance, R) = factor * min(distance, R / factor)
+        caps = radii[label] / np.maximum(factors[label], 1)
+        own, to_own = cells.distances(centres[label]), np.zeros_like(centres)
         for others in _other_classes(label, len(centres), cells):
-            distances, caps = cells.distances(centres[others]), radii[label, others]
-            to_other[others] = _capped_total(cells, distances, caps, distances)
-            to_own[others] = _capped_total(cells, own, caps, distances)
-        return [cells.present(), to_other, to_own]
+            scratch = cells.scratch(caps[others])
+            to_own[others] = cells.capped_total(own, caps[others], scratch)
+        return [cells.present(), to_other, to_own * factors[label]]
 
     weights, *sums = _summed(rows, sample).by_class(kernel, [np.add] * 3)
     return did.adjusted_pairs(
@@ -116,11 +112,16 @@ def _positive(radii: Array, spans: Array) -> Array:
 
 def _other_classes(label: int, n_classes: int, cells: Cells) -> Iterator[slice]:
     """Group the other classes, so that a small block still fills the cache."""
-    step = max(1, BLOCK_CELLS // max(cells.values.size, 1))
+    step = max(1, BLOCK_CELLS // (4 * cells.values.size + 1))
     for first, end in (0, label), (label + 1, n_classes):
         for start in range(first, end, step):
             yield slice(start, min(start + step, end))
 
 
-def _capped_total(cells: Cells, distances: Array, caps: Array, scratch: Array) -> Array:
-    return cells.total(np.minimum(distances, cells.spread(caps), out=scratch))
+def _other_sums(cells: Cells, label: int, centres: Array, radii: Array) -> Array:
+    """Sum the distances to each other class's centre, capped at its radius."""
+    sums = np.zeros_like(centres)
+    for others in _other_classes(label, len(centres), cells):
+        distances = cells.distances(centres[others], cells.scratch(centres[others]))
+        sums[others] = cells.capped_total(distances, radii[others], distances)
+    return sums

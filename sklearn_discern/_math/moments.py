@@ -64,13 +64,16 @@ def profile(rows: Rows) -> Profile:
 
 def relative_variances(rows: Rows, classes: Profile) -> Array:
     """Return each class's variances, in units of the squared span of the column."""
-    has_nan, means, scale = rows.has_nan, classes.means, divide(1.0, classes.spans)
+    has_nan, means, spans = rows.has_nan, classes.means, classes.spans
+    scale = divide(1.0, spans)
 
     def kernel(block: Block) -> list[Array]:
         cells = cells_of(block, has_nan)
-        # The cap only reaches the zeros that stand in for missing cells.
-        offsets = cells.distances(means[block.label]) * cells.spread(scale)
-        return [cells.total(np.square(np.minimum(offsets, 1.0, out=offsets)))]
+        offsets = cells.distances(means[block.label])
+        if has_nan:  # the zeros that stand in for missing cells could overflow
+            np.minimum(offsets, cells.spread(spans), out=offsets)
+        offsets *= cells.spread(scale)
+        return [cells.total(np.square(offsets, out=offsets))]
 
     return divide(rows.by_class(kernel, [np.add])[0], classes.weights)
 

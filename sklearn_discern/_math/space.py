@@ -8,6 +8,7 @@ from sklearn.utils import gen_batches
 
 from .._typing import Array, Matrix
 from .blocks import BLOCK_CELLS, Block, Rows, dense
+from .cells import folded
 from .moments import divide, profile, standard_deviations
 
 # A squared distance this much smaller than the terms that it is the sum of has
@@ -59,7 +60,7 @@ def centre_distances(block: Block, space: Space, targets: slice = slice(None)) -
     origin, scale = _origin(block, space), space.scale
     if block.label < 0:  # these rows alone can differ in a constant column
         scale = space.varying * (1.0 if scale is None else scale)
-    offsets, missing = _offsets(block.values, origin, scale, space.has_nan)
+    offsets, missing = _offsets(block, origin, scale, space.has_nan)
     centres = space.centres[targets] - origin
     if scale is not None:
         centres *= scale
@@ -86,14 +87,18 @@ def _origin(block: Block, space: Space) -> Array:
 
 
 def _offsets(
-    values: Matrix, origin: Array, scale: Array | None, has_nan: bool
+    block: Block, origin: Array, scale: Array | None, has_nan: bool
 ) -> tuple[Matrix, Matrix]:
     """Shift and scale in place. Return the result, with 0 for NaN, and a NaN mask."""
-    is_sparse = sparse.issparse(values)
-    cells, columns = (values.data, values.indices) if is_sparse else (values, ...)
-    cells -= origin[columns]
+    values, is_sparse = block.values, sparse.issparse(block.values)
+    if is_sparse:
+        cells, spread = values.data, lambda by_column: by_column[values.indices]
+    else:
+        view = folded(block)
+        cells, spread = view.values, view.spread
+    cells -= spread(origin)
     if scale is not None:
-        cells *= scale[columns]
+        cells *= spread(scale)
     if not has_nan:
         return values, None
     missing = np.isnan(cells)
@@ -101,7 +106,7 @@ def _offsets(
     if is_sparse:
         mask = (missing * 1.0, values.indices, values.indptr)
         return values, sparse.csr_array(mask, shape=values.shape)
-    return values, missing * 1.0
+    return values, missing.reshape(values.shape) * 1.0
 
 
 def _products(centres: Array, rows: Matrix) -> Array:
@@ -111,7 +116,9 @@ def _products(centres: Array, rows: Matrix) -> Array:
 def _squared_norms(rows: Matrix) -> Array:
     if sparse.issparse(rows):
         return rows.power(2).sum(axis=1)
-    return np.einsum("ij,ij->i", rows, rows)
+    if rows.shape[1] < 64:
+        return np.einsum("ij,ij->i", rows, rows)
+    return (rows[:, None, :] @ rows[:, :, None]).ravel()  # BLAS, a row at a time
 
 
 def _squared_distances(
