@@ -2,6 +2,8 @@
 
 from . import datasets
 from ._summary import Summary
+from .inspection._structure import StructureMatrixImportance
+from .selection._stepwise import StepwiseWilksSelector
 from .separability._columns import (
     adjusted_did_classif,
     did_classif,
@@ -14,6 +16,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DIDScorer",
+    "StepwiseWilksSelector",
+    "StructureMatrixImportance",
     "Summary",
     "adjusted_did_classif",
     "adjusted_did_score",

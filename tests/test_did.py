@@ -20,7 +20,7 @@ from sklearn_discern import (
     did_score,
     fisher_ratio_classif,
 )
-from sklearn_discern._math import blocks, column_scores, space
+from sklearn_discern._math import blocks, column_scores, set_scores, space
 from sklearn_discern.datasets import make_balance_scale, make_overlapping_features
 
 from . import literal
@@ -52,10 +52,11 @@ def random_problem(seed, missing=0.0):
 @pytest.fixture(params=["one block", "many blocks"])
 def blocking(request, monkeypatch):
     if request.param == "many blocks":
-        monkeypatch.setattr(blocks, "BLOCK_CELLS", 64)
-        monkeypatch.setattr(blocks, "_CHUNK_CELLS", 150)
+        monkeypatch.setattr(blocks, "BLOCK_CELLS", 128)
+        monkeypatch.setattr(blocks, "_CHUNK_CELLS", 300)
         monkeypatch.setattr(column_scores, "BLOCK_CELLS", 16)
         monkeypatch.setattr(column_scores, "_TABLE_CELLS", 20)
+        monkeypatch.setattr(set_scores, "_KEPT_SHARE", 10)
         monkeypatch.setattr(space, "_TABLE_CELLS", 10)
 
 

@@ -1,6 +1,5 @@
 """Checks of Dask collections, which stay lazy. Importing this loads Dask."""
 
-
 import dask.array as da
 import numpy as np
 from scipy import sparse

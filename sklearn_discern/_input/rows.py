@@ -38,16 +38,7 @@ def check_rows(
 ) -> tuple[Rows, Array]:
     """Return the checked rows, which share the memory of X, and the class labels."""
     check_n_jobs(n_jobs)
-    kind = Rows
-    if is_dask(X):
-        from .._math.dask_rows import DaskRows
-        from .dask_arrays import as_row_chunks
-
-        kind, values = DaskRows, as_row_chunks(X)
-        if estimator is not None:
-            match_columns(estimator, X, reset=reset)
-    else:
-        values = as_numeric(X, estimator=estimator, reset=reset)
+    kind, values = _read(X, estimator, reset)
     classes, codes, weights = check_labels(
         y, values.shape[0], sample_weight, min_rows=min_rows
     )
@@ -56,9 +47,16 @@ def check_rows(
     if weights is not None:
         unit, weights = 1 / float(weights.max()), weights / weights.max()
     rows = kind(values, codes, len(classes), weights, unit, n_jobs=n_jobs)
-    pieces = rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
-    has_nan = check_extremes(pieces, names=column_names(X), allow_nan=allow_nan)
-    return replace(rows, has_nan=has_nan), classes
+    return replace(rows, has_nan=_scan(rows, X, allow_nan)), classes
+
+
+def unlabelled_rows(X: Matrix, estimator: Any = None) -> Rows:
+    """Return checked, complete rows of one class, for a fitted estimator to read."""
+    kind, values = _read(X, estimator, reset=False)
+    rows = kind(values, np.zeros(values.shape[0], dtype=np.int16), 1)
+    if not is_dask(X):  # reading it would not be lazy
+        _scan(rows, X, allow_nan=False)
+    return rows
 
 
 def check_pair_work(rows: Rows) -> None:
@@ -95,6 +93,23 @@ def draw_sample(
     if count >= available:
         return None
     return stratified_sample(codes, count / available, rng, at_least=at_least)
+
+
+def _read(X: Matrix, estimator: Any, reset: bool) -> tuple[type[Rows], Matrix]:
+    if not is_dask(X):
+        return Rows, as_numeric(X, estimator=estimator, reset=reset)
+    from .._math.dask_rows import DaskRows
+    from .dask_arrays import as_row_chunks
+
+    values = as_row_chunks(X)
+    if estimator is not None:
+        match_columns(estimator, X, reset=reset)
+    return DaskRows, values
+
+
+def _scan(rows: Rows, X: Matrix, allow_nan: bool) -> bool:
+    pieces = rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
+    return check_extremes(pieces, names=column_names(X), allow_nan=allow_nan)
 
 
 def _refuse_size(n_classes: int, width: int, per_column: int, limit: int) -> None:

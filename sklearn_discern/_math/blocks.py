@@ -18,7 +18,7 @@ from sklearn.utils import gen_batches
 from .._typing import Array, Matrix
 from .threads import run_in_threads, serial_blas
 
-BLOCK_CELLS = 2**17
+BLOCK_CELLS = 2**19
 _MIN_BLOCK_ROWS = 8
 _RUN_CELLS = 2**13
 _CHUNK_CELLS = 2**22
@@ -100,9 +100,9 @@ class Rows:
         with serial_blas():
             return list(self._map(task))
 
-    def project(self, kernel: RowKernel, width: int) -> Self:
+    def project(self, kernel: RowKernel, width: int, *, dense: bool = False) -> Self:
         """Replace each row by the `width` outputs of `kernel`."""
-        return replace(self, X=self.per_row(kernel, dense=True))
+        return replace(self, X=self.per_row(kernel, dense=dense))
 
     def map_strips(self, work: Callable[[Self], Any], width: int) -> list[Any]:
         """Do `work` on each strip of at most `width` columns."""
@@ -115,7 +115,7 @@ class Rows:
     def sum_over_columns(self, work: Callable[[Array, slice], Array]) -> Array:
         """Sum `work(values, columns)` over dense strips that span all the rows."""
         n_rows, n_columns = self.X.shape
-        strips = gen_batches(n_columns, max(256, 4 * BLOCK_CELLS // n_rows))
+        strips = gen_batches(n_columns, max(256, BLOCK_CELLS // n_rows))
         return reduce(np.add, (work(dense(self.X[:, cut]), cut) for cut in strips))
 
     @property
@@ -124,7 +124,7 @@ class Rows:
 
     def _strip_width(self, most: int) -> int:
         """Keep a few rows of a dense strip within the cache."""
-        return most if self._is_sparse else min(most, BLOCK_CELLS // 32)
+        return most if self._is_sparse else min(most, BLOCK_CELLS // 128)
 
     def _block_rows(self, dense: bool = False) -> int:
         if self._is_sparse and not dense:

@@ -12,7 +12,7 @@ from .moments import Profile, count_all_rows, divide, profile
 
 # A column that is constant within each class, but not overall, is given this much
 # of its range as a within-class deviation, so that it dominates and stays finite.
-_PERFECT_DEVIATION = 1e-6
+PERFECT_DEVIATION = 1e-6
 
 _EIGENVALUE_TOLERANCE = 1e-24
 
@@ -81,7 +81,7 @@ def solve(groups: Groups, shrinkage: float, priors: Array | None = None) -> Func
     priors = groups.shares if priors is None else priors
     classes, within = groups.classes, groups.within
     inflation = np.sqrt(groups.n / groups.degrees)
-    floor = _PERFECT_DEVIATION * classes.spans
+    floor = PERFECT_DEVIATION * classes.spans
     deviations = np.where(within.deviations > 0, within.deviations * inflation, floor)
     offsets = classes.means - classes.means[0]
     centre = priors @ offsets
@@ -107,4 +107,4 @@ def project(rows: Rows, centre: Array, coefficients: Array) -> Rows:
     def kernel(block: Block) -> Array:
         return (dense(block.values) - centre) @ coefficients
 
-    return rows.project(kernel, coefficients.shape[1])
+    return rows.project(kernel, coefficients.shape[1], dense=True)

@@ -112,7 +112,7 @@ def _positive(radii: Array, spans: Array) -> Array:
 
 def _other_classes(label: int, n_classes: int, cells: Cells) -> Iterator[slice]:
     """Group the other classes, so that a small block still fills the cache."""
-    step = max(1, BLOCK_CELLS // (4 * cells.values.size + 1))
+    step = max(1, BLOCK_CELLS // (8 * cells.values.size + 1))
     for first, end in (0, label), (label + 1, n_classes):
         for start in range(first, end, step):
             yield slice(start, min(start + step, end))

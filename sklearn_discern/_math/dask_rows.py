@@ -23,8 +23,8 @@ class DaskRows(Rows):
     Only labels, weights and partial results reach this process.
     """
 
-    def project(self, kernel: RowKernel, width: int) -> Self:
-        tasks = self._tasks(partial(map_chunk, kernel, self._block_rows(dense=True)))
+    def project(self, kernel: RowKernel, width: int, *, dense: bool = False) -> Self:
+        tasks = self._tasks(partial(map_chunk, kernel, self._block_rows(dense)))
         pieces = [
             da.from_delayed(task, (height, width), float)
             for task, height in zip(tasks, self.X.chunks[0], strict=True)

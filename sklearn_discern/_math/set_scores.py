@@ -1,6 +1,8 @@
 """DID and adjusted DID over all the columns together."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,6 +11,12 @@ from . import did
 from .blocks import Block, Rows
 from .moments import count_rows, divide
 from .space import Space, centre_distances
+
+# The distances to the centres are kept, which saves a pass over X, if they are at
+# most this share of its entries.
+_KEPT_SHARE = 1 / 16
+
+_Measure: TypeAlias = Callable[..., Array]
 
 
 class Radii(NamedTuple):
@@ -30,10 +38,14 @@ class PairScores(NamedTuple):
 
 def pair_scores(rows: Rows, space: Space, sample: Array | None) -> PairScores:
     """Score each pair in two passes, the second over the rows in `sample`."""
-    radii = _radii(rows, space)
+    measure: _Measure = partial(centre_distances, space=space)
+    if sample is None and _KEPT_SHARE * rows.X.size >= len(rows.codes) * rows.n_classes:
+        rows = rows.project(lambda b: centre_distances(b, space).T, rows.n_classes)
+        measure = _kept_distances
+    radii = _radii(rows, measure)
 
     def kernel(block: Block) -> list[Array]:
-        distances, label = centre_distances(block, space), block.label
+        distances, label = measure(block), block.label
         shared = radii.mean + radii.mean[label]
         own = distances[label] * radii.factors[label]
         ratios = np.array(
@@ -59,7 +71,7 @@ def pair_scores(rows: Rows, space: Space, sample: Array | None) -> PairScores:
 
 def row_scores(rows: Rows, space: Space, labels: Array) -> Array:
     """Return each row's mean ratio to the classes other than its own, in `labels`."""
-    radii = _radii(rows, space)
+    radii = _radii(rows, partial(centre_distances, space=space))
 
     def kernel(block: Block) -> Array:
         ratios = _ratios(centre_distances(block, space), radii.largest)
@@ -70,9 +82,13 @@ def row_scores(rows: Rows, space: Space, labels: Array) -> Array:
     return rows.per_row(kernel)
 
 
-def _radii(rows: Rows, space: Space) -> Radii:
+def _kept_distances(block: Block, targets: slice = slice(None)) -> Array:
+    return np.ascontiguousarray(block.values.T[targets])
+
+
+def _radii(rows: Rows, measure: _Measure) -> Radii:
     def kernel(block: Block) -> list[Array]:
-        own = centre_distances(block, space, slice(block.label, block.label + 1))[0]
+        own = measure(block, targets=slice(block.label, block.label + 1))[0]
         weights, own = block.weights[~np.isnan(own)], own[~np.isnan(own)]
         lightest = weights.min(initial=np.inf)
         return [weights.sum(), lightest, weights @ own, own.max(initial=0)]

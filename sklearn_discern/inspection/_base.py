@@ -102,9 +102,8 @@ class ModelInspector(ImportanceSelector):
                 f"{type(self).__name__}(model).fit(X, y) do so."
             )
         parts = take_apart(model)
-        first = [*parts.steps, parts.final][0]
-        width = getattr(first, "n_features_in_", None)
-        names = getattr(first, "feature_names_in_", None)
+        width = getattr(parts.first, "n_features_in_", None)
+        names = getattr(parts.first, "feature_names_in_", None)
         self.__dict__.pop("feature_names_in_", None)
         if X is None:
             self.n_features_in_ = width or parts.final.n_features_in_
@@ -123,8 +122,7 @@ class ModelInspector(ImportanceSelector):
 
     def _user_names(self, model: Any) -> Array:
         """Name the user's columns: as the model knows them, if X had no names."""
-        parts = take_apart(model)
-        first = [*parts.steps, parts.final][0]
+        first = take_apart(model).first
         return input_names(first if hasattr(first, "feature_names_in_") else self)
 
     def _get_support_mask(self) -> Array:

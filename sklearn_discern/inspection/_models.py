@@ -17,6 +17,11 @@ class Parts(NamedTuple):
     steps: list[Any]  # the transformers ahead of the model, in order
     final: Any
 
+    @property
+    def first(self) -> Any:
+        """The step that takes the user's X."""
+        return [*self.steps, self.final][0]
+
     def transform(self, X: Matrix) -> Matrix:
         """Turn the user's X into what the final model sees."""
         for step in self.steps:
