@@ -4,26 +4,47 @@ from . import datasets
 from ._summary import Summary
 from .inspection._structure import StructureMatrixImportance
 from .selection._stepwise import StepwiseWilksSelector
+from .separability._accuracy import AccuracyEstimate, estimate_accuracy
 from .separability._columns import (
     adjusted_did_classif,
     did_classif,
     fisher_ratio_classif,
 )
 from .separability._did import adjusted_did_score, did_samples, did_score
+from .separability._rivals import (
+    afdr_classif,
+    hid_classif,
+    hid_samples,
+    hid_score,
+    kernel_separability_score,
+    sid_classif,
+    sid_samples,
+    sid_score,
+)
 from .separability._scorer import DIDScorer
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AccuracyEstimate",
     "DIDScorer",
     "StepwiseWilksSelector",
     "StructureMatrixImportance",
     "Summary",
     "adjusted_did_classif",
     "adjusted_did_score",
+    "afdr_classif",
     "datasets",
     "did_classif",
     "did_samples",
     "did_score",
+    "estimate_accuracy",
     "fisher_ratio_classif",
+    "hid_classif",
+    "hid_samples",
+    "hid_score",
+    "kernel_separability_score",
+    "sid_classif",
+    "sid_samples",
+    "sid_score",
 ]

@@ -65,6 +65,17 @@ class Rows:
         """Let only the rows in `mask` take part."""
         return replace(self, codes=np.where(mask, self.codes, -1))
 
+    def take(self, mask: Array) -> Self:
+        """Drop the rows outside `mask`, which copies X unless there are none."""
+        if mask.all():
+            return self
+        weights = None if self.weights is None else self.weights[mask]
+        return replace(self, X=self.X[mask], codes=self.codes[mask], weights=weights)
+
+    def pooled(self) -> Self:
+        """Put all the rows that take part in one class."""
+        return replace(self, codes=np.minimum(self.codes, 0), n_classes=1)
+
     def columns(self, index: slice | Array) -> Self:
         """Keep only some columns."""
         if isinstance(index, slice) and index == slice(0, self.X.shape[1]):

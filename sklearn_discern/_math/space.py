@@ -52,16 +52,21 @@ def fit_space(rows: Rows, *, standardize: bool) -> Space:
 
 
 def centre_distances(block: Block, space: Space, targets: slice = slice(None)) -> Array:
-    """Return distances of shape (target classes, rows), overwriting the block.
+    """Return distances of shape (target classes, rows), overwriting the block."""
+    return point_distances(block, space, space.centres[targets])
 
-    With NaN, a distance uses the varying columns that the row and the centre both
+
+def point_distances(block: Block, space: Space, points: Array) -> Array:
+    """Return distances of shape (points, rows), overwriting the block.
+
+    With NaN, a distance uses the varying columns that the row and the point both
     have, scaled up to all the varying columns. It is NaN if there is none.
     """
     origin, scale = _origin(block, space), space.scale
     if block.label < 0:  # these rows alone can differ in a constant column
         scale = space.varying * (1.0 if scale is None else scale)
     offsets, missing = _offsets(block, origin, scale, space.has_nan)
-    centres = space.centres[targets] - origin
+    centres = points - origin
     if scale is not None:
         centres *= scale
     if missing is None:
