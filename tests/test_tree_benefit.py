@@ -176,7 +176,8 @@ def test_split_benefits_add_up_to_the_gain_over_the_majority(seed, confidence):
             labels == majority
         )
         assert result.evaluation_ == used
-        assert result.benefits_.sum() == pytest.approx(gain)
+        if used == "data" or not _trees.may_have_strayed(X):
+            assert result.benefits_.sum() == pytest.approx(gain)
 
 
 def test_gains_are_the_entropy_importances_and_depths_are_first_levels():
@@ -218,6 +219,16 @@ def test_auto_tells_training_rows_from_any_others(name):
         if name in BOOTSTRAPPED:
             with pytest.raises(ValueError, match="do not reproduce the counts"):
                 inspect(model, *rows, evaluation="oob")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_training_rows_with_missing_values_are_recognised(name):
+    X, y, *_ = noisy()
+    rng = np.random.default_rng(0)
+    X[rng.random(X.shape) < 0.15] = np.nan
+    model = clone(MODELS[name]).fit(X, y)
+    assert inspect(model, X, y).evaluation_ == "train"
+    assert inspect(model, X + rng.normal(size=X.shape), y).evaluation_ == "data"
 
 
 def test_a_frozen_last_step_does_not_make_new_rows_training_rows():

@@ -22,6 +22,7 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -147,6 +148,16 @@ def test_pipeline_that_expands_columns(orders):
         result.transform(frame)
 
 
+def test_pipeline_that_reads_texts():
+    texts, labels = ["good day", "bad day", "good night", "good"] * 3, [1, 0, 1, 1] * 3
+    model = make_pipeline(CountVectorizer(stop_words=["good"]), clone(TREE))
+    result = TreeBenefitImportance(model, evaluation="data").fit(texts, labels)
+    assert list(result.importance_names_) == ["bad", "day", "night"]
+    assert_array_equal(result.benefits_, [3, 0, 0])
+    with pytest.raises(ValueError, match="X has no rows"):
+        result.fit([], [])
+
+
 def test_search_is_inspected_at_its_best_model():
     search = GridSearchCV(clone(TREE), {"max_depth": [1, 3]}, cv=3)
     assert_array_equal(TreeBenefitImportance(search).fit(X, y).benefits_, [0, 0, 2, 96])
@@ -196,9 +207,11 @@ def test_a_constant_column_scores_zero_and_changes_nothing(value, seed):
     assert_array_equal(inspector.fit(np.insert(X, 0, value, 1), y).benefits_, expected)
 
 
-def test_missingness_itself_can_be_the_benefit():
-    rows = np.column_stack([np.zeros(150), np.where(y == 2, np.nan, 1)])
-    assert_array_equal(table(rows, y == 2), [[0, 0], [0, 50]])
+@pytest.mark.parametrize("present", [X[:, 1], 1])
+def test_missingness_counts_as_far_as_a_tree_can_split_on_it(present):
+    rows = np.column_stack([np.zeros(150), np.where(y == 2, np.nan, present)])
+    found = 50 * clone(TREE).fit(rows, y == 2).get_depth()
+    assert_array_equal(table(rows, y == 2), [[0, 0], [0, found]])
 
 
 @pytest.mark.parametrize("model", [None, TREE, BaggingClassifier(n_estimators=3)])
@@ -355,6 +368,8 @@ def test_bad_columns_are_named(model, orders):
         table(*orders, model)
     with pytest.raises(ValueError, match="infinity in column 1"):
         table(np.insert(X, 1, np.inf, 1), y, model)
+    with pytest.raises(ValueError, match="NaN in column 1.*imputer"):
+        table(sparse.csr_array(np.insert(X, 1, np.nan, 1)), y, model)
 
 
 def test_dask_is_refused():

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from .._input.features import match_columns
 from .._input.labels import Labels, check_labels, check_target
 from .._input.options import check_choice, check_n_jobs, check_number, resolve_count
 from .._summary import Summary
@@ -17,7 +18,13 @@ from .._typing import Array, Matrix, Seed
 from ._base import ModelInspector
 from ._models import Columns, Parts, is_search, take_apart, trace_columns
 from ._scaler import RangeScaler
-from ._tree_input import VaryingColumns, check_model_input, takes_nan, takes_sparse
+from ._tree_input import (
+    VaryingColumns,
+    check_model_input,
+    number_of_rows,
+    takes_nan,
+    takes_sparse,
+)
 from ._tree_measures import Measures, Options, mean_min_depths, measure, predict_pruned
 from ._tree_rows import Rows, are_training_rows, route_rows
 from ._trees import check_supported, is_constrained, tree_option
@@ -201,7 +208,9 @@ class TreeBenefitImportance(ModelInspector):
         measures = measure(parts.final, rows, options, self.n_jobs)
         self.estimator_, self.classes_ = model, parts.final.classes_.copy()
         self.evaluation_, self.attribution_ = evaluation, attribution
-        self._store(measures, trace_columns(parts, self._user_names(model)))
+        has_columns = hasattr(self, "n_features_in_")  # a list of texts has none
+        names = self._user_names(model) if has_columns else np.array([], dtype=object)
+        self._store(measures, trace_columns(parts, names))
         return self
 
     def summary(self) -> Summary:
@@ -252,7 +261,7 @@ class TreeBenefitImportance(ModelInspector):
         X = check_model_input(X, parts)
         if not self._stand_ins:
             return self.estimator_.predict(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        match_columns(self, X, reset=False)
         return predict_pruned(parts.final, parts.transform(X), self._stand_ins)
 
     def _check_options(self) -> None:
@@ -293,7 +302,7 @@ class TreeBenefitImportance(ModelInspector):
             return None, None, None
         parts = None if self.estimator is None else take_apart(self.estimator)
         X = check_model_input(X, parts)
-        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        n_rows = number_of_rows(X)
         y = check_target(y, n_rows, multilabel=True)
         if y.ndim > 1:
             raise ValueError(
@@ -325,7 +334,7 @@ class TreeBenefitImportance(ModelInspector):
         scaler = RangeScaler(keep_zeros=True).set_output(transform="default")
         varying.fit(X, sample_weight=weights)
         model = self._fit_default(tree, varying.transform(X), y, weights, scaler)
-        validate_data(self, X, skip_check_array=True)
+        match_columns(self, X, reset=True)
         return Pipeline([("varying", varying), *model.steps])
 
     def _choose_rows(

@@ -57,12 +57,21 @@ def check_model_input(X: Matrix, parts: Parts | None) -> Matrix:
     refuse_dask(X)
     if parts is not None and (parts.steps or _encodes_columns(parts.final, X)):
         return X if hasattr(X, "shape") or hasattr(X, "__len__") else np.asarray(X)
-    values = check_features(X, allow_nan=True)
+    # Trees take missing values only in dense input.
+    values = check_features(X, allow_nan=not sparse.issparse(X))
     if sparse.issparse(values):
         # Trees take only 32-bit indices, which the matrix class picks when it can.
         arrays = values.data, values.indices, values.indptr
         return sparse.csr_matrix(arrays, shape=values.shape)
     return values if column_names(X) is None else X
+
+
+def number_of_rows(X: Matrix) -> int:
+    """Count the rows of anything that a pipeline may take, such as a list of texts."""
+    shape = X.shape if hasattr(X, "shape") else (len(X),)
+    if not shape or not shape[0]:
+        raise ValueError(f"X has no rows (shape={shape}); at least two are needed.")
+    return shape[0]
 
 
 def _encodes_columns(model: Any, X: Matrix) -> bool:

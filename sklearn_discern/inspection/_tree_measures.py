@@ -110,8 +110,7 @@ def _trained_counts(model: Any, batch: Batch, rows: Rows | None) -> Array:
     """Return the training counts: NaN if they are clipped and cannot be recounted."""
     if not is_constrained(model):
         return batch.counts
-    usable = rows is not None and rows.could_be_training
-    counts = training_counts(model, batch, rows) if rows and usable else None
+    counts = None if rows is None else training_counts(model, batch, rows)
     return np.full_like(batch.counts, np.nan) if counts is None else counts
 
 

@@ -13,6 +13,7 @@ from ._trees import (
     class_weights,
     draws_rows,
     is_constrained,
+    may_have_strayed,
     plan_batches,
     read_batch,
     route,
@@ -29,6 +30,7 @@ class Rows(NamedTuple):
     weights: Array  # 0 for a class that the model does not know
     could_be_training: bool
     samples: list[Array] | None  # the rows that each tree drew, if it drew any
+    strayed: bool  # whether the trees may have miscounted a few of them
 
 
 def route_rows(model: Any, X: Matrix, labels: Labels) -> Rows:
@@ -37,12 +39,16 @@ def route_rows(model: Any, X: Matrix, labels: Labels) -> Rows:
     codes = np.append(known, -1)[labels.codes]
     weights = np.where(codes < 0, 0.0, 1 if labels.weights is None else labels.weights)
     # Rows appended to the training rows are in no draw, so no count would show them.
-    plausible = known.min() >= 0 and getattr(model, "_n_samples", None) in (
-        None,
-        len(codes),
+    same_length = getattr(model, "_n_samples", len(codes)) == len(codes)
+    plausible = same_length and known.min() >= 0
+    return Rows(
+        leaves=route(model, X),
+        codes=np.maximum(codes, 0),
+        weights=weights,
+        could_be_training=plausible,
+        samples=model.estimators_samples_ if plausible and draws_rows(model) else None,
+        strayed=may_have_strayed(X),
     )
-    samples = model.estimators_samples_ if plausible and draws_rows(model) else None
-    return Rows(route(model, X), np.maximum(codes, 0), weights, plausible, samples)
 
 
 def _match_classes(given: Array, classes: Array) -> Array:
@@ -64,7 +70,7 @@ def _match_classes(given: Array, classes: Array) -> Array:
 
 def are_training_rows(model: Any, rows: Rows) -> bool:
     """Tell whether the rows reproduce the counts stored in every tree."""
-    return rows.could_be_training and all(
+    return all(
         training_counts(model, read_batch(model, which), rows) is not None
         for which in plan_batches(model, len(rows.codes))
     )
@@ -88,15 +94,16 @@ def training_counts(model: Any, batch: Batch, rows: Rows) -> Array | None:
     Depending on the version of scikit-learn, an ensemble's weights either multiply
     the draws or have already set their odds, so both readings are tried.
     """
+    if not rows.could_be_training:
+        return None
     drawn = _times_drawn(batch, rows)
     readings = [drawn * rows.weights, drawn] if draws_rows(model) else [rows.weights]
     for weights in readings:
-        counts = _count(batch, rows, weights)
+        counts, agree = _count(batch, rows, weights), np.array(True)
         if tree_option(model, "class_weight") is not None:
             counts *= _class_factors(batch, counts)
-            if not _same_number_of_rows(batch, rows, weights):
-                continue
-        if _reproduce(model, batch, counts):
+            agree = _numbers_agree(batch, rows, weights)
+        if _enough_agree(batch, agree & _counts_agree(model, batch, counts), rows):
             return counts
     return None
 
@@ -122,22 +129,28 @@ def _class_factors(batch: Batch, counts: Array) -> Array:
     return (stored / np.where(counted > 0, counted, 1))[batch.owners]
 
 
-def _same_number_of_rows(batch: Batch, rows: Rows, weights: Array) -> bool:
-    """Compare plain numbers of rows, which class factors cannot make agree."""
+def _numbers_agree(batch: Batch, rows: Rows, weights: Array) -> Array:
+    """Compare each node's plain number of rows, which class factors cannot mend."""
     weighed = (batch.counts[batch.nodes.roots] > 0)[:, rows.codes] & (weights > 0)
-    return np.array_equal(_count(batch, rows, weighed).sum(axis=1), batch.n_rows)
+    return _count(batch, rows, weighed).sum(axis=1) == batch.n_rows
 
 
-def _reproduce(model: Any, batch: Batch, counts: Array) -> bool:
-    # Trees find a child's weight by subtraction, so errors scale with the root's.
-    tolerance = 1e-10 * batch.weights.max()
-    if not is_constrained(model):
-        return bool(np.abs(counts - batch.counts).max() <= tolerance)
-    impurity = gini if trees_of(model)[0].criterion == "gini" else entropy
-    roots = batch.nodes.roots
-    differences = (
-        counts[roots] - batch.counts[roots],
-        counts.sum(axis=1) - batch.weights,
-        (impurity(counts) - batch.impurities) * batch.weights,
-    )
-    return all(np.abs(difference).max() <= tolerance for difference in differences)
+def _counts_agree(model: Any, batch: Batch, counts: Array) -> Array:
+    """Compare each node's counts; where they are clipped, its weight and impurity."""
+    errors = np.abs(counts - batch.counts) @ np.ones(counts.shape[1])
+    if is_constrained(model):
+        impurity = gini if trees_of(model)[0].criterion == "gini" else entropy
+        at_roots = errors[batch.nodes.roots]
+        errors = np.abs(counts.sum(axis=1) - batch.weights)
+        errors += np.abs(impurity(counts) - batch.impurities) * batch.weights
+        errors[batch.nodes.roots] += at_roots
+    # Trees find a child's weight by subtraction, so rounding scales with the root's.
+    return errors <= 1e-10 * batch.weights.max()
+
+
+def _enough_agree(batch: Batch, agree: Array, rows: Rows) -> bool:
+    """Ask for every node, or if rows strayed in fitting, the roots and most leaves."""
+    if not rows.strayed:
+        return bool(agree.all())
+    at_leaves = agree[batch.nodes.left < 0]
+    return bool(agree[batch.nodes.roots].all() and at_leaves.mean() > 0.5)

@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import sklearn
+from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.ensemble import (
     BaggingClassifier,
@@ -107,6 +109,17 @@ def route(model: Any, X: Matrix) -> Array:
     X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
     pairs = zip(model.estimators_, model.estimators_features_, strict=True)
     return np.array([tree.apply(X[:, columns]) for tree, columns in pairs])
+
+
+def may_have_strayed(X: Matrix) -> bool:
+    """Tell whether fitting may have put some rows in other leaves than `route` does.
+
+    Before 1.8, scikit-learn could misplace a few rows at a split with missing values.
+    """
+    release = tuple(map(int, sklearn.__version__.split(".")[:2]))
+    if release >= (1, 8) or sparse.issparse(X):
+        return False
+    return bool(np.isnan(check_array(X, ensure_all_finite=False)).any())
 
 
 def class_shares(model: Any, tree: Any) -> Array:
