@@ -309,6 +309,12 @@ def test_summary():
     assert repr(pickle.loads(pickle.dumps(result)).summary()) == repr(summary)
 
 
+def test_summary_says_when_the_trees_lose_to_the_majority_class():
+    tree = clone(TREE).fit(X, y)
+    assert "does worse" in repr(inspect(tree, X, (y + 1) % 3).summary())
+    assert "does worse" not in repr(inspect(tree, X[::2], y[::2]).summary())
+
+
 @pytest.mark.parametrize(
     ("model", "cause"),
     [

@@ -252,6 +252,11 @@ class TreeBenefitImportance(ModelInspector):
             notes.append(f"Pruned as by C4.5 (confidence={self.confidence}).")
         if tree_option(take_apart(self.estimator_).final, "class_weight") is not None:
             notes.append("Rows are weighted by the model's class_weight.")
+        if self.attribution_ == "split" and self.benefits_.sum() < 0:
+            notes.append(
+                "On these rows a tree does worse than the majority class, so the "
+                "ranking may mislead. If a class is rare, try class_weight='balanced'."
+            )
         return notes
 
     def _predict(self, X: Matrix) -> Array:
