@@ -131,7 +131,7 @@ class TreeBenefitImportance(ModelInspector):
         The model's class labels.
     n_features_in_ : int
         The number of columns of `X`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if `X` has string column names.
 
     See Also
