@@ -95,7 +95,7 @@ class BidirectionalMLPClassifier(ClassifierMixin, BaseEstimator):
         The number of passes made.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
     See Also

@@ -107,7 +107,7 @@ array-like of shape (n_positions, n_features), default="centroids"
         Whether each feature is selected.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
     See Also
