@@ -2,7 +2,11 @@
 
 from . import datasets
 from ._summary import Summary
+from .inspection._bidirectional import BidirectionalMLPClassifier
+from .inspection._sensitivity import PositionalSensitivity
 from .inspection._structure import StructureMatrixImportance
+from .inspection._tree_benefit import TreeBenefitImportance
+from .inspection._weight_indices import causal_index, hidden_index
 from .selection._stepwise import StepwiseWilksSelector
 from .separability._accuracy import AccuracyEstimate, estimate_accuracy
 from .separability._columns import (
@@ -27,13 +31,17 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AccuracyEstimate",
+    "BidirectionalMLPClassifier",
     "DIDScorer",
+    "PositionalSensitivity",
     "StepwiseWilksSelector",
     "StructureMatrixImportance",
     "Summary",
+    "TreeBenefitImportance",
     "adjusted_did_classif",
     "adjusted_did_score",
     "afdr_classif",
+    "causal_index",
     "datasets",
     "did_classif",
     "did_samples",
@@ -43,6 +51,7 @@ __all__ = [
     "hid_classif",
     "hid_samples",
     "hid_score",
+    "hidden_index",
     "kernel_separability_score",
     "sid_classif",
     "sid_samples",
