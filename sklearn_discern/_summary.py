@@ -29,6 +29,9 @@ class Summary:
         From each column's label to its values, one a row.
     index_name : str, default=""
         What the rows are.
+    decimals : int, default=4
+        The decimal places to print. With 4 or more, a smaller number is printed
+        in scientific notation.
     notes : sequence of str, default=()
         Lines to print below the table.
     sections : sequence of Summary, default=()
@@ -57,6 +60,7 @@ class Summary:
         columns: Mapping[Any, Any],
         *,
         index_name: str = "",
+        decimals: int = 4,
         notes: Sequence[str] = (),
         sections: Sequence["Summary"] = (),
     ) -> None:
@@ -67,6 +71,7 @@ class Summary:
             for label, values in zip(_plain(columns), columns.values(), strict=True)
         }
         self.index_name = index_name
+        self.decimals = decimals
         self.notes = list(notes)
         self.sections = {section.title: section for section in sections}
 
@@ -122,7 +127,8 @@ class Summary:
         """Return the header and the rows that are shown, as text."""
         columns = [[self.index_name, *map(_text, self.index[:_MAX_ROWS])]]
         for label in list(self.columns)[:_MAX_COLUMNS]:
-            columns.append([_text(label), *map(_cell, self.columns[label][:_MAX_ROWS])])
+            cells = (_cell(x, self.decimals) for x in self.columns[label][:_MAX_ROWS])
+            columns.append([_text(label), *cells])
         if len(self.columns) > _MAX_COLUMNS:
             columns.append([_GAP] * len(columns[0]))
         rows = [list(row) for row in zip(*columns, strict=True)]
@@ -144,16 +150,17 @@ def _text(value: Any) -> str:
     return "".join(c if c >= " " else repr(c)[1:-1] for c in str(value))
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, decimals: int) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Integral) or not isinstance(value, Real):
         return "" if value is None else _text(value)
-    number = float(value) + 0.0  # no negative zero
+    number = float(value)
     if np.isnan(number):
         return "n/a"
+    is_tiny = decimals >= 4 and 0 < abs(number) < 10**-decimals
     return (
-        f"{number:.4f}" if number == 0 or 1e-4 <= abs(number) < 1e7 else f"{number:.1e}"
+        f"{number:.1e}" if is_tiny or abs(number) >= 1e7 else f"{number:z.{decimals}f}"
     )
 
 

@@ -50,6 +50,19 @@ def column_names(X: Matrix) -> list[Any] | None:
     return list(X.columns) if is_frame and hasattr(X, "columns") else None
 
 
+def number_of_rows(X: Matrix) -> int:
+    """Count the rows of anything that a pipeline may take, such as a list of texts."""
+    shape = X.shape if hasattr(X, "shape") else (len(X),)
+    if not shape or not shape[0]:
+        raise ValueError(f"X has 0 samples (shape={shape}); at least two are needed.")
+    return shape[0]
+
+
+def take_rows(X: Matrix, rows: Array) -> Matrix:
+    """Select rows by position, keeping the container."""
+    return X.iloc[rows] if is_pandas(X) else X[rows]
+
+
 def input_names(estimator: Any) -> Array:
     """Name the columns that an estimator was fitted on: x0, x1, ... by default."""
     if hasattr(estimator, "feature_names_in_"):

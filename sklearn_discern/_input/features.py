@@ -166,6 +166,11 @@ def canonical_csr(X: Matrix) -> Matrix:
     return X
 
 
+def compact_csr(X: Matrix) -> Matrix:
+    """Give CSR data the 32-bit indices that trees and k-means need, if they fit."""
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
+
+
 def _is_tame(X: Matrix) -> bool:
     """Vouch quickly for ordinary data. False calls for a closer look."""
     values = X.data if sparse.issparse(X) else X

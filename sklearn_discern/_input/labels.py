@@ -81,7 +81,7 @@ def check_target(y: Matrix, n_rows: int, *, multilabel: bool = False) -> Array:
             "For a one-hot y, pass y.argmax(axis=1)."
         )
     _check_length(values, "y", n_rows)
-    missing = _missing(values).reshape(n_rows, -1).any(axis=1)
+    missing = _missing(values).any(axis=tuple(range(1, values.ndim)))
     if missing.any():
         raise ValueError(
             f"Input y contains NaN, infinity or missing labels, in row "

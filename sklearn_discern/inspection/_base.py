@@ -1,5 +1,6 @@
 """What the estimators that inspect a model share."""
 
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +9,17 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
 from sklearn.utils.validation import has_fit_parameter
 
 from .._base import ImportanceSelector
 from .._input.containers import column_names, input_names, refuse_dask
 from .._input.features import match_columns
 from .._input.messages import listed, warn
+from .._input.options import resolve_count
 from .._typing import Array, Matrix
 from ._models import Columns, is_fitted, is_search, take_apart
+from ._steps import takes_nan, takes_sparse
 
 
 class ModelInspector(ImportanceSelector):
@@ -57,16 +61,24 @@ class ModelInspector(ImportanceSelector):
             estimator = FrozenEstimator(estimator)
         return cls(estimator, **params).fit(X, y, sample_weight=sample_weight)
 
-    def _fit_default(
-        self, model: Any, X: Matrix, y: Matrix, weights: Array | None, scaler: Any
-    ) -> Pipeline:
-        """Fit one of our default models behind `scaler`, with weights for both."""
-        if weights is not None:
-            _weight_parameter(model)
-        params = {} if weights is None else {"sample_weight": weights}
-        model.fit(scaler.fit_transform(X, **params), y, **params)
-        match_columns(self, X, reset=True)
-        return Pipeline([("scale", scaler), ("model", model)])
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.estimator is None
+        if self.estimator is not None:
+            # Tags are read before `fit`, which is where a bad model is refused.
+            with suppress(AttributeError, TypeError, ValueError):
+                parts = take_apart(self.estimator)
+                tags.input_tags.allow_nan = takes_nan(parts)
+                tags.input_tags.sparse = takes_sparse(parts)
+        return tags
+
+    def _check_shared_parameters(self) -> None:
+        """Refuse, before a long fit, what would fail after it."""
+        resolve_count(self.n_features_to_select, "n_features_to_select", 1)
+        if self.estimator is not None and not hasattr(self.estimator, "fit"):
+            raise TypeError(
+                f"estimator must be a model or None; got {self.estimator!r}."
+            )
 
     @property
     def _is_frozen(self) -> bool:
@@ -122,6 +134,8 @@ class ModelInspector(ImportanceSelector):
 
     def _user_names(self, model: Any) -> Array:
         """Name the user's columns: as the model knows them, if X had no names."""
+        if not hasattr(self, "n_features_in_"):  # a list of texts has no columns
+            return np.array([], dtype=object)
         first = take_apart(model).first
         return input_names(first if hasattr(first, "feature_names_in_") else self)
 

@@ -18,7 +18,7 @@ from .._math.bidirectional import Adam, CentredRows, TiedNetworks, train_epoch
 from .._math.memberships import Members, batches, column_ends
 from .._math.network import ACTIVATIONS, Network
 from .._typing import Array, Matrix, Seed
-from ._scaler import RangeScaler
+from ._preprocessing import RangeScaler
 
 # scikit-learn's classifiers all warn so, and its checks look for the first sentence.
 _COLUMN_VECTOR = (

@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_selection import VarianceThreshold
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -14,7 +13,7 @@ from .._math.memberships import Members
 from .._math.threads import serial_blas
 from .._typing import Array, Matrix
 from ._groups import Groups
-from ._scaler import RangeScaler
+from ._preprocessing import fit_default_steps
 
 # The most rows that whole-number weights may be expanded to.
 _MAX_REPEATED_ROWS = 10**6
@@ -24,15 +23,8 @@ def fit_default_network(
     X: Matrix, groups: Groups, weights: Array | None, seed: int
 ) -> Pipeline:
     """Fit Nejad and Gedeon's five logistic units, on inputs scaled to [0, 1]."""
-    scaler = RangeScaler().set_output(transform="default")
-    rows = groups.members.take(scaler.fit_transform(X, sample_weight=weights))
-    steps = [("scale", scaler)]
-    varying = np.asarray(rows.sum(axis=0)).ravel() > 0
-    if varying.any() and not varying.all():
-        # A constant column would change the first weights of all the others.
-        dropper = VarianceThreshold().set_output(transform="default")
-        rows = dropper.fit_transform(rows)
-        steps.append(("drop_constant", dropper))
+    steps, scaled = fit_default_steps(X, weights)
+    rows = groups.members.take(scaled)
     network = MLPClassifier(
         (5,), "logistic", solver="lbfgs", alpha=0.01, max_iter=300, random_state=seed
     )

@@ -1,5 +1,6 @@
 """Find the model inside a wrapper, and relate its columns to the user's."""
 
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._typing import Array, Matrix
+from .._typing import Array, Matrix, Seed
 
 
 class Parts(NamedTuple):
@@ -59,6 +60,18 @@ def is_fitted(model: Any) -> bool:
 def is_search(model: Any) -> bool:
     """Tell whether a model is a parameter search, such as GridSearchCV."""
     return hasattr(model, "refit") and hasattr(model, "estimator")
+
+
+def seeded(model: Any, random_state: Seed) -> Any:
+    """Fill in, on a copy, every `random_state` that the model leaves at None."""
+    unseeded = [
+        name
+        for name, value in model.get_params().items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+    if random_state is None or not unseeded:
+        return model
+    return deepcopy(model).set_params(**dict.fromkeys(unseeded, random_state))
 
 
 def take_apart(model: Any) -> Parts:

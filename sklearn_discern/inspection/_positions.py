@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from .._input.features import compact_csr
 from .._math.blocks import dense
 from .._math.memberships import Members, has_nan
 from .._typing import Array, Matrix
@@ -99,10 +100,8 @@ def _scaled(rows: Matrix, ends: Ends) -> Matrix:
     if not sparse.issparse(rows):
         return (dense(rows[:, varying]) - low[varying]) / spans
     rows = rows[:, varying]
-    # KMeans takes only 32-bit indices, which the matrix class picks when it can.
-    return sparse.csr_matrix(
-        (rows.data / spans[rows.indices], rows.indices, rows.indptr), shape=rows.shape
-    )
+    rows.data = rows.data / spans[rows.indices]
+    return compact_csr(rows)
 
 
 def _k_means(rows: Matrix, weights: Array, n_clusters: int, seed: int) -> Array:

@@ -3,16 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._input.containers import column_names, refuse_dask
+from .._input.containers import column_names, number_of_rows, refuse_dask
 from .._input.features import check_features, match_columns
 from .._input.labels import check_labels, check_weights
 from .._input.messages import listed, warn
-from .._input.options import check_choice, check_number, resolve_count
+from .._input.options import check_choice, check_number
 from .._math.blocks import dense
 from .._math.memberships import column_ends
+from .._math.ranks import relative
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from . import _positions
@@ -23,7 +24,7 @@ from ._models import Columns, take_apart, trace_columns
 from ._positions import Positions
 from ._probes import Probe, resolve_response
 from ._space import check_inputs, find_container, inspected_parts, needs_encoding
-from ._steps import needs_numbers, takes_nan, takes_sparse
+from ._steps import needs_numbers
 
 _POSITIONS = ["centroids", "bidirectional", "clusters", "samples"]
 
@@ -258,11 +259,7 @@ array-like of shape (n_positions, n_features), default="centroids"
         check_choice(self.method, "method", ["dither", "gradient"])
         check_number(self.dither, "dither", 0, 1, closed="right")
         check_choice(self.response, "response", ["auto", "log_odds", "probability"])
-        resolve_count(self.n_features_to_select, "n_features_to_select", 1)
-        if self.estimator is not None and not hasattr(self.estimator, "fit"):
-            raise TypeError(
-                f"estimator must be a model or None; got {self.estimator!r}."
-            )
+        self._check_shared_parameters()
 
     def _check_rows(self, X: Matrix) -> int:
         """Count the rows, and check them unless a pipeline is there to do so."""
@@ -276,7 +273,7 @@ array-like of shape (n_positions, n_features), default="centroids"
             return check_features(X).shape[0]
         if needs_numbers(parts := take_apart(self.estimator)):
             return check_inputs(parts, X).shape[0]
-        return X.shape[0] if hasattr(X, "shape") else len(X)
+        return number_of_rows(X)
 
     def _fit_estimator(
         self, X: Matrix, y: Matrix, n_rows: int, weights: Array | None, seed: int
@@ -305,8 +302,7 @@ array-like of shape (n_positions, n_features), default="centroids"
 
     def _choose_space(self, X: Matrix) -> tuple[Matrix, Columns]:
         """Return the rows to inspect: X if it is all quantities, else X transformed."""
-        tabular = hasattr(self, "n_features_in_")  # a list of documents is not
-        names = self._user_names(self.estimator_) if tabular else np.array([])
+        names = self._user_names(self.estimator_)
         columns = Columns(names, None)
         self._encoded = needs_encoding(self.estimator_, X)
         if self._encoded:
@@ -393,8 +389,7 @@ array-like of shape (n_positions, n_features), default="centroids"
         signed = positions.class_means(found, n_classes, absolute=False)
         self.sensitivities_ = signed
         self.class_importances_ = positions.class_means(found, n_classes, absolute=True)
-        largest = np.abs(signed).max(axis=1, keepdims=True)
-        self.relative_sensitivities_ = signed / np.where(largest > 0, largest, 1) * 100
+        self.relative_sensitivities_ = relative(signed)
         totals = self.class_importances_.sum(axis=0)
         self._warn_of_zeros(positions, totals)
         if not self._encoded:
@@ -413,13 +408,3 @@ array-like of shape (n_positions, n_features), default="centroids"
                 "is flat there, as a tree can be, try a larger dither or "
                 "positions='samples'."
             )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self.estimator is None:
-            tags.input_tags.sparse = True
-        else:
-            parts = take_apart(self.estimator)
-            tags.input_tags.sparse = takes_sparse(parts)
-            tags.input_tags.allow_nan = takes_nan(parts)
-        return tags

@@ -42,7 +42,7 @@ def check_inputs(parts: Parts, X: Matrix) -> Matrix:
 
 def find_container(parts: Parts, X: Matrix) -> Container:
     """Describe the container that a model was fitted on, given its user's X."""
-    first = [*parts.steps, parts.final][0]
+    first = parts.first
     if hasattr(first, "feature_names_in_"):
         pandas = not is_polars(X) and find_spec("pandas")
         return "pandas" if pandas else "polars", list(first.feature_names_in_)

@@ -18,7 +18,7 @@ from sklearn.preprocessing import (
 from sklearn.utils import get_tags
 
 from ._models import Parts
-from ._scaler import RangeScaler
+from ._preprocessing import RangeScaler
 
 _SCALERS = (MaxAbsScaler, MinMaxScaler, RangeScaler, RobustScaler, StandardScaler)
 

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.containers import input_names, refuse_dask
@@ -226,16 +225,8 @@ class StructureMatrixImportance(ModelInspector):
             sections=report_sections(self),
         )
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        if self.estimator is not None:
-            first = get_tags(take_apart(self.estimator).first).input_tags
-            tags.input_tags.sparse = first.sparse
-            tags.input_tags.allow_nan = first.allow_nan
-        return tags
-
     def _check_parameters(self) -> None:
+        self._check_shared_parameters()
         check_number(self.variance_threshold, "variance_threshold", 0, 1)
         check_number(self.n_functions, "n_functions", 1, integer=True)
         if isinstance(self.shrinkage, str):

@@ -1,7 +1,5 @@
 """Importance as the errors that a tree avoids."""
 
-from contextlib import suppress
-from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -10,21 +8,16 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .._input.containers import number_of_rows
 from .._input.features import match_columns
 from .._input.labels import Labels, check_labels, check_target
-from .._input.options import check_choice, check_n_jobs, check_number, resolve_count
+from .._input.options import check_choice, check_n_jobs, check_number
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from ._base import ModelInspector
-from ._models import Columns, Parts, is_search, take_apart, trace_columns
-from ._scaler import RangeScaler
-from ._tree_input import (
-    VaryingColumns,
-    check_model_input,
-    number_of_rows,
-    takes_nan,
-    takes_sparse,
-)
+from ._models import Columns, Parts, is_search, seeded, take_apart, trace_columns
+from ._preprocessing import fit_default_steps
+from ._tree_input import check_model_input
 from ._tree_measures import Measures, Options, mean_min_depths, measure, predict_pruned
 from ._tree_rows import Rows, are_training_rows, route_rows
 from ._trees import check_supported, is_constrained, tree_option
@@ -208,9 +201,7 @@ class TreeBenefitImportance(ModelInspector):
         measures = measure(parts.final, rows, options, self.n_jobs)
         self.estimator_, self.classes_ = model, parts.final.classes_.copy()
         self.evaluation_, self.attribution_ = evaluation, attribution
-        has_columns = hasattr(self, "n_features_in_")  # a list of texts has none
-        names = self._user_names(model) if has_columns else np.array([], dtype=object)
-        self._store(measures, trace_columns(parts, names))
+        self._store(measures, trace_columns(parts, self._user_names(model)))
         return self
 
     def summary(self) -> Summary:
@@ -274,7 +265,7 @@ class TreeBenefitImportance(ModelInspector):
         check_choice(self.attribution, "attribution", ("auto", *_CREDIT))
         if self.confidence is not None:
             check_number(self.confidence, "confidence", 0, 1, closed="right")
-        resolve_count(self.n_features_to_select, "n_features_to_select", 1)
+        self._check_shared_parameters()
         check_n_jobs(self.n_jobs)
         check_random_state(self.random_state)
         # Refuse before a long fit; but a search may still swap its final step.
@@ -323,7 +314,7 @@ class TreeBenefitImportance(ModelInspector):
         """Return the fitted model, and whether its trees were grown on these rows."""
         if self.estimator is None:
             return self._fit_default_tree(X, y, weights), True
-        template = _seeded(self.estimator, self.random_state)
+        template = seeded(self.estimator, self.random_state)
         model = self._fit_model(template, X, y, weights)
         # A frozen model, or a frozen last step, is its own clone.
         return model, take_apart(model).final is not take_apart(template).final
@@ -334,13 +325,10 @@ class TreeBenefitImportance(ModelInspector):
         tree = DecisionTreeClassifier(
             criterion="entropy", min_samples_leaf=2, random_state=self.random_state
         )
-        # The tree gets arrays, whatever output scikit-learn is configured to give.
-        varying = VaryingColumns().set_output(transform="default")
-        scaler = RangeScaler(keep_zeros=True).set_output(transform="default")
-        varying.fit(X, sample_weight=weights)
-        model = self._fit_default(tree, varying.transform(X), y, weights, scaler)
+        steps, scaled = fit_default_steps(X, weights, keep_zeros=True)
+        tree.fit(scaled, y, sample_weight=weights)
         match_columns(self, X, reset=True)
-        return Pipeline([("varying", varying), *model.steps])
+        return Pipeline([*steps, ("model", tree)])
 
     def _choose_rows(
         self, parts: Parts, X: Matrix, labels: Labels | None, fitted_here: bool
@@ -396,23 +384,5 @@ class TreeBenefitImportance(ModelInspector):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        if self.estimator is not None:
-            # Tags are read before `fit`, which is where a bad model is refused.
-            with suppress(AttributeError, TypeError, ValueError):
-                parts = take_apart(self.estimator)
-                tags.input_tags.allow_nan = takes_nan(parts)
-                tags.input_tags.sparse = takes_sparse(parts)
+        tags.input_tags.allow_nan |= self.estimator is None
         return tags
-
-
-def _seeded(model: Any, random_state: Seed) -> Any:
-    """Fill in, on a copy, every `random_state` that the model leaves at None."""
-    unseeded = [
-        name
-        for name, value in model.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    ]
-    if random_state is None or not unseeded:
-        return model
-    return deepcopy(model).set_params(**dict.fromkeys(unseeded, random_state))
