@@ -1,0 +1,82 @@
+"""Checks of options that refer to columns, by position or by name."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from .messages import listed
+
+
+def resolve_columns(
+    columns: Any, option: str, n_features: int, names: Array | None
+) -> Array:
+    """Turn one column, several, or a boolean mask into distinct positions."""
+    items = _as_list(columns)
+    if len(items) == n_features and all(isinstance(x, bool | np.bool_) for x in items):
+        return np.flatnonzero(items)
+    positions = [_position(item, option, n_features, names) for item in items]
+    return np.array(list(dict.fromkeys(positions)), dtype=np.intp)
+
+
+def resolve_groups(groups: Any, n_features: int, names: Array | None) -> Array:
+    """Number each column's group, in the order of the groups' first columns.
+
+    A column that is in no group forms one of its own.
+    """
+    leaders = np.arange(n_features)
+    listings = np.zeros(n_features, dtype=int)
+    for group in _as_list(groups.values() if isinstance(groups, Mapping) else groups):
+        if not _is_collection(group):
+            raise TypeError(
+                "feature_groups must be a list of lists of columns, such as "
+                f"[[0, 1], [4, 5, 6]], or a dict of such lists; it holds {group!r}."
+            )
+        columns = resolve_columns(group, "feature_groups", n_features, names)
+        leaders[columns] = columns.min(initial=n_features)
+        listings[columns] += 1
+    if len(shared := np.flatnonzero(listings > 1)):
+        raise ValueError(
+            f"Column {listed(shared if names is None else names[shared])} is in more "
+            "than one of feature_groups. Merge those groups, or list it once."
+        )
+    return np.unique(leaders, return_inverse=True)[1]
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if value is None:
+        return []
+    return list(value) if _is_collection(value) else [value]
+
+
+def _position(column: Any, option: str, n_features: int, names: Array | None) -> int:
+    if isinstance(column, str):
+        if names is None:
+            raise ValueError(
+                f"{option} names the column {column!r}, but X has no column names. "
+                "Pass a data frame (in a pipeline, call set_output), or use positions."
+            )
+        if not len(found := np.flatnonzero(names == column)):
+            raise ValueError(
+                f"{option} names the column {column!r}, which is not in X. Its "
+                f"columns are {listed(names)}."
+            )
+        return int(found[0])
+    if isinstance(column, bool) or not isinstance(column, Integral):
+        raise TypeError(
+            f"{option} must refer to columns by position or by name, or be a mask of "
+            f"length {n_features}; got {column!r}."
+        )
+    if not -n_features <= int(column) < n_features:
+        raise ValueError(
+            f"{option} refers to column {column}, but X has {n_features} columns."
+        )
+    return int(column) % n_features
