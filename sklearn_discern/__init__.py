@@ -3,10 +3,19 @@
 from . import datasets
 from ._summary import Summary
 from .inspection._bidirectional import BidirectionalMLPClassifier
+from .inspection._compare import compare_importances
+from .inspection._comparison import ImportanceComparison
 from .inspection._sensitivity import PositionalSensitivity
 from .inspection._structure import StructureMatrixImportance
 from .inspection._tree_benefit import TreeBenefitImportance
 from .inspection._weight_indices import causal_index, hidden_index
+from .plots._comparison import ComparisonDisplay
+from .plots._discernibility import DiscernibilityDisplay
+from .plots._importance import ImportanceDisplay
+from .plots._selection_path import SelectionPathDisplay
+from .plots._sensitivity import SensitivityDisplay
+from .selection._discernibility import DiscernibilitySelector
+from .selection._significance import adjusted_did_test
 from .selection._stepwise import StepwiseWilksSelector
 from .separability._accuracy import AccuracyEstimate, estimate_accuracy
 from .separability._columns import (
@@ -32,16 +41,25 @@ __version__ = "0.1.0"
 __all__ = [
     "AccuracyEstimate",
     "BidirectionalMLPClassifier",
+    "ComparisonDisplay",
     "DIDScorer",
+    "DiscernibilityDisplay",
+    "DiscernibilitySelector",
+    "ImportanceComparison",
+    "ImportanceDisplay",
     "PositionalSensitivity",
+    "SelectionPathDisplay",
+    "SensitivityDisplay",
     "StepwiseWilksSelector",
     "StructureMatrixImportance",
     "Summary",
     "TreeBenefitImportance",
     "adjusted_did_classif",
     "adjusted_did_score",
+    "adjusted_did_test",
     "afdr_classif",
     "causal_index",
+    "compare_importances",
     "datasets",
     "did_classif",
     "did_samples",

@@ -10,7 +10,7 @@ from .._math.blocks import Rows
 from .._math.moments import count_all_rows
 from .._math.sampling import stratified_sample
 from .._typing import Array, Matrix, Seed
-from .containers import column_names, is_dask
+from .containers import column_names, is_dask, refuse_dask
 from .features import as_numeric, check_extremes, match_columns, odd_extremes
 from .labels import check_labels
 from .options import check_n_jobs, resolve_count
@@ -33,11 +33,14 @@ def check_rows(
     estimator: Any = None,
     reset: bool = True,
     allow_nan: bool = False,
+    accept_dask: bool = False,
     min_rows: int = 2,
     n_jobs: int | None = None,
 ) -> tuple[Rows, Array]:
     """Return the checked rows, which share the memory of X, and the class labels."""
     check_n_jobs(n_jobs)
+    if not accept_dask:
+        refuse_dask(X)
     kind, values = _read(X, estimator, reset)
     classes, codes, weights = check_labels(
         y, values.shape[0], sample_weight, min_rows=min_rows

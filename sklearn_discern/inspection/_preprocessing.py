@@ -18,7 +18,7 @@ def fit_default_steps(
     X: Matrix, weights: Array | None, *, keep_zeros: bool = False
 ) -> tuple[list[tuple[str, Any]], Matrix]:
     """Drop constant columns and rescale. Return the fitted steps and their output."""
-    steps = [
+    steps: list[tuple[str, Any]] = [
         ("varying", VaryingColumns()),
         ("scale", RangeScaler(keep_zeros=keep_zeros)),
     ]

@@ -245,9 +245,17 @@ class StructureMatrixImportance(ModelInspector):
             return rows, Columns(names, np.arange(len(names))), None
         parts = take_apart(self.estimator)
         _require_lda(parts.final)
+        if not self._is_frozen:
+            refuse_dask(X)
         if not parts.steps:  # so that a refusal is ours, and comes before the fit
             rows = self._check_rows(X, y, weights)
-        self.estimator_ = self._fit_model(self.estimator, X, y, weights)
+        try:
+            self.estimator_ = self._fit_model(self.estimator, X, y, weights)
+        except IndexError as error:  # how the svd solver meets a rank of zero
+            raise ValueError(
+                "The LDA could not be fitted, which happens when no column of X varies "
+                "within the classes. StructureMatrixImportance() alone takes such data."
+            ) from error
         parts = take_apart(self.estimator_)
         _require_lda(parts.final)
         if parts.steps:
@@ -266,7 +274,9 @@ class StructureMatrixImportance(ModelInspector):
     def _check_rows(
         self, X: Matrix, y: Matrix, weights: Matrix, owner: Any = None
     ) -> Rows:
-        rows, self.classes_ = check_rows(X, y, weights, estimator=owner, min_rows=1)
+        rows, self.classes_ = check_rows(
+            X, y, weights, estimator=owner, accept_dask=True, min_rows=1
+        )
         check_degrees(rows)
         check_matrix_side(rows)
         return rows

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector
-from .._input.containers import input_names, refuse_dask
+from .._input.containers import input_names
 from .._input.messages import warn
 from .._input.options import check_number
 from .._input.rows import check_degrees, check_rows
@@ -93,7 +93,6 @@ class StepwiseWilksSelector(Selector):
             The fitted selector.
         """
         self._check_parameters()
-        refuse_dask(X)
         rows, self.classes_ = check_rows(
             X, y, sample_weight, estimator=self, min_rows=1
         )

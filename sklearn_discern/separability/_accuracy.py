@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._input.containers import refuse_dask
 from .._input.rows import check_rows
 from .._math.accuracy import estimate
 from .._typing import Matrix, Seed
@@ -68,7 +67,6 @@ def estimate_accuracy(
     >>> result.accuracy > 0.9, round(result.baseline, 2)
     (True, 0.4)
     """
-    refuse_dask(X)
     rng = check_random_state(random_state)
     rows, _ = check_rows(X, y)
     accuracy, half_width = estimate(rows, rng)

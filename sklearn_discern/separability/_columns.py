@@ -136,6 +136,6 @@ def fisher_ratio_classif(
 
 
 def _column_rows(X: Matrix, y: Matrix, weights: Matrix, n_jobs: int | None) -> Rows:
-    rows, _ = check_rows(X, y, weights, allow_nan=True, n_jobs=n_jobs)
+    rows, _ = check_rows(X, y, weights, allow_nan=True, accept_dask=True, n_jobs=n_jobs)
     check_pair_work(rows)
     return rows

@@ -20,9 +20,13 @@ def rows_for_metric(
     """Check the input against what the metric needs. Return rows and classes."""
     check_choice(metric, "metric", METRICS)
     if metric != "discriminant":
-        return check_rows(X, y, sample_weight, allow_nan=True, **options)
+        return check_rows(
+            X, y, sample_weight, allow_nan=True, accept_dask=True, **options
+        )
     # Each half needs two rows of every class.
-    rows, classes = check_rows(X, y, sample_weight, min_rows=4, **options)
+    rows, classes = check_rows(
+        X, y, sample_weight, min_rows=4, accept_dask=True, **options
+    )
     check_matrix_side(rows)
     return rows, classes
 

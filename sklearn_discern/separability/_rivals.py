@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._input.containers import refuse_dask
 from .._input.options import check_choice, check_number
 from .._input.rows import check_pair_work, check_rows, draw_sample
 from .._math import pairwise, sorted_columns
@@ -423,7 +422,6 @@ def _rows_and_sample(
     *,
     allow_nan: bool = False,
 ) -> tuple[Rows, Array]:
-    refuse_dask(X)
     rows, _ = check_rows(X, y, allow_nan=allow_nan, n_jobs=n_jobs)
     sample = draw_sample(rows.codes, sample_size, random_state, at_least=2)
     return rows, rows.codes >= 0 if sample is None else sample

@@ -1,0 +1,125 @@
+"""A matrix of how well each pair of classes can be told apart."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._typing import Matrix
+from ..separability._scorer import DIDScorer
+from . import _drawing as drawing
+
+
+class DiscernibilityDisplay:
+    """Show which pairs of classes overlap: the darker, the more.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_classes, n_classes)
+        The score of each pair, up to 1. The diagonal is not drawn.
+    classes : array-like of shape (n_classes,)
+        The class labels.
+    label : str, default="adjusted DID"
+        What the scores are.
+
+    Attributes
+    ----------
+    im_ : matplotlib AxesImage
+        The matrix.
+    text_ : ndarray of matplotlib Text, or None
+        The values in its cells.
+    colorbar_ : matplotlib Colorbar
+        Its scale.
+    ax_ : matplotlib Axes
+        The axes drawn in.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn_discern import DIDScorer, DiscernibilityDisplay
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> fitted = DIDScorer().fit(X, y)
+    >>> display = DiscernibilityDisplay.from_estimator(fitted)
+    """
+
+    def __init__(
+        self, scores: Matrix, classes: Matrix, *, label: str = "adjusted DID"
+    ) -> None:
+        self.scores = scores
+        self.classes = classes
+        self.label = label
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: DIDScorer, *, adjusted: bool = True, **kwargs: Any
+    ) -> Self:
+        """Draw the pairs of classes that a scorer has measured.
+
+        Parameters
+        ----------
+        estimator : DIDScorer
+            The fitted estimator.
+        adjusted : bool, default=True
+            Whether to show the adjusted index, or the paper's.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : DiscernibilityDisplay
+            The display, which keeps its artists.
+        """
+        drawing.require(estimator, (DIDScorer,))
+        check_is_fitted(estimator)
+        scores = (
+            estimator.pairwise_adjusted_did_ if adjusted else estimator.pairwise_did_
+        )
+        label = "adjusted DID" if adjusted else "raw DID"
+        return cls(scores, estimator.classes_, label=label).plot(**kwargs)
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        top_n: int | None = 30,
+        include_values: bool | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+        top_n : int or None, default=30
+            Show the classes that overlap most with another. None shows all.
+        include_values : bool, default=None
+            Whether to write the values in the cells. By default, if they fit.
+        **kwargs : dict
+            Passed to ``imshow``.
+
+        Returns
+        -------
+        display : DiscernibilityDisplay
+            The display, which keeps its artists.
+        """
+        scores = np.array(self.scores, dtype=float)
+        np.fill_diagonal(scores, np.nan)
+        shown = np.sort(drawing.top(-np.fmin.reduce(scores), top_n))
+        classes, side = np.asarray(self.classes)[shown], 3.5 + 0.22 * len(shown)
+        self.ax_ = drawing.axes_or_new(ax, side + 1.5, side)
+        self.figure_ = self.ax_.figure
+        self.im_, self.text_ = drawing.heatmap(
+            self.ax_,
+            scores[np.ix_(shown, shown)],
+            classes,
+            classes,
+            number_format=".2f",
+            include_values=include_values,
+            **{"cmap": drawing.SEQUENTIAL, "vmin": 0, "vmax": 1} | kwargs,
+        )
+        self.colorbar_ = self.figure_.colorbar(self.im_, ax=self.ax_, label=self.label)
+        self.ax_.set_ylabel(drawing.counted("classes", len(shown), len(scores)))
+        return self

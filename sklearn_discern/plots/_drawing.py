@@ -1,0 +1,111 @@
+"""What the Displays share. Matplotlib is imported only when one is drawn."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._input.options import check_number
+from .._typing import Array
+
+# Okabe and Ito's blue and vermilion, and two maps: all suit colour-blind readers.
+BLUE, VERMILION = "#0072B2", "#D55E00"
+SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+
+MOST_TICKS = 60
+_LONGEST_LABEL = 32
+_MOST_NUMBERS = 200, 14  # cells, and columns, in which values are still legible
+
+
+def pyplot() -> Any:
+    """Import pyplot, or say how to get it."""
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib, which the 'plot' extra brings. In a clone of "
+            'sklearn-discern, run: pip install ".[plot]"'
+        ) from error
+    return plt
+
+
+def axes_or_new(ax: Any, width: float, height: float) -> Any:
+    """Return `ax`, or the axes of a new figure of this size in inches."""
+    if ax is not None:
+        return ax
+    return pyplot().subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def require(value: object, kinds: tuple[type, ...]) -> None:
+    """Refuse what a Display cannot draw."""
+    if not isinstance(value, kinds):
+        names = " or ".join(kind.__name__ for kind in kinds)
+        raise TypeError(f"This Display draws a {names}; got {type(value).__name__}.")
+
+
+def top(scores: Array, top_n: int | None) -> Array:
+    """Return the positions of the `top_n` largest scores, largest first."""
+    if top_n is not None:
+        check_number(top_n, "top_n", 1, integer=True)
+    return np.argsort(-scores, kind="stable")[:top_n]
+
+
+def counted(noun: str, shown: int, total: int) -> str:
+    """Label an axis that shows only some of its items; else leave it bare."""
+    return f"{shown} of {total} {noun}" if shown < total else ""
+
+
+def label_rows(ax: Any, names: Iterable[Any], *, thin: bool = False) -> None:
+    """Name the positions 0, 1, ... of the y axis: only some, if `thin` and many."""
+    labels = _labels(names)
+    step = 1 + (len(labels) - 1) // MOST_TICKS if thin else 1
+    ax.set_yticks(range(0, len(labels), step), labels[::step], parse_math=False)
+
+
+def label_columns(ax: Any, names: Iterable[Any]) -> None:
+    """Name the positions 0, 1, ... of the x axis, slanting them if they are long."""
+    labels = _labels(names)
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    longest = max(map(len, labels), default=0)
+    options = slant if longest > 2 and longest * len(labels) > 24 else {}
+    ax.set_xticks(range(len(labels)), labels, parse_math=False, **options)
+
+
+def heatmap(
+    ax: Any,
+    values: Array,
+    rows: Iterable[Any],
+    columns: Iterable[Any],
+    *,
+    number_format: str,
+    include_values: bool | None = None,
+    **style: Any,
+) -> tuple[Any, Array | None]:
+    """Draw a labelled matrix. Return the image, and the texts of its cells if any."""
+    image = ax.imshow(values, aspect="auto", interpolation="nearest", **style)
+    label_rows(ax, rows, thin=True)
+    label_columns(ax, columns)
+    if include_values is None:
+        cells, width = _MOST_NUMBERS
+        include_values = values.size <= cells and values.shape[1] <= width
+    if not include_values:
+        return image, None
+    texts = np.empty(values.shape, dtype=object)
+    for (i, j), value in np.ndenumerate(values):
+        is_light = np.dot(image.to_rgba(value)[:3], [0.3, 0.6, 0.1]) > 0.5
+        text = "" if np.isnan(value) else format(value, f"z{number_format}")
+        colour = "black" if is_light else "white"
+        texts[i, j] = ax.text(
+            j, i, text, ha="center", va="center", color=colour, size=8
+        )
+    return image, texts
+
+
+def _labels(names: Iterable[Any]) -> list[str]:
+    """Shorten long names in the middle: they often differ only at one end."""
+    half = _LONGEST_LABEL // 2
+    texts = (" ".join(str(name).splitlines()) for name in names)
+    return [
+        text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+        for text in texts
+    ]
