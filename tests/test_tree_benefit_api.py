@@ -154,7 +154,7 @@ def test_pipeline_that_reads_texts():
     result = TreeBenefitImportance(model, evaluation="data").fit(texts, labels)
     assert list(result.importance_names_) == ["bad", "day", "night"]
     assert_array_equal(result.benefits_, [3, 0, 0])
-    with pytest.raises(ValueError, match="X has no rows"):
+    with pytest.raises(ValueError, match="X has 0 samples"):
         result.fit([], [])
 
 
@@ -405,6 +405,6 @@ def test_dask_is_refused():
     ids=str,
 )
 def test_bad_parameters_are_named(params):
-    name = "cannot inspect str" if "estimator" in params else next(iter(params))
+    name = "must be a model or None" if "estimator" in params else next(iter(params))
     with pytest.raises((TypeError, ValueError), match=name):
         TreeBenefitImportance(**params).fit(X, y)
