@@ -1,0 +1,224 @@
+"""Dask collections and memory maps, on a real cluster of two local processes."""
+
+import os
+import tracemalloc
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+import sklearn_discern as sd
+from sklearn_discern.datasets import make_overlapping_features
+
+X, y = load_wine(return_X_y=True)  # sorted by class, so most chunks lack one
+FUNCTIONS = [
+    sd.did_score,
+    sd.adjusted_did_score,
+    sd.did_samples,
+    sd.did_classif,
+    sd.adjusted_did_classif,
+    sd.fisher_ratio_classif,
+]
+ESTIMATORS = [sd.DIDScorer, sd.StructureMatrixImportance]
+LAYOUTS = {
+    "uneven": lambda X: da.from_array(X, chunks=((1, 0, 100, 77), -1)),
+    "by column": lambda X: da.from_array(X, chunks=(-1, 5)),
+    "unknown sizes": lambda X: da.from_array(X, 90)[da.ones(178, chunks=90) > 0],
+    "frame": lambda X: dd.from_pandas(pd.DataFrame(X).add_prefix("c"), npartitions=3),
+    "sparse": lambda X: da.from_array(X, (70, -1)).map_blocks(sparse.csr_matrix),
+}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        # Else the cluster may close a worker that is still restarting.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(n_workers=2, processes=True, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(cluster):
+    with cluster.as_current(), dask.config.set(scheduler="dask.distributed"):
+        yield cluster
+
+
+def assert_same_fit(actual, expected):
+    for name, value in vars(expected).items():
+        if name.endswith("_") and np.asarray(value).dtype.kind in "fib":
+            assert_allclose(getattr(actual, name), value, 1e-8, 1e-12, err_msg=name)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_functions_equal_the_in_memory_ones(function, layout):
+    holed = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    weights = np.arange(len(y)) % 3
+    lazy = da.from_array(y, chunks=50), da.from_array(weights, chunks=33)
+    actual = function(LAYOUTS[layout](holed), lazy[0], sample_weight=lazy[1])
+    assert_allclose(actual, function(holed, y, sample_weight=weights), rtol=1e-9)
+
+
+@pytest.mark.usefixtures("client")
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_estimators_on_a_cluster_equal_the_in_memory_ones(kind, layout):
+    labels = dd.from_pandas(pd.Series(y), npartitions=2)
+    assert_same_fit(kind().fit(LAYOUTS[layout](X), labels), kind().fit(X, y))
+
+
+@pytest.mark.usefixtures("client")
+@pytest.mark.parametrize("metric", ["standardized", "discriminant"])
+@pytest.mark.parametrize("width", [5, 300])
+def test_metrics_and_samples_on_a_cluster(metric, width):
+    X, y = make_overlapping_features(60, separations=[1] * width, random_state=0)
+    options = {"metric": metric, "sample_size": 0.5, "random_state": 0}
+    lazy = sd.adjusted_did_score(da.from_array(X, chunks=(25, 200)), y, **options)
+    assert lazy == pytest.approx(sd.adjusted_did_score(X, y, **options))
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_worker_may_die_part_way(client, kind, tmp_path):
+    marker = tmp_path / "died"
+
+    def die_once(block, block_id=None):
+        visits = tmp_path / f"visits{block_id[0]}"
+        if block_id[0] == 2 and visits.exists() and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        visits.touch()
+        return block
+
+    lazy = da.from_array(X, (40, -1)).map_blocks(die_once, meta=np.empty((0, 0)))
+    assert_same_fit(kind().fit(lazy, y), kind().fit(X, y))
+    assert marker.exists()
+    client.wait_for_workers(2, timeout=60)
+
+
+def test_resampling_runs_under_the_dask_backend(client):
+    test = sd.adjusted_did_test(X, y, random_state=0)
+    study = sd.compare_importances(X, y, cv=2, random_state=0)
+    options = {"random_state": 0, "n_jobs": 2}
+    with joblib.parallel_config(backend="dask", client=client):
+        assert_allclose(sd.adjusted_did_test(X, y, **options), test)
+        remote = sd.compare_importances(X, y, cv=2, verbose=1, **options)
+    assert_allclose(remote.importances, study.importances, atol=1e-6)
+
+
+class Counted:
+    """An array that records the size of every read."""
+
+    def __init__(self, values):
+        self.values, self.reads = values, []
+        self.shape, self.dtype, self.ndim = values.shape, values.dtype, values.ndim
+
+    def __getitem__(self, index):
+        self.reads.append(self.values[index].size)
+        return self.values[index]
+
+
+@pytest.mark.parametrize(
+    ("work", "passes"),
+    [
+        (sd.did_classif, 3),
+        (sd.adjusted_did_classif, 4),
+        (sd.adjusted_did_score, 4),
+        (sd.DIDScorer().fit, 9),
+        (sd.StructureMatrixImportance().fit, 3),
+    ],
+)
+def test_x_is_read_in_a_fixed_number_of_passes(work, passes):
+    source = Counted(X)
+    with dask.config.set(scheduler="sync"):
+        work(da.from_array(source, chunks=(20, -1), name=False), y)
+    assert sum(source.reads) == passes * X.size
+    assert max(source.reads) == 20 * X.shape[1]
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_transform_stays_lazy(kind):
+    source = Counted(X)
+    lazy = da.from_array(source, chunks=(50, -1), name=False)
+    selector = kind(n_features_to_select=3).set_output(transform="pandas")
+    assert isinstance(selector.fit_transform(lazy, y), da.Array)
+    source.reads.clear()
+    selected = selector.transform(lazy)
+    assert not any(source.reads)
+    assert_array_equal(selected, X[:, selector.support_])
+
+    frame = LAYOUTS["frame"](X)
+    selected = selector.fit_transform(frame, y)
+    assert isinstance(selected, dd.DataFrame)
+    assert list(selected.columns) == list(selector.get_feature_names_out())
+    with pytest.raises(ValueError, match="same order"):
+        selector.transform(frame[list(frame.columns[::-1])])
+
+
+def test_a_frozen_lda_and_its_scores_stay_lazy():
+    lazy, model = da.from_array(X, chunks=50), LinearDiscriminantAnalysis().fit(X, y)
+    report = sd.StructureMatrixImportance.from_estimator(model, lazy, y)
+    scores = report.canonical_scores(lazy)
+    assert isinstance(scores, da.Array)
+    assert_allclose(scores, report.canonical_scores(X))
+
+
+def test_bad_values_in_a_chunk_are_refused_by_name():
+    frame = pd.DataFrame(X).add_prefix("c")
+    frame.loc[170, "c3"] = np.inf
+    with pytest.raises(ValueError, match="infinity in column 'c3'"):
+        sd.did_score(dd.from_pandas(frame, npartitions=3), y)
+    with pytest.raises(ValueError, match="'c3' of X holds text"):
+        sd.did_score(dd.from_pandas(frame.assign(c3="a"), npartitions=3), y)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        sd.sid_score,
+        sd.hid_samples,
+        sd.afdr_classif,
+        sd.kernel_separability_score,
+        sd.estimate_accuracy,
+        sd.adjusted_did_test,
+        sd.compare_importances,
+        sd.DiscernibilitySelector().fit,
+        sd.StepwiseWilksSelector().fit,
+        sd.TreeBenefitImportance().fit,
+        sd.PositionalSensitivity().fit,
+        sd.BidirectionalMLPClassifier().fit,
+        sd.StructureMatrixImportance(LinearDiscriminantAnalysis()).fit,
+    ],
+)
+def test_the_rest_refuse_without_reading(work):
+    source = Counted(X)
+    with pytest.raises(TypeError, match=r"Dask.*compute\(\)"):
+        work(da.from_array(source, chunks=50, name=False), y)
+    assert not any(source.reads)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_memory_map_is_not_loaded(kind, order, tmp_path):
+    rng = np.random.default_rng(0)
+    values = np.asarray(rng.random((200_000, 100), dtype=np.float32), order=order)
+    np.save(tmp_path / "X.npy", values)
+    mapped, labels = np.load(tmp_path / "X.npy", mmap_mode="r"), values[:, 0] > 0.5
+    tracemalloc.start()
+    fitted = kind().fit(mapped, labels)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert fitted.ranking_[0] == 1
+    assert peak < 0.3 * values.nbytes
