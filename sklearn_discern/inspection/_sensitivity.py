@@ -253,7 +253,7 @@ array-like of shape (n_positions, n_features), default="centroids"
         return notes
 
     def _check_parameters(self) -> None:
-        if self.positions is None or np.isscalar(self.positions):
+        if isinstance(self.positions, str) or not hasattr(self.positions, "__len__"):
             check_choice(self.positions, "positions", _POSITIONS)
         check_number(self.n_clusters, "n_clusters", 1, integer=True)
         check_choice(self.method, "method", ["dither", "gradient"])

@@ -1,0 +1,160 @@
+"""What releases promise: the interface, the pickles and the layers.
+
+``python -m tests.test_promises`` adds the current interface and pickles to the
+records in tests/data. It never replaces a record.
+"""
+
+import ast
+import inspect
+import io
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_equal
+from sklearn.datasets import load_iris
+
+import sklearn_discern as sd
+from sklearn_discern.datasets import make_overlapping_features
+
+from .public import ESTIMATORS, PUBLIC
+
+DATA = Path(__file__).parent / "data"
+INTERFACE = DATA / "interface.json"
+PICKLES = sorted(DATA.glob("pickles/*.pkl"))
+# Pickles also name the steps of the default models.
+PRIVATE_CLASSES = {
+    f"sklearn_discern.inspection._preprocessing.{name}"
+    for name in ("RangeScaler", "VaryingColumns")
+}
+X, y = (values[::3] for values in load_iris(return_X_y=True))
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def interface():
+    makers = {
+        f"datasets.{name}": getattr(sd.datasets, name) for name in sd.datasets.__all__
+    }
+    found = {}
+    for name, value in (PUBLIC | makers).items():
+        found[name] = signature(value)
+        if inspect.isclass(value):
+            found[f"{name}.__module__"] = value.__module__
+            for label, method in inspect.getmembers(value, inspect.isroutine):
+                is_ours = (getattr(method, "__module__", "") or "").startswith(
+                    sd.__name__
+                )
+                if is_ours and not label.startswith(("_", "set_")):
+                    found[f"{name}.{label}"] = signature(method)
+    return found
+
+
+def results(X, y):
+    def seeded(kind):
+        return kind(random_state=0) if "random_state" in kind().get_params() else kind()
+
+    found = [seeded(kind).fit(X, y) for kind in ESTIMATORS]
+    study = sd.compare_importances(X, y, cv=2, random_state=0)
+    return [*found, study, study.summary(), sd.estimate_accuracy(X, y, random_state=0)]
+
+
+def behaviour(value):
+    """What a user would get from a stored object."""
+    uses = "transform", "predict_proba", "canonical_scores", "sensitivity_at"
+    found = {name: getattr(value, name)(X[:5]) for name in uses if hasattr(value, name)}
+    table = value.summary() if hasattr(value, "summary") else value
+    if isinstance(table, sd.Summary):
+        found["summary"] = table.to_frame().select_dtypes("number").to_numpy(float)
+    return found | {
+        name: np.array(item, dtype=float)
+        for name, item in vars(value).items()
+        if isinstance(item, np.ndarray | float) and np.asarray(item).dtype.kind in "fib"
+        if not name.startswith("_")
+    }
+
+
+def test_the_interface_is_the_recorded_one():
+    assert interface() == json.loads(INTERFACE.read_text())
+
+
+def test_results_come_back_whole_and_name_only_promised_classes():
+    promised = PRIVATE_CLASSES | {f"{v.__module__}.{k}" for k, v in PUBLIC.items()}
+
+    class Strict(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith(sd.__name__) or f"{module}.{name}" in promised
+            return super().find_class(module, name)
+
+    for value in results(X, y):
+        copy = Strict(io.BytesIO(pickle.dumps(value))).load()
+        assert vars(copy).keys() == vars(value).keys()
+        assert_equal(behaviour(copy), behaviour(value))
+
+
+def test_results_hold_no_copy_of_x():
+    X, y = make_overlapping_features(2000, separations=[9] * 20, random_state=0)
+    for value in results(X, y):
+        assert len(pickle.dumps(value)) < X.nbytes / 4, type(value)
+
+
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: path.stem)
+def test_stored_results_still_open(path):
+    wanted = path.stem.split("sklearn-")[1]
+    for blob, expected in pickle.loads(path.read_bytes()):
+        # scikit-learn's own models are promised only under their own version.
+        holds_model = b"sklearn.pipeline" in blob
+        if holds_model and not sklearn.__version__.startswith(f"{wanted}."):
+            continue
+        actual = behaviour(pickle.loads(blob))
+        for name, value in expected.items():
+            assert_allclose(actual[name], value, rtol=1e-6, atol=1e-9, err_msg=name)
+
+
+def test_imports_point_one_way():
+    layers = [
+        "_typing",
+        "_math",
+        "_input",
+        "_summary",
+        "_progress",
+        "_base",
+        "datasets",
+    ]
+    layers += ["separability", "selection", "inspection", "plots", "__init__"]
+    root = Path(sd.__file__).parent
+    for path in root.rglob("*.py"):
+        parts = path.relative_to(root).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if not isinstance(node, ast.ImportFrom):
+                continue
+            names = [*(node.module or "").split("."), *(a.name for a in node.names)]
+            if names[0] == "sklearn":
+                assert not any(name.startswith("_") for name in names), path
+            elif node.level == len(parts):
+                target = names[0] or names[1]
+                assert layers.index(target) < layers.index(parts[0]), (path, target)
+
+
+def record():
+    known = json.loads(INTERFACE.read_text()) if INTERFACE.exists() else {}
+    INTERFACE.write_text(
+        json.dumps(interface() | known, indent=1, sort_keys=True) + "\n"
+    )
+    minor = ".".join(sklearn.__version__.split(".")[:2])
+    path = DATA / "pickles" / f"{sd.__version__}-sklearn-{minor}.pkl"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        stored = [(pickle.dumps(v), behaviour(v)) for v in results(X, y)]
+        path.write_bytes(pickle.dumps(stored))
+
+
+if __name__ == "__main__":
+    record()
