@@ -177,7 +177,7 @@ def _is_tame(X: Matrix) -> bool:
     if values.itemsize >= 4 and values.flags.forc and values.size < 2**31:
         flat = values.ravel(order="K")
         with np.errstate(all="ignore"):
-            return bool(np.isfinite(flat @ flat))
+            return bool(np.isfinite(np.dot(flat, flat)))  # `@` would hold the GIL
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
     return low >= -MAX_MAGNITUDE and high <= MAX_MAGNITUDE
 

@@ -192,9 +192,9 @@ def map_chunk(kernel: RowKernel, size: int, chunk: Chunk) -> Array:
     """Apply `kernel` to every row of a chunk."""
     pieces = [(b.positions, kernel(b)) for b in _blocks(chunk, size, first_label=-1)]
     positions, values = map(np.concatenate, zip(*pieces, strict=True))
-    ordered = np.empty_like(values)
-    ordered[positions - chunk.start] = values
-    return ordered
+    order = np.empty_like(positions)
+    order[positions - chunk.start] = np.arange(len(positions))
+    return values.take(order, axis=0)
 
 
 def _reduce_chunk(

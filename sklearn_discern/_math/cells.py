@@ -28,7 +28,11 @@ class Cells:
 
     def total(self, by_cell: Array) -> Array:
         """Return the weighted sum of each column."""
-        return self.weights @ by_cell.reshape(*by_cell.shape[:-2], -1, self.width)
+        tables = by_cell.reshape(-1, len(self.weights), self.width)
+        if len(tables) > 1:
+            return self.weights @ tables
+        # For a short result `@` would hold the GIL.
+        return np.dot(self.weights, tables[0]).reshape(*by_cell.shape[:-2], -1)
 
     def present(self) -> Array:
         """Return the total weight of the rows that have each column."""

@@ -55,9 +55,15 @@ def pair_scores(rows: Rows, space: Space, sample: Array | None) -> PairScores:
                 _ratios(own, shared),
             ]
         )
-        known = ~np.isnan(ratios)
-        ratios[~known] = 0
-        return [ratios @ block.weights, known @ block.weights]
+        if not space.has_nan:
+            return [
+                ratios @ block.weights,
+                np.full(ratios.shape[:2], block.weights.sum()),
+            ]
+        return [
+            np.nan_to_num(ratios) @ block.weights,
+            ~np.isnan(ratios) @ block.weights,
+        ]
 
     summed = rows if sample is None else rows.only(sample)
     sums, weights = summed.by_class(kernel, [np.add] * 2)

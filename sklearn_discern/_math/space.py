@@ -15,6 +15,9 @@ from .moments import divide, profile, standard_deviations
 # lost digits, and is computed again from the differences.
 _CANCELLATION = 1e-5
 
+# Up to this many, a product for each beats the repacking of a matrix product.
+_FEW_CENTRES = 4
+
 # The most numbers in one table of shape (classes, columns of a strip).
 _TABLE_CELLS = 2**20
 
@@ -115,7 +118,13 @@ def _offsets(
 
 
 def _products(centres: Array, rows: Matrix) -> Array:
-    return (rows @ centres.T).T if sparse.issparse(rows) else centres @ rows.T
+    if sparse.issparse(rows):
+        return (rows @ centres.T).T
+    if len(centres) > _FEW_CENTRES:
+        return centres @ rows.T
+    return np.array(
+        [np.dot(rows, c) if c.any() else np.zeros(len(rows)) for c in centres]
+    )
 
 
 def _squared_norms(rows: Matrix) -> Array:
@@ -132,7 +141,7 @@ def _squared_distances(
     """Expand |x - c|^2 into matrix products, over the columns that both have."""
     terms = _squared_norms(rows) + _squared_norms(centres)[:, None]
     if known is None:
-        squares = terms - 2 * _products(centres, rows) if centres.any() else terms
+        squares = terms - 2 * _products(centres, rows)
     else:
         squares = _products(known * 1.0, rows * rows) - 2 * _products(centres, rows)
         squares += _squared_norms(centres)[:, None] - _products(centres**2, missing)
