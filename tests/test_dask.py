@@ -222,3 +222,33 @@ def test_a_memory_map_is_not_loaded(kind, order, tmp_path):
     tracemalloc.stop()
     assert fitted.ranking_[0] == 1
     assert peak < 0.3 * values.nbytes
+
+
+@pytest.mark.parametrize(
+    "reorder",
+    [
+        lambda table: table.shuffle("c1"),
+        lambda table: table.sort_values("c1"),
+        lambda table: table.set_index("key"),
+        lambda table: table.merge(table[["key"]], on="key", broadcast=False),
+    ],
+)
+def test_rows_keep_their_labels_after_a_shuffle(reorder):
+    frame = pd.DataFrame(X).add_prefix("c")
+    keys = np.random.default_rng(0).permutation(len(y))
+    table = reorder(dd.from_pandas(frame.assign(y=y, key=keys), npartitions=4))
+    scores = sd.adjusted_did_classif(table[list(frame.columns)], table["y"])
+    assert_allclose(scores, sd.adjusted_did_classif(X, y))
+
+
+def test_rows_that_change_between_passes_are_refused():
+    rng = np.random.default_rng(0)
+    unstable = da.from_array(X, (60, -1)).map_blocks(rng.permutation, dtype=float)
+    with pytest.raises(ValueError, match="another order.*Persist"):
+        sd.did_score(unstable, y)
+
+
+def test_masked_entries_are_missing():
+    masked = da.ma.masked_greater(da.from_array(X, (60, -1)), 1000)
+    expected = sd.did_classif(np.where(X > 1000, np.nan, X), y)
+    assert_allclose(sd.did_classif(masked, y), expected)

@@ -1,15 +1,20 @@
 """Checks of Dask collections, which stay lazy. Importing this loads Dask."""
 
+from functools import partial
+from typing import Any
+
 import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from .._typing import Matrix
-from .containers import is_dask_frame
+from .._typing import Array, Matrix
+from .containers import is_dask_frame, ordered_shuffles
 from .features import (
     canonical_csr,
     refuse_text,
 )
+
+_FINGERPRINT_ROWS = 64
 
 
 def as_row_chunks(X: Matrix) -> Matrix:
@@ -18,7 +23,8 @@ def as_row_chunks(X: Matrix) -> Matrix:
         raise ValueError(f"Expected a 2D X, with one row a sample; got {X.ndim}D.")
     refuse_text(X)
     if is_dask_frame(X):
-        X = X.astype(float).to_dask_array(lengths=True)
+        with ordered_shuffles():
+            X = X.astype(float).to_dask_array(lengths=True)
     elif X.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {X.dtype}. Encode it first.")
     if np.isnan(X.shape).any():
@@ -30,6 +36,35 @@ def as_row_chunks(X: Matrix) -> Matrix:
         X = X.rechunk((max(1, int(np.prod(X.chunksize)) // X.shape[1]), -1))
     if 0 in X.chunks[0]:
         X = X.blocks[np.flatnonzero(X.chunks[0]).tolist()]
-    if sparse.issparse(meta := da.utils.meta_from_array(X)):
+    meta = da.utils.meta_from_array(X)
+    if isinstance(meta, np.ma.MaskedArray):
+        X = da.ma.filled(X.astype(float), np.nan)
+    elif sparse.issparse(meta):
         X = X.map_blocks(canonical_csr, meta=canonical_csr(meta))
     return X
+
+
+def fingerprint(chunk: Matrix) -> Array:
+    """Summarize a few rows of a chunk, in a way that depends on their order."""
+    rows = np.linspace(0, chunk.shape[0] - 1, _FINGERPRINT_ROWS).astype(int)
+    sizes = abs(chunk[rows].astype(float))
+    values = sizes.data if sparse.issparse(sizes) else sizes
+    values[~(values < 1e300)] = 0
+    return sizes @ np.linspace(1, 2, chunk.shape[1])
+
+
+def guard_order(X: Matrix, fingerprints: list[Array]) -> Matrix:
+    """Make X fail if a later pass finds other rows, which y would no longer match."""
+    check = partial(_unchanged, np.array(fingerprints))
+    meta = da.utils.meta_from_array(X)
+    return da.map_blocks(check, X, meta=meta)
+
+
+def _unchanged(fingerprints: Array, chunk: Matrix, block_id: Any = None) -> Matrix:
+    if not np.allclose(fingerprint(chunk), fingerprints[block_id[0]], atol=0):
+        raise ValueError(
+            "X gives other rows, or another order, each time that Dask computes it, as "
+            "it can after a shuffle, merge or sort. Persist the table before taking X "
+            "and y from it, or write it to disk."
+        )
+    return chunk

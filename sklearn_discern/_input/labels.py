@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._math.weights import class_sizes
 from .._typing import Array, Matrix
-from .containers import is_dask
+from .containers import is_dask, ordered_shuffles
 from .messages import listed, warn
 
 # Tables over pairs of classes take 200 MB each at this limit.
@@ -115,7 +115,10 @@ def check_weights(sample_weight: Matrix, n_rows: int) -> Array | None:
 
 
 def _gather(values: Matrix) -> Array:
-    array = np.asarray(values.compute() if is_dask(values) else values)
+    if is_dask(values):
+        with ordered_shuffles():
+            values = values.compute()
+    array = np.asarray(values)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         # NumPy has spelled any NaN or number among the strings as a string.
         mixed = np.asarray(values, dtype=object)

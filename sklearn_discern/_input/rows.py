@@ -50,16 +50,15 @@ def check_rows(
     if weights is not None:
         unit, weights = 1 / float(weights.max()), weights / weights.max()
     rows = kind(values, codes, len(classes), weights, unit, n_jobs=n_jobs)
-    return replace(rows, has_nan=_scan(rows, X, allow_nan)), classes
+    return _scanned(rows, X, allow_nan), classes
 
 
 def unlabelled_rows(X: Matrix, estimator: Any = None) -> Rows:
     """Return checked, complete rows of one class, for a fitted estimator to read."""
     kind, values = _read(X, estimator, reset=False)
     rows = kind(values, np.zeros(values.shape[0], dtype=np.int16), 1)
-    if not is_dask(X):  # reading it would not be lazy
-        _scan(rows, X, allow_nan=False)
-    return rows
+    # Reading a Dask collection would not be lazy.
+    return rows if is_dask(X) else _scanned(rows, X, allow_nan=False)
 
 
 def check_pair_work(rows: Rows) -> None:
@@ -110,9 +109,18 @@ def _read(X: Matrix, estimator: Any, reset: bool) -> tuple[type[Rows], Matrix]:
     return DaskRows, values
 
 
-def _scan(rows: Rows, X: Matrix, allow_nan: bool) -> bool:
-    pieces = rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
-    return check_extremes(pieces, names=column_names(X), allow_nan=allow_nan)
+def _scanned(rows: Rows, X: Matrix, allow_nan: bool) -> Rows:
+    """Check every value in one pass, and note whether there is NaN."""
+    if is_dask(X):
+        from .dask_arrays import fingerprint, guard_order
+
+        found = rows.per_chunk(lambda c: (odd_extremes(c.X), fingerprint(c.X)))
+        pieces = [extremes for extremes, _ in found]
+        rows = replace(rows, X=guard_order(rows.X, [mark for _, mark in found]))
+    else:
+        pieces = rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
+    has_nan = check_extremes(pieces, names=column_names(X), allow_nan=allow_nan)
+    return replace(rows, has_nan=has_nan)
 
 
 def _refuse_size(n_classes: int, width: int, per_column: int, limit: int) -> None:
