@@ -13,6 +13,11 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import sklearn_discern as sd
 from sklearn_discern.datasets import make_overlapping_features
@@ -340,3 +345,27 @@ def test_a_thousand_classes_work(method):
 def test_work_that_would_explode_is_refused(function, n_classes, shape, message):
     with pytest.raises(ValueError, match=message):
         function(sparse.csr_array(shape), np.arange(shape[0]) % n_classes)
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "options"),
+    [
+        (
+            sd.TreeBenefitImportance,
+            DecisionTreeClassifier(random_state=0),
+            {"evaluation": "data"},
+        ),
+        (sd.StructureMatrixImportance, LinearDiscriminantAnalysis(), {}),
+        (sd.PositionalSensitivity, LogisticRegression(), {}),
+    ],
+)
+def test_a_step_that_works_in_place_gets_a_copy(kind, model, options):
+    data = X.copy()
+    expected = kind(make_pipeline(StandardScaler(), model), **options).fit(data, y)
+    fitted = kind(make_pipeline(StandardScaler(copy=False), model), **options).fit(
+        data, y
+    )
+    frozen = kind.from_estimator(fitted.estimator_, data, y, **options)
+    assert_array_equal(data, X)
+    for inspector in fitted, frozen:
+        assert_allclose(inspector.feature_importances_, expected.feature_importances_)

@@ -18,7 +18,7 @@ from .._input.features import match_columns
 from .._input.messages import listed, warn
 from .._input.options import resolve_count
 from .._typing import Array, Matrix
-from ._models import Columns, is_fitted, is_search, take_apart
+from ._models import Columns, is_fitted, is_search, shielded, take_apart
 from ._steps import takes_nan, takes_sparse
 
 
@@ -103,7 +103,7 @@ class ModelInspector(ImportanceSelector):
                 f"{type(self).__name__}.from_estimator(model, X, y)."
             )
         params = {} if weights is None else {_weight_parameter(model): weights}
-        fitted = clone(model).fit(X, y, **params)
+        fitted = clone(model).fit(shielded(X, model), y, **params)
         match_columns(self, X, reset=True)
         return fitted
 
@@ -149,7 +149,8 @@ class ModelInspector(ImportanceSelector):
 _NOT_ONE_TO_ONE = (
     "This inspector cannot select columns of X: its pipeline does not map them one "
     "to one onto the model's inputs, so the results refer to the transformed columns "
-    "(importance_names_). To select those, put the inspector after the transformers."
+    "(importance_names_). To select those, put the inspector after the transformers. "
+    "A FunctionTransformer hides the map unless feature_names_out='one-to-one'."
 )
 
 

@@ -39,7 +39,7 @@ def study_fold(
 ) -> Finding:
     """Fit a copy of `inspector` on the training rows, and read it."""
     folds = [(take_rows(X, rows), y[rows]) for rows in (train, test)]
-    parts = take_apart(clone(inspector).fit(*folds[0]))
+    parts = take_apart(clone(inspector).fit(take_rows(X, train), y[train]))
     final = parts.final
     if not hasattr(final, "feature_importances_"):
         raise TypeError(

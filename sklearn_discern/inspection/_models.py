@@ -26,7 +26,7 @@ class Parts(NamedTuple):
     def transform(self, X: Matrix) -> Matrix:
         """Turn the user's X into what the final model sees."""
         for step in self.steps:
-            X = step.transform(X)
+            X = step.transform(shielded(X, step))
         return X
 
 
@@ -72,6 +72,16 @@ def seeded(model: Any, random_state: Seed) -> Any:
     if random_state is None or not unseeded:
         return model
     return deepcopy(model).set_params(**dict.fromkeys(unseeded, random_state))
+
+
+def shielded(X: Matrix, model: Any) -> Matrix:
+    """Copy X if some part of the model is set to work in place."""
+    params = model.get_params() if hasattr(model, "get_params") else {}
+    in_place = any(
+        name.split("__")[-1] in ("copy", "copy_X") and value is False
+        for name, value in params.items()
+    )
+    return deepcopy(X) if in_place else X
 
 
 def take_apart(model: Any) -> Parts:
