@@ -135,10 +135,20 @@ def test_a_far_outlier_costs_no_digits(container):
     assert did_score(container(X), y) == pytest.approx(literal.did(X, y), rel=1e-7)
 
 
-def test_a_zero_radius_gives_zero_at_the_centre_and_one_elsewhere():
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_a_dominant_sparse_column_costs_no_digits(missing):
+    X, y = random_problem(0, missing)
+    X[:, 0] += 1e9
+    X[np.unique(y, return_index=True)[1], 0] = 0
+    X[:, 3] = np.where(np.arange(len(y)) % 2, X[:, 3], 0)
+    assert_allclose(did_samples(sparse.csr_array(X), y), literal.did_rows(X, y))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_zero_radius_gives_zero_at_the_centre_and_one_elsewhere(container):
     X = np.array([[0.1, 0.7]] * 4 + [[0.1 + 1e-15, 0.7], [3, 3]])
     y = [0, 0, 0, 1, 1, 1]
-    assert_array_equal(did_samples(X, y)[3:], [0, 1, 1])
+    assert_array_equal(did_samples(container(X), y)[3:], [0, 1, 1])
     assert did_classif(X, y)[1] == pytest.approx(literal.did(X[:, [1]], np.array(y)))
 
 

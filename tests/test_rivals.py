@@ -79,6 +79,12 @@ def test_indices_equal_the_literal_ones(
         assert_array_equal(classif(container(X), y), columns)
 
 
+def test_sparse_rows_that_share_a_huge_value_keep_their_distances(problem):
+    X, y = problem
+    X = np.column_stack([np.maximum(X, 0), 1e9 * (np.arange(len(y)) % 2)])
+    assert_allclose(hid_samples(sparse.csr_array(X), y), literal_hid(X, y), atol=1e-9)
+
+
 def test_afdr_equals_the_literal_one(problem):
     X, y = problem
     assert_allclose(afdr_classif(X, y), [literal_afdr(x[:, None], y) for x in X.T])

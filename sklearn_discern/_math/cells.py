@@ -121,10 +121,7 @@ class _SparseCells(Cells):
         block = self._block.tocoo()
         missing = np.isnan(block.data)
         columns, ranks = block.col[missing], np.argsort(order)[block.row[missing]]
-        by_column = np.lexsort([ranks, columns])
-        columns, ranks = columns[by_column], ranks[by_column]
-        leading = ranks == np.arange(len(ranks)) - np.searchsorted(columns, columns)
-        skipped = np.bincount(columns[leading], minlength=self.width)
+        skipped = first_gaps(columns, ranks, self.width)
         return np.append(self._row_weights[order], np.inf)[skipped]
 
     def extremes(self) -> tuple[Array, Array]:
@@ -132,6 +129,14 @@ class _SparseCells(Cells):
         np.minimum.at(low, self.columns, self.values)
         np.maximum.at(high, self.columns, self.values)
         return low, high
+
+
+def first_gaps(groups: Array, ranks: Array, n_groups: int) -> Array:
+    """Return for each group the least of 0, 1, ... that is not among its ranks."""
+    order = np.lexsort([ranks, groups])
+    groups, ranks = groups[order], ranks[order]
+    leading = ranks == np.arange(len(ranks)) - np.searchsorted(groups, groups)
+    return np.bincount(groups[leading], minlength=n_groups)
 
 
 def cells_of(block: Block, has_nan: bool) -> Cells:

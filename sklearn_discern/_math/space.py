@@ -4,19 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from .._typing import Array, Matrix
-from .blocks import BLOCK_CELLS, Block, Rows, dense
+from .blocks import Block, Rows
 from .cells import folded
+from .distances import products, squared_distances
 from .moments import divide, profile, standard_deviations
-
-# A squared distance this much smaller than the terms that it is the sum of has
-# lost digits, and is computed again from the differences.
-_CANCELLATION = 1e-5
-
-# Up to this many, a product for each beats the repacking of a matrix product.
-_FEW_CENTRES = 4
 
 # The most numbers in one table of shape (classes, columns of a strip).
 _TABLE_CELLS = 2**20
@@ -73,10 +66,10 @@ def point_distances(block: Block, space: Space, points: Array) -> Array:
     if scale is not None:
         centres *= scale
     if missing is None:
-        return np.sqrt(_squared_distances(offsets, centres))
+        return np.sqrt(squared_distances(offsets, centres))
     known = ~np.isnan(centres) & space.varying
-    squares = _squared_distances(offsets, np.where(known, centres, 0), known, missing)
-    shared = known.sum(axis=1, keepdims=True) - _products(known * 1.0, missing)
+    squares = squared_distances(offsets, np.where(known, centres, 0), known, missing)
+    shared = known.sum(axis=1, keepdims=True) - products(known * 1.0, missing)
     return np.sqrt(divide(squares * space.varying.sum(), shared, np.nan))
 
 
@@ -115,44 +108,3 @@ def _offsets(
         mask = (missing * 1.0, values.indices, values.indptr)
         return values, sparse.csr_array(mask, shape=values.shape)
     return values, missing.reshape(values.shape) * 1.0
-
-
-def _products(centres: Array, rows: Matrix) -> Array:
-    if sparse.issparse(rows):
-        return (rows @ centres.T).T
-    if len(centres) > _FEW_CENTRES:
-        return centres @ rows.T
-    return np.array(
-        [np.dot(rows, c) if c.any() else np.zeros(len(rows)) for c in centres]
-    )
-
-
-def _squared_norms(rows: Matrix) -> Array:
-    if sparse.issparse(rows):
-        return rows.power(2).sum(axis=1)
-    if rows.shape[1] < 64:
-        return np.einsum("ij,ij->i", rows, rows)
-    return (rows[:, None, :] @ rows[:, :, None]).ravel()  # BLAS, a row at a time
-
-
-def _squared_distances(
-    rows: Matrix, centres: Array, known: Array | None = None, missing: Matrix = None
-) -> Array:
-    """Expand |x - c|^2 into matrix products, over the columns that both have."""
-    terms = _squared_norms(rows) + _squared_norms(centres)[:, None]
-    if known is None:
-        squares = terms - 2 * _products(centres, rows)
-    else:
-        squares = _products(known * 1.0, rows * rows) - 2 * _products(centres, rows)
-        squares += _squared_norms(centres)[:, None] - _products(centres**2, missing)
-    suspect = squares < _CANCELLATION * terms
-    if not suspect.any():
-        return squares
-    targets, positions = np.nonzero(suspect)
-    for batch in gen_batches(len(targets), max(1, BLOCK_CELLS // rows.shape[1])):
-        k, i = targets[batch], positions[batch]
-        differences = dense(rows[i]) - centres[k]
-        if known is not None:
-            differences *= known[k] * (1 - dense(missing[i]))
-        squares[k, i] = _squared_norms(differences)
-    return squares

@@ -1,0 +1,90 @@
+"""Squared distances at the speed of BLAS, and as exact as plain differences."""
+
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array, Matrix
+from .cells import first_gaps
+
+# A squared distance this much smaller than the terms that it is the sum of has
+# lost digits, and is computed again from the differences.
+_CANCELLATION = 1e-5
+
+# Up to this many, a product for each beats the repacking of a matrix product.
+_FEW_CENTRES = 4
+
+_Shared: TypeAlias = tuple[Array, Matrix] | None
+
+
+def products(centres: Array, rows: Matrix) -> Array:
+    """Return the dot products, of shape (centres, rows)."""
+    if sparse.issparse(rows):
+        return (rows @ centres.T).T
+    if len(centres) > _FEW_CENTRES:
+        return centres @ rows.T
+    return np.array(
+        [np.dot(rows, c) if c.any() else np.zeros(len(rows)) for c in centres]
+    )
+
+
+def _squared_norms(rows: Matrix) -> Array:
+    if sparse.issparse(rows):
+        return rows.power(2).sum(axis=1)
+    if rows.shape[1] < 64:
+        return np.einsum("ij,ij->i", rows, rows)
+    return (rows[:, None, :] @ rows[:, :, None]).ravel()  # BLAS, a row at a time
+
+
+def squared_distances(
+    rows: Matrix, centres: Array, known: Array | None = None, missing: Matrix = None
+) -> Array:
+    """Expand |x - c|^2 into matrix products, over the columns that both have.
+
+    `known` marks the columns that each centre has, and `missing` holds 1 where a row
+    lacks one. Both arrays of values hold 0 there.
+    """
+    terms = _squared_norms(rows) + _squared_norms(centres)[:, None]
+    if known is None:
+        squares = terms - 2 * products(centres, rows)
+    else:
+        squares = products(known * 1.0, rows * rows) - 2 * products(centres, rows)
+        squares += _squared_norms(centres)[:, None] - products(centres**2, missing)
+    suspect = squares < _CANCELLATION * terms
+    if not suspect.any():
+        return squares
+    again = _sparse_squares if sparse.issparse(rows) else _dense_squares
+    for k in np.flatnonzero(suspect.any(axis=1)):
+        i = np.flatnonzero(suspect[k])
+        shared = None if known is None else (known[k], missing[i])
+        squares[k, i] = again(rows[i], centres[k], shared)
+    return squares
+
+
+def _dense_squares(rows: Array, centre: Array, shared: _Shared) -> Array:
+    differences = rows - centre
+    if shared is not None:
+        differences *= shared[0] * (1 - shared[1])
+    return _squared_norms(differences)
+
+
+def _sparse_squares(rows: Matrix, centre: Array, shared: _Shared) -> Array:
+    """Add the differences at the stored entries to the centre's other squares.
+
+    Those are summed from the largest that a row lacks downwards, so that taking
+    out the smaller ones that it has cancels few digits.
+    """
+    n_rows, columns = rows.shape[0], rows.indices
+    owners = np.repeat(np.arange(n_rows), np.diff(rows.indptr))
+    stored = (rows.data - centre[columns]) ** 2
+    if shared is not None:
+        stored *= shared[0][columns] * (1 - shared[1].data)
+    support = np.flatnonzero(centre)
+    support = support[np.argsort(-np.abs(centre[support]))]
+    tails = np.append(np.cumsum(centre[support[::-1]] ** 2)[::-1], 0)
+    rank_of = np.full(len(centre), len(centre) + 1)
+    rank_of[support] = np.arange(len(support))
+    first = first_gaps(owners, rank_of[columns], n_rows)
+    stored -= centre[columns] ** 2 * (rank_of[columns] > first[owners])
+    return np.maximum(np.bincount(owners, stored, n_rows) + tails[first], 0)
