@@ -59,3 +59,13 @@ def test_the_smallest_problem_has_a_wide_interval():
         [[0], [1], [8], [9]], [0, 0, 1, 1], random_state=0
     ).interval
     assert high - low > 0.4
+
+
+def test_rare_classes_count_for_no_more_than_their_rows():
+    y = np.concatenate([np.arange(20_000) % 2, np.repeat(np.arange(2, 302), 3)])
+    X = (
+        np.random.default_rng(0).normal(size=(len(y), 2))
+        + 20 * np.minimum(y, 2)[:, None]
+    )
+    result = estimate_accuracy(X, y, random_state=0)
+    assert result.accuracy == pytest.approx(np.mean(y < 2), abs=0.005)

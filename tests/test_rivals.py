@@ -103,7 +103,7 @@ def test_the_linear_kernel_gives_the_trace_ratio_of_iris():
     assert score / (1 - score) == pytest.approx(6.630352, abs=1e-6)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "laplacian", "poly", "cosine"])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
 @pytest.mark.parametrize("gamma", ["scale", 0.3])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_kernel_scores_equal_the_gram_matrix(problem, kernel, gamma, container):
@@ -120,6 +120,8 @@ def test_kernel_scores_equal_the_gram_matrix(problem, kernel, gamma, container):
 def test_an_overflowing_kernel_is_refused():
     with pytest.raises(ValueError, match="poly kernel overflows"):
         kernel_separability_score(IRIS[0] * 1e150, IRIS[1], kernel="poly", gamma=1)
+    with pytest.raises(ValueError, match="loses its digits"):
+        kernel_separability_score(IRIS[0] + 1e9, IRIS[1], kernel="poly")
 
 
 @pytest.mark.parametrize(

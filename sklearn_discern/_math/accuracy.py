@@ -41,12 +41,15 @@ class _Measured(NamedTuple):
 
 def estimate(rows: Rows, rng: np.random.RandomState) -> tuple[float, float]:
     """Return the mean accuracy of the three models, and the half-width at 95%."""
-    n_rows = int(np.count_nonzero(rows.codes >= 0))
+    sizes = np.bincount(rows.codes + 1)[1:]
+    n_rows = int(sizes.sum())
     pool = _standardized_pool(rows, n_rows, rng)
     size, width = pool.X.shape
     if not width:
-        return float(np.bincount(pool.codes + 1).max() / size), 0.0
+        return float(sizes.max() / n_rows), 0.0
     scored = stratified_sample(pool.codes, _SCORED_ROWS / size, rng)
+    # Every class is scored, however rare, so the rows are weighted back.
+    shares = (sizes / n_rows / np.bincount(pool.codes[scored]))[pool.codes[scored]]
     held_out = list(_held_out(pool.codes, scored, rng))
     lda_rows = max(_LDA_PRODUCTS / width**2, np.sqrt(_LDA_PRODUCTS / width))
     plans = [
@@ -54,13 +57,17 @@ def estimate(rows: Rows, rng: np.random.RandomState) -> tuple[float, float]:
         (_discriminant, held_out, lda_rows),
         (_tree, held_out, _TREE_CELLS / width),
     ]
-    measured = [_measure(pool, *plan, 0.9 * n_rows, rng) for plan in plans]
+    measured = [
+        _measure(pool, model, splits, shares, most, 0.9 * n_rows, rng)
+        for model, splits, most in plans
+    ]
     credits = np.mean([m.credits for m in measured], axis=0)
     gain = np.mean([m.gain for m in measured])
-    # One more right and wrong row keep the interval open when every row agrees.
-    noise = np.append(credits, [0, 1]).var() / len(credits)
+    # One more dissenting row keeps the interval open when every row agrees.
+    accuracy, count = shares @ credits, len(credits)
+    noise = shares**2 @ (credits - accuracy) ** 2 + 1 / count**2
     half_width = 1.96 * np.sqrt(noise + _MODEL_ERROR**2) + (1 - _DAMPING) * gain
-    return float(credits.mean() + _DAMPING * gain), float(half_width)
+    return float(min(accuracy, 1) + _DAMPING * gain), float(half_width)
 
 
 def _standardized_pool(rows: Rows, n_rows: int, rng: np.random.RandomState) -> Rows:
@@ -91,6 +98,7 @@ def _measure(
     pool: Rows,
     model: Model,
     splits: list[tuple[Array, Array]],
+    shares: Array,
     most: float,
     wanted: float,
     rng: np.random.RandomState,
@@ -112,7 +120,7 @@ def _measure(
     if wanted < 2 * size:
         return _Measured(credits, 0.0)
     # The error falls as a power of the training size.
-    error, earlier = 1 - credits.mean(), 1 - credits_at(size / 4).mean()
+    error, earlier = shares @ (1 - credits), shares @ (1 - credits_at(size / 4))
     fall = error / earlier if earlier > error else 1.0
     return _Measured(credits, error * (1 - fall ** (np.log(wanted / size) / np.log(4))))
 

@@ -29,7 +29,8 @@ def products(centres: Array, rows: Matrix) -> Array:
     )
 
 
-def _squared_norms(rows: Matrix) -> Array:
+def squared_norms(rows: Matrix) -> Array:
+    """Return the sum of squares of each row."""
     if sparse.issparse(rows):
         return rows.power(2).sum(axis=1)
     if rows.shape[1] < 64:
@@ -45,12 +46,12 @@ def squared_distances(
     `known` marks the columns that each centre has, and `missing` holds 1 where a row
     lacks one. Both arrays of values hold 0 there.
     """
-    terms = _squared_norms(rows) + _squared_norms(centres)[:, None]
+    terms = squared_norms(rows) + squared_norms(centres)[:, None]
     if known is None:
         squares = terms - 2 * products(centres, rows)
     else:
         squares = products(known * 1.0, rows * rows) - 2 * products(centres, rows)
-        squares += _squared_norms(centres)[:, None] - products(centres**2, missing)
+        squares += squared_norms(centres)[:, None] - products(centres**2, missing)
     suspect = squares < _CANCELLATION * terms
     if not suspect.any():
         return squares
@@ -66,7 +67,7 @@ def _dense_squares(rows: Array, centre: Array, shared: _Shared) -> Array:
     differences = rows - centre
     if shared is not None:
         differences *= shared[0] * (1 - shared[1])
-    return _squared_norms(differences)
+    return squared_norms(differences)
 
 
 def _sparse_squares(rows: Matrix, centre: Array, shared: _Shared) -> Array:

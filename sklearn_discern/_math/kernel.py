@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.metrics.pairwise import pairwise_kernels
 
 from .._typing import Array
 from .blocks import Rows, dense
+from .distances import products, squared_norms
 from .moments import divide, profile, relative_variances, standard_deviations
 from .pairwise import distance_source, in_batches
 
-KERNELS = ("rbf", "linear", "laplacian", "poly", "cosine")
+KERNELS = ("rbf", "linear", "poly")
 
 
 def trace_ratio(rows: Rows, kernel: str, gamma: float | None) -> float:
@@ -29,7 +29,7 @@ def trace_ratio(rows: Rows, kernel: str, gamma: float | None) -> float:
     length = unit * np.sqrt(total) if gamma is None else gamma**-0.5
     if kernel == "rbf":
         return _from_gaps(rows, _rbf_gaps(rows, length))
-    return _from_gaps(rows, _kernel_gaps(rows, kernel, length**-2))
+    return _from_gaps(rows, _polynomial_gaps(rows.columns(deviations > 0), length))
 
 
 def _from_gaps(rows: Rows, gaps: Callable[[slice], Array]) -> float:
@@ -59,19 +59,16 @@ def _rbf_gaps(rows: Rows, length: float) -> Callable[[slice], Array]:
     return gaps
 
 
-def _kernel_gaps(rows: Rows, kernel: str, gamma: float) -> Callable[[slice], Array]:
-    X = rows.X.astype(float, copy=False)
-
-    def gram(first: slice, second: slice) -> Array:
-        return pairwise_kernels(
-            X[first], X[second], kernel, filter_params=True, gamma=gamma
-        )
-
+def _polynomial_gaps(rows: Rows, length: float) -> Callable[[slice], Array]:
+    """Under the kernel (1 + x . x' / length^2)^3. NaN if rounding swamps the gaps."""
     with np.errstate(all="ignore"):
-        norms = in_batches(rows, X.shape[0], lambda b: np.diag(gram(b, b)).copy())
+        X = rows.X.astype(float, copy=False) / length
+        norms = (1 + squared_norms(X)) ** 3
 
     def gaps(batch: slice) -> Array:
         with np.errstate(all="ignore"):
-            return norms[batch, None] + norms - 2 * gram(batch, slice(None))
+            terms = norms[batch, None] + norms
+            squares = terms - 2 * (1 + products(dense(X[batch]), X)) ** 3
+            return squares if squares.max() > 1e-8 * terms.max() else squares * np.nan
 
     return gaps

@@ -371,8 +371,9 @@ def kernel_separability_score(
         The rows, without NaN.
     y : array-like of shape (n_samples,)
         Their classes. A class of one row is left out, with a warning.
-    kernel : {"rbf", "linear", "laplacian", "poly", "cosine"}, default="rbf"
-        The kernel, as in :func:`~sklearn.metrics.pairwise.pairwise_kernels`.
+    kernel : {"rbf", "linear", "poly"}, default="rbf"
+        As in :func:`~sklearn.metrics.pairwise.pairwise_kernels`, on the columns that
+        are not constant. Only "poly" depends on where zero lies.
     gamma : "scale" or float, default="scale"
         The kernel's coefficient. "scale" is one over the sum of the columns'
         variances, which is what ``SVC`` takes for centred columns.
@@ -408,7 +409,7 @@ def kernel_separability_score(
     score = trace_ratio(rows, kernel, None if isinstance(gamma, str) else gamma)
     if np.isnan(score):
         raise ValueError(
-            f"The {kernel} kernel overflows on this X. Standardize it first."
+            f"The {kernel} kernel overflows or loses its digits on this X. Standardize it first."
         )
     return score
 
