@@ -290,3 +290,15 @@ def test_selection_inside_a_grid_search(step, parameter):
     search = GridSearchCV(pipeline, {f"keep__{parameter}": [1, 6]}, error_score="raise")
     assert search.fit(*WINE).best_params_ == {f"keep__{parameter}": 6}
     assert search.best_score_ > 0.93
+
+
+@pytest.mark.parametrize("kind", [StructureMatrixImportance, StepwiseWilksSelector])
+def test_weights_that_inflate_the_rows_get_a_warning(kind):
+    with pytest.warns(UserWarning, match="178 rows count as 17701"):
+        kind().fit(*WINE, sample_weight=[0.01] + [1] * 177)
+
+
+def test_a_perfect_separator_comes_first_under_a_shrinking_model():
+    X, y = WINE
+    report = StructureMatrixImportance(LDA(solver="lsqr", shrinkage="auto"))
+    assert report.fit(np.column_stack([X, 0.1 * y]), y).ranking_[13] == 1

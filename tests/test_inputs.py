@@ -5,6 +5,7 @@ Any warning that a test does not expect fails it, so no NumPy warning escapes.
 
 import inspect
 import warnings
+from enum import Enum
 from functools import cache
 
 import numpy as np
@@ -95,6 +96,11 @@ def test_offsets_and_units_change_nothing(method, data, tolerance):
 
 
 @each()
+def test_a_column_of_subnormal_values_does_no_harm(method):
+    assert np.isfinite(method(np.column_stack([X, np.exp(X[:, 0] - 725)]), y)).all()
+
+
+@each()
 def test_dtypes_and_layouts_read_as_float64(method, tmp_path):
     small = np.clip(X * 20 + 60, 0, 255).astype(np.uint8)
     np.save(tmp_path / "X.npy", small)
@@ -151,6 +157,9 @@ def test_row_order_does_not_matter(method):
         (X, [None, *map(str, y[1:])], "missing labels"),
         (X, pd.Series([pd.NA, *y[1:]], dtype="Int64"), "missing labels"),
         (X, ["a", *y[1:].tolist()], "mixes labels"),
+        (X, np.array(list(Enum("Kind", "a b c")))[y], "cannot be sorted"),
+        (pd.DataFrame({"b": pd.cut(X[:, 0], 3)}), y, "'b'.*OneHotEncoder"),
+        (pd.DataFrame({"b": X.tolist()}), y, "'b'.*OneHotEncoder"),
         (X, np.zeros(60), "1 class"),
         (X, None, "y is None"),
         (X, y[1:], "inconsistent numbers of samples"),
@@ -195,6 +204,7 @@ def test_frames_equal_arrays_and_match_rows_by_position(method):
     before = frame.copy()
     assert_same(method, method(frame, pd.Series(y)), clean(method))
     assert_same(method, method(frame.astype("Float64"), y), clean(method))
+    assert_same(method, method(frame.astype(pd.SparseDtype(float)), y), clean(method))
     assert_same(method, method(pl.DataFrame(X, NAMES), pl.Series(y)), clean(method))
     pd.testing.assert_frame_equal(frame, before)
 

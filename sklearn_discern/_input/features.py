@@ -1,6 +1,7 @@
 """Checks of the feature matrix."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -130,7 +131,7 @@ def _text_columns(X: Matrix) -> list[int]:
         return [
             j
             for j, dtype in enumerate(X.dtypes)
-            if dtype.kind not in "biufc" and _holds_text(np.asarray(X.iloc[:, j]))
+            if dtype.kind not in "biufc" and _holds_no_numbers(X.iloc[:, j])
         ]
     if isinstance(X, list | tuple):
         X = np.asarray(X, dtype=object)
@@ -148,12 +149,24 @@ def _holds_text(column: Array) -> bool:
     )
 
 
+def _holds_no_numbers(column: Any) -> bool:
+    """Judge a pandas column, which may also hold intervals, periods or lists."""
+    values = np.asarray(column.dropna())
+    if values.dtype != object:
+        return _holds_text(values)
+    return not all(
+        issubclass(kind, Number | np.bool_) for kind in set(map(type, values))
+    )
+
+
 def _missing_as_nan(X: Matrix) -> Matrix:
-    """Spell masked entries, and pandas' NA among objects, as NaN."""
+    """Spell masked entries, and pandas' other kinds of missing value, as NaN."""
     if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X.astype(float), np.nan)
-    if is_pandas(X) and any(dtype.kind == "O" for dtype in X.dtypes):
-        return X.astype(object).where(X.notna(), np.nan)
+    if is_pandas(X) and any(
+        dtype.kind == "O" or getattr(dtype, "fill_value", 0) != 0 for dtype in X.dtypes
+    ):
+        return X.to_numpy(dtype=object, na_value=np.nan).astype(float)
     return X
 
 

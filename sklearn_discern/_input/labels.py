@@ -163,7 +163,12 @@ def _uniform(values: Array) -> Array:
 
 
 def _encode(y: Array) -> tuple[Array, Array]:
-    distinct = sorted(set(y)) if y.dtype == object else np.unique(y)
+    try:
+        distinct = sorted(set(y)) if y.dtype == object else np.unique(y)
+    except TypeError as error:
+        raise ValueError(
+            f"The labels in y cannot be sorted ({error}). Convert them to strings."
+        ) from error
     classes = np.asarray(distinct, dtype=y.dtype)
     if y.dtype.kind == "c" or (y.dtype.kind == "f" and np.any(classes % 1)):
         raise ValueError(

@@ -13,6 +13,7 @@ from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask, refuse_dask
 from .features import as_numeric, check_extremes, match_columns, odd_extremes
 from .labels import check_labels
+from .messages import warn
 from .options import check_n_jobs, resolve_count
 
 # The class centres alone take 2 GB at this limit.
@@ -23,6 +24,9 @@ MAX_PAIR_CELLS = 100_000_000_000
 
 # A square matrix of this side takes 800 MB, and minutes to decompose.
 MAX_MATRIX_SIDE = 10_000
+
+# How many times over fractional weights may count the rows without a warning.
+_MAX_INFLATION = 5
 
 
 def check_rows(
@@ -77,8 +81,17 @@ def check_matrix_side(rows: Rows) -> None:
 
 
 def check_degrees(rows: Rows) -> None:
-    """Refuse rows that leave no degree of freedom within the classes."""
-    if count_all_rows(rows) <= rows.n_classes:
+    """Refuse too few degrees of freedom, and warn of weights that inflate them."""
+    claimed, actual = count_all_rows(rows), np.count_nonzero(rows.codes >= 0)
+    total = actual if rows.weights is None else rows.weights.sum() / rows.unit
+    if claimed > _MAX_INFLATION * max(actual, total):
+        warn(
+            f"sample_weight is read as frequencies, with its smallest value as one row, "
+            f"so these {actual} rows count as {claimed:.0f}. F values and p-values will "
+            "be overconfident, and automatic shrinkage too weak. For those, pass no "
+            "weights, or true frequencies."
+        )
+    if claimed <= rows.n_classes:
         raise ValueError(
             "Every class of y has only one row, so the spread within classes is "
             "unknown. Add rows, or merge classes."

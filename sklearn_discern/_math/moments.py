@@ -8,6 +8,9 @@ from .._typing import Array
 from .blocks import Block, Rows
 from .cells import cells_of
 
+# The reciprocal of a narrower column's deviation could overflow.
+_MIN_SPAN = 1e-290
+
 
 class Profile(NamedTuple):
     """Arrays of shape (classes, columns), over the rows that have each column."""
@@ -20,8 +23,9 @@ class Profile(NamedTuple):
 
     @property
     def spans(self) -> Array:
-        """The range of each column: exactly 0 if, and only if, it is constant."""
-        return np.maximum(self.high.max(axis=0) - self.low.min(axis=0), 0)
+        """The range of each column: exactly 0 if it is constant."""
+        spans = self.high.max(axis=0) - self.low.min(axis=0)
+        return np.where(spans >= _MIN_SPAN, spans, 0)
 
 
 def divide(

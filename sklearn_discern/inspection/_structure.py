@@ -298,7 +298,7 @@ class StructureMatrixImportance(ModelInspector):
             _warn_of_other_rows(groups, lda)
         if lda is not None and (lda.shrinkage or lda.covariance_estimator is not None):
             self.shrinkage_ = np.nan
-            varying = (groups.classes.spans > 0) * 1.0
+            varying = (groups.within.deviations > 0) * 1.0
             within = from_covariance(lda.covariance_.astype(float), varying)
             return canonical.solve(groups._replace(within=within), 0.0, priors)
         if self.shrinkage != "auto":
