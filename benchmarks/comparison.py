@@ -14,7 +14,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import Pipeline
 
 import sklearn_discern as sd
-from sklearn_discern.inspection._folds import default_lda
+from sklearn_discern.inspection._default_lda import default_lda
 
 from ._data import load_tabular
 from ._measure import print_machine, print_table, seconds, verdict

@@ -12,7 +12,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_discern import (
@@ -117,12 +122,14 @@ def test_users_bring_their_own_methods():
     assert not hasattr(forest, "classes_")
 
 
-def test_the_advice_in_the_refusal_handles_a_messy_frame():
+@pytest.mark.parametrize("convert", [pd.DataFrame.copy, pd.DataFrame.convert_dtypes])
+def test_the_advice_in_the_refusal_handles_a_messy_frame(convert):
     messy = X.assign(tint=pd.Categorical(np.where(X["hue"] > 1, "pale", "dark")))
     messy["seal"] = ["wax"] + ["cork"] * 177  # a category that one fold never sees
     messy["strong"] = X["alcohol"] > 13
     messy.loc[::7, ["ash", "tint"]] = np.nan
-    names = {"X": messy, "y": y.map(dict(enumerate("abc")))}
+    messy.loc[5, "seal"] = None
+    names = {"X": convert(messy), "y": y.map(dict(enumerate("abc")))}
     with pytest.raises(ValueError, match="'tint', 'seal' of X holds text") as refusal:
         compare_importances(**names)
     code = textwrap.dedent(str(refusal.value).split("data frame:\n")[1])
@@ -153,3 +160,31 @@ def test_the_advice_in_the_refusal_handles_a_messy_frame():
 def test_unusable_inspectors_are_refused(inspectors, message):
     with pytest.raises((TypeError, ValueError), match=message):
         compare_importances(X, y, inspectors=inspectors, cv=2)
+
+
+@pytest.mark.parametrize("others", [0, 3])
+def test_every_model_finds_a_leaked_label(others):
+    noise = np.random.default_rng(0).normal(size=(len(y), others))
+    study = compare_importances(np.column_stack([y, noise]), y, cv=2, random_state=0)
+    assert study.test_error[1:].max() < 0.02
+    assert (study.ranks[:, 0] == 1).all()
+
+
+def test_groups_keep_copies_out_of_the_test_rows():
+    X, y = make_overlapping_features(100, separations=[0] * 3, random_state=0)
+    groups, tree = np.arange(100).repeat(4), {"tree": DecisionTreeClassifier()}
+    options = {"inspectors": tree, "random_state": 0}
+    assert compare_importances(X[groups], y[groups], **options).test_error < 0.1
+    assert (
+        compare_importances(X[groups], y[groups], groups=groups, **options).test_error
+        > 0.5
+    )
+
+
+def test_unnamed_columns_that_differ_by_fold_are_refused():
+    steps = make_pipeline(OneHotEncoder(handle_unknown="ignore"), FunctionTransformer())
+    rare = np.where(np.arange(len(y)) == 0, 9, y)[:, None]
+    with pytest.raises(ValueError, match="does not name them"):
+        compare_importances(
+            rare, y, inspectors={"DID": DIDScorer()}, preprocessor=steps
+        )

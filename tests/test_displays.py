@@ -113,9 +113,26 @@ def test_a_study_is_drawn_in_one_axes_or_four(inspectors):
     figure, axes = plt.subplots(2, 2)
     assert list(display.plot(axes).axes_) == list(axes.flat)
     assert display.plot(axes[0, 0]).figure_ is figure
+    assert display.plot(figure.add_axes([0.5, 0, 0.5, 1])).ax_.get_position().x0 >= 0.5
 
 
 def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match="'plot' extra"):
         sd.ImportanceDisplay([1], ["a"]).plot()
+
+
+def test_matplotlib_options_override_the_defaults():
+    norm = plt.Normalize(0, 2)
+    display = sd.DiscernibilityDisplay(np.eye(2), ["a", "b"]).plot(aspect=1, norm=norm)
+    assert display.im_.get_clim() == (0, 2)
+    assert sd.SelectionPathDisplay([1], ["a"]).plot(c="r").line_.get_color() == "r"
+
+
+def test_long_names_stay_distinct():
+    names = [f"sensor_reading_mean_window_{n}_before_the_event_start" for n in (17, 30)]
+    first, second = texts(
+        sd.ImportanceDisplay([2, 1], names).plot().ax_.get_yticklabels()
+    )
+    assert "window_17" in first
+    assert "window_30" in second

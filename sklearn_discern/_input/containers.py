@@ -35,7 +35,7 @@ def is_dask(X: Matrix) -> bool:
 
 
 def ordered_shuffles() -> AbstractContextManager[Any]:
-    """Have Dask plan any shuffle of a data frame so that its row order is repeatable."""
+    """Have Dask plan a data frame's shuffles so that their row order is repeatable."""
     return sys.modules["dask"].config.set({"dataframe.shuffle.method": "tasks"})
 
 

@@ -86,10 +86,10 @@ def check_degrees(rows: Rows) -> None:
     total = actual if rows.weights is None else rows.weights.sum() / rows.unit
     if claimed > _MAX_INFLATION * max(actual, total):
         warn(
-            f"sample_weight is read as frequencies, with its smallest value as one row, "
-            f"so these {actual} rows count as {claimed:.0f}. F values and p-values will "
-            "be overconfident, and automatic shrinkage too weak. For those, pass no "
-            "weights, or true frequencies."
+            "sample_weight is read as frequencies, with its smallest value as one "
+            f"row, so these {actual} rows count as {claimed:.0f}. F values and "
+            "p-values will be overconfident, and automatic shrinkage too weak. For "
+            "those, pass no weights, or true frequencies."
         )
     if claimed <= rows.n_classes:
         raise ValueError(

@@ -67,7 +67,7 @@ def estimate(rows: Rows, rng: np.random.RandomState) -> tuple[float, float]:
     accuracy, count = shares @ credits, len(credits)
     noise = shares**2 @ (credits - accuracy) ** 2 + 1 / count**2
     half_width = 1.96 * np.sqrt(noise + _MODEL_ERROR**2) + (1 - _DAMPING) * gain
-    return float(min(accuracy, 1) + _DAMPING * gain), float(half_width)
+    return float(np.minimum(accuracy, 1) + _DAMPING * gain), float(half_width)
 
 
 def _standardized_pool(rows: Rows, n_rows: int, rng: np.random.RandomState) -> Rows:

@@ -9,22 +9,22 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import check_random_state
+from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._input.containers import column_names, refuse_dask
 from .._input.features import check_features
 from .._input.labels import check_labels, check_target
-from .._input.messages import listed
 from .._input.options import check_n_jobs
-from .._math import ranks
 from .._progress import progress_bar
 from .._typing import Array, Matrix, Seed
 from ..separability._scorer import DIDScorer
 from ._comparison import ImportanceComparison
-from ._folds import Finding, default_lda, study_fold
+from ._consensus import combine
+from ._default_lda import default_lda
+from ._folds import study_fold
 from ._models import seeded
 from ._sensitivity import PositionalSensitivity
 from ._structure import StructureMatrixImportance
@@ -35,12 +35,14 @@ To do that within each fold, pass a preprocessor. For a data frame:
 
     from sklearn.compose import make_column_selector, make_column_transformer
     from sklearn.impute import SimpleImputer
-    from sklearn.preprocessing import OneHotEncoder
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
     numbers = make_column_selector(dtype_include=["number", "bool"])
+    text = FunctionTransformer(lambda X: X.astype(str), feature_names_out="one-to-one")
     preprocessor = make_column_transformer(
         (SimpleImputer(), numbers),
-        remainder=OneHotEncoder(handle_unknown="ignore"),
+        remainder=make_pipeline(text, OneHotEncoder(handle_unknown="ignore")),
         verbose_feature_names_out=False,
     )
     compare_importances(X, y, preprocessor=preprocessor)"""
@@ -53,6 +55,7 @@ def compare_importances(
     inspectors: Mapping[str, Any] | None = None,
     preprocessor: Any = None,
     cv: Any = 5,
+    groups: Matrix = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
@@ -75,6 +78,8 @@ def compare_importances(
         Fitted on each fold's training rows, ahead of every method.
     cv : int, splitter or iterable, default=5
         The number of shuffled, stratified folds, or the folds themselves.
+    groups : array-like of shape (n_samples,), default=None
+        Rows of one group stay in one fold. Passed to `cv` if that is a splitter.
     n_jobs : int, default=None
         The number of fits to run at once. It does not change the result.
     random_state : int, RandomState instance or None, default=None
@@ -104,7 +109,7 @@ def compare_importances(
     y = check_target(y, X.shape[0])
     classes, codes, _ = check_labels(y, X.shape[0])
     methods = _methods(inspectors, preprocessor, seed)
-    folds = _folds(cv, X, y, codes >= 0, seed)
+    folds = _folds(cv, X, y, groups, codes >= 0, seed)
     tasks = [
         delayed(study_fold)(name, method, X, y, *fold)
         for name, method in methods.items()
@@ -127,7 +132,7 @@ def compare_importances(
         name: findings[i * len(folds) : (i + 1) * len(folds)]
         for i, name in enumerate(methods)
     }
-    return _combine(by_method, classes)
+    return combine(by_method, classes)
 
 
 def _check_X(X: Matrix, *, strict: bool) -> Matrix:
@@ -183,89 +188,24 @@ def _methods(
 
 
 def _folds(
-    cv: Any, X: Matrix, y: Array, kept: Array, seed: int
+    cv: Any, X: Matrix, y: Array, groups: Matrix, kept: Array, seed: int
 ) -> list[tuple[Array, Array]]:
     """Return the positions of each fold's training and test rows, among `kept`."""
-    positions = np.arange(len(y))
     if cv is None or isinstance(cv, int | np.integer):
-        splitter = StratifiedKFold(
-            5 if cv is None else cv, shuffle=True, random_state=seed
+        kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+        splitter = kind(5 if cv is None else cv, shuffle=True, random_state=seed)
+        rows = np.flatnonzero(kept)
+        check_consistent_length(y, groups)
+        splits = splitter.split(
+            rows, y[kept], None if groups is None else np.asarray(groups)[kept]
         )
-        positions = positions[kept]
-        splits = splitter.split(positions, y[kept])
+        folds = [(rows[train], rows[test]) for train, test in splits]
     else:
-        splits = check_cv(cv).split(X, y)
-    folds = [(positions[train], positions[test]) for train, test in splits]
+        folds = list(check_cv(cv).split(X, y, groups))
     if not folds:
         raise ValueError(
             "cv gave no folds. A generator of folds can be used only once."
         )
-    return [(train[kept[train]], test[kept[test]]) for train, test in folds]
-
-
-def _combine(
-    by_method: dict[str, list[Finding]], classes: Array
-) -> ImportanceComparison:
-    features = _shared_features(by_method)
-    importances = np.array(
-        [
-            [_aligned(f.importances, f, features) for f in fs]
-            for fs in by_method.values()
-        ]
-    )
-    errors = np.array([[f.errors for f in fs] for fs in by_method.values()]).mean(
-        axis=1
-    )
-    method_ranks = ranks.ranks_of(importances.mean(axis=1))
-    return ImportanceComparison(
-        names=list(by_method),
-        feature_names=np.array(list(features), dtype=object),
-        classes=classes,
-        train_error=errors[:, 0],
-        test_error=errors[:, 1],
-        importances=importances.mean(axis=1),
-        importances_std=importances.std(axis=1),
-        ranks=method_ranks,
-        agreement=ranks.rank_correlations(method_ranks),
-        stability=np.array([ranks.stability(r) for r in ranks.ranks_of(importances)]),
-        consensus=ranks.ranks_of(-method_ranks.mean(axis=0)),
-        per_class={
-            name: _class_table(findings, classes, features)
-            for name, findings in by_method.items()
-            if findings[0].by_class
-        },
-    )
-
-
-def _shared_features(by_method: dict[str, list[Finding]]) -> dict[str, int]:
-    """Number the features. An encoder may find other categories in each fold."""
-    (first, names), *others = (
-        (method, dict.fromkeys(name for f in findings for name in f.names))
-        for method, findings in by_method.items()
-    )
-    for method, other in others:
-        if differing := sorted(names.keys() ^ other.keys()):
-            raise ValueError(
-                f"{first!r} and {method!r} report on different features, such as "
-                f"{listed(differing)}. Pass their shared steps as the preprocessor."
-            )
-    return {name: j for j, name in enumerate(names)}
-
-
-def _aligned(values: Array, finding: Finding, features: dict[str, int]) -> Array:
-    row = np.zeros(len(features))
-    row[[features[name] for name in finding.names]] = values
-    return row
-
-
-def _class_table(
-    findings: list[Finding], classes: Array, features: dict[str, int]
-) -> Array:
-    """Sum each class's row over the folds that had the class, and scale it."""
-    table = np.zeros((len(classes), len(features)))
-    for finding in findings:
-        for label, values in finding.by_class.items():
-            table[np.searchsorted(classes, label)] += _aligned(
-                values, finding, features
-            )
-    return ranks.relative(table)
+    positions = np.where(kept, np.arange(len(y)), -1)
+    pairs = ((positions[train], positions[test]) for train, test in folds)
+    return [(train[train >= 0], test[test >= 0]) for train, test in pairs]

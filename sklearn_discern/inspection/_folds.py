@@ -4,16 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 from .._input.containers import column_names, take_rows
-from .._math.blocks import dense
 from .._math.moments import divide
 from .._typing import Array, Matrix
+from ._default_lda import default_lda
 from ._models import take_apart, trace_columns
-from ._preprocessing import RangeScaler
 from ._structure import StructureMatrixImportance
 from ._tree_benefit import TreeBenefitImportance
 
@@ -25,13 +21,6 @@ class Finding(NamedTuple):
     importances: Array  # summing to 1, or all zero
     by_class: dict[Any, Array]  # from a label to a value a feature; may be empty
     errors: list[float]  # on the training and the test rows
-
-
-def default_lda() -> Pipeline:
-    """Return an LDA that takes columns in any units, dense or sparse."""
-    densify = FunctionTransformer(dense, feature_names_out="one-to-one")
-    steps = make_pipeline(RangeScaler(), densify).set_output(transform="default")
-    return make_pipeline(steps, LinearDiscriminantAnalysis())
 
 
 def study_fold(

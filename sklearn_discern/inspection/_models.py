@@ -11,6 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array, Matrix, Seed
 
+# The prefix of the columns that come out of a step that gives no names.
+UNNAMED = "transformed"
+
 
 class Parts(NamedTuple):
     """A model, taken apart."""
@@ -115,7 +118,7 @@ def trace_columns(parts: Parts, names: Array) -> Columns:
         try:
             outputs = step.get_feature_names_out(outputs)
         except (AttributeError, ValueError):
-            unnamed = [f"transformed{j}" for j in range(width)]
+            unnamed = [f"{UNNAMED}{j}" for j in range(width)]
             return Columns(np.array(unnamed, dtype=object), None)
     positions = {name: j for j, name in enumerate(names)}
     sources = [_source(name, positions) for name in outputs]

@@ -100,7 +100,17 @@ class ComparisonDisplay:
             np.ravel(ax)[0], 13, max(5 + lower, 1.5 + 0.25 * n_features)
         )
         ax.set_axis_off()
-        left, right = ax.get_subplotspec().subgridspec(1, 2, width_ratios=[1, 2.3])
+        area = ax.get_subplotspec()
+        if area is None:  # the axes were placed by coordinates
+            edges = dict(
+                zip(
+                    ["left", "bottom", "right", "top"],
+                    ax.get_position().extents,
+                    strict=True,
+                )
+            )
+            area = ax.figure.add_gridspec(**edges)[0]
+        left, right = area.subgridspec(1, 2, width_ratios=[1, 2.3])
         top, bottom = right.subgridspec(2, 1, height_ratios=[3, lower])
         cells = left, *top.subgridspec(1, 2), bottom
         return np.array([ax.figure.add_subplot(cell) for cell in cells])

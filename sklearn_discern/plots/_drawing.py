@@ -1,6 +1,8 @@
 """What the Displays share. Matplotlib is imported only when one is drawn."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -82,7 +84,9 @@ def heatmap(
     **style: Any,
 ) -> tuple[Any, Array | None]:
     """Draw a labelled matrix. Return the image, and the texts of its cells if any."""
-    image = ax.imshow(values, aspect="auto", interpolation="nearest", **style)
+    if "norm" in style:  # which takes the place of the default limits
+        del style["vmin"], style["vmax"]
+    image = ax.imshow(values, **{"aspect": "auto", "interpolation": "nearest"} | style)
     label_rows(ax, rows, thin=True)
     label_columns(ax, columns)
     if include_values is None:
@@ -102,10 +106,27 @@ def heatmap(
 
 
 def _labels(names: Iterable[Any]) -> list[str]:
-    """Shorten long names in the middle: they often differ only at one end."""
-    half = _LONGEST_LABEL // 2
-    texts = (" ".join(str(name).splitlines()) for name in names)
+    """Shorten long names in the middle, or around where they would then be alike."""
+    texts = [" ".join(str(name).splitlines()) for name in names]
+    alike = defaultdict(set)
+    for text in texts:
+        alike[_shortened(text, 0)].add(text)
     return [
-        text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+        _shortened(text, _first_difference(alike[_shortened(text, 0)]))
         for text in texts
     ]
+
+
+def _first_difference(texts: set[str]) -> int:
+    """Return where some texts first differ, or 0 for a single one."""
+    columns = enumerate(zip_longest(*texts))
+    return next((i for i, letters in columns if len(set(letters)) > 1), 0)
+
+
+def _shortened(text: str, focus: int) -> str:
+    half = _LONGEST_LABEL // 2
+    if len(text) <= _LONGEST_LABEL:
+        return text
+    if focus:
+        return f"…{text[focus + 1 - half : focus + half - 1]}…"
+    return f"{text[: half - 1]}…{text[-half:]}"

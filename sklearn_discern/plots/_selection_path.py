@@ -98,7 +98,7 @@ class SelectionPathDisplay:
         shown = drawing.top(np.zeros(len(self.scores)), top_n)
         self.ax_ = drawing.axes_or_new(ax, 4.5 + 0.25 * len(shown), 4.8)
         self.figure_ = self.ax_.figure
-        style = {"marker": "o", "color": drawing.BLUE} | kwargs
+        style = {"marker": "o"} | kwargs
         (self.line_,) = self.ax_.plot(np.asarray(self.scores)[shown], **style)
         drawing.label_columns(self.ax_, np.asarray(self.step_names)[shown])
         self.ax_.set_xlabel(drawing.counted("steps", len(shown), len(self.scores)))

@@ -409,7 +409,8 @@ def kernel_separability_score(
     score = trace_ratio(rows, kernel, None if isinstance(gamma, str) else gamma)
     if np.isnan(score):
         raise ValueError(
-            f"The {kernel} kernel overflows or loses its digits on this X. Standardize it first."
+            f"The {kernel} kernel overflows or loses its digits on this X. "
+            "Standardize it first."
         )
     return score
 

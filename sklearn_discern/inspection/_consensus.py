@@ -1,0 +1,87 @@
+"""From the findings of every method on every fold to the result of a study."""
+
+import numpy as np
+
+from .._input.messages import listed
+from .._math import ranks
+from .._typing import Array
+from ._comparison import ImportanceComparison
+from ._folds import Finding
+from ._models import UNNAMED
+
+
+def combine(
+    by_method: dict[str, list[Finding]], classes: Array
+) -> ImportanceComparison:
+    """Average each method over its folds, then rank and correlate."""
+    features = _shared_features(by_method)
+    importances = np.array(
+        [
+            [_aligned(f.importances, f, features) for f in fs]
+            for fs in by_method.values()
+        ]
+    )
+    errors = np.array([[f.errors for f in fs] for fs in by_method.values()]).mean(
+        axis=1
+    )
+    method_ranks = ranks.ranks_of(importances.mean(axis=1))
+    return ImportanceComparison(
+        names=list(by_method),
+        feature_names=np.array(list(features), dtype=object),
+        classes=classes,
+        train_error=errors[:, 0],
+        test_error=errors[:, 1],
+        importances=importances.mean(axis=1),
+        importances_std=importances.std(axis=1),
+        ranks=method_ranks,
+        agreement=ranks.rank_correlations(method_ranks),
+        stability=np.array([ranks.stability(r) for r in ranks.ranks_of(importances)]),
+        consensus=ranks.ranks_of(-method_ranks.mean(axis=0)),
+        per_class={
+            name: _class_table(findings, classes, features)
+            for name, findings in by_method.items()
+            if findings[0].by_class
+        },
+    )
+
+
+def _shared_features(by_method: dict[str, list[Finding]]) -> dict[str, int]:
+    """Number the features. An encoder may find other categories in each fold."""
+    for method, findings in by_method.items():
+        widths = {len(finding.names) for finding in findings}
+        if len(widths) > 1 and findings[0].names[0] == f"{UNNAMED}0":
+            raise ValueError(
+                f"The folds give {method!r} different columns, and a step does not "
+                "name them. Give it get_feature_names_out: for a FunctionTransformer, "
+                "pass feature_names_out='one-to-one'."
+            )
+    (first, names), *others = (
+        (method, dict.fromkeys(name for f in findings for name in f.names))
+        for method, findings in by_method.items()
+    )
+    for method, other in others:
+        if differing := sorted(names.keys() ^ other.keys()):
+            raise ValueError(
+                f"{first!r} and {method!r} report on different features, such as "
+                f"{listed(differing)}. Pass their shared steps as the preprocessor."
+            )
+    return {name: j for j, name in enumerate(names)}
+
+
+def _aligned(values: Array, finding: Finding, features: dict[str, int]) -> Array:
+    row = np.zeros(len(features))
+    row[[features[name] for name in finding.names]] = values
+    return row
+
+
+def _class_table(
+    findings: list[Finding], classes: Array, features: dict[str, int]
+) -> Array:
+    """Sum each class's row over the folds that had the class, and scale it."""
+    table = np.zeros((len(classes), len(features)))
+    for finding in findings:
+        for label, values in finding.by_class.items():
+            table[np.searchsorted(classes, label)] += _aligned(
+                values, finding, features
+            )
+    return ranks.relative(table)
