@@ -131,6 +131,24 @@ def stopping(folder: Path, cache: Path | None) -> None:
     print_table("Automatic stopping", header, rows)
 
 
+def recovery(repeats: int = 40) -> None:
+    """Count what "auto" selects among 60 Gaussian columns of 600 rows."""
+    found, extras, alarms = [], [], []
+    for seed in range(repeats):
+        X = np.random.default_rng(seed).standard_normal((600, 60))
+        columns = set(select(X, (X[:, 7] > 0) ^ (X[:, 41] > 0), "auto"))
+        found.append({7, 41} <= columns)
+        extras.append(len(columns - {7, 41}))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            alone = len(select(X, np.arange(600) % 2, "auto")) == 1
+        alarms.append(alone and bool(caught))
+    print(
+        f"Exclusive-or found in {sum(found)} of {repeats} draws, with {sum(extras)} "
+        f"extra columns in all and at most {max(extras)} in one.\n"
+        f"Pure noise gave one column and a warning in {sum(alarms)} of {repeats}.\n"
+    )
+
+
 def times(folder: Path) -> None:
     """Time each method on one training fold of a few sets."""
     sets, _ = load(folder)
@@ -177,6 +195,15 @@ def speed() -> None:
     print(
         f"Ten times the rows, at most {growth:.1f} x the time: {verdict(growth <= 10)}"
     )
+    unsampled = DiscernibilitySelector(5, sample_size=None)
+    few, many = (
+        seconds(partial(unsampled.fit, X[:n, :100], y[:n]), repeat=2)
+        for n in (4000, 40_000)
+    )
+    print(
+        f"5 of 100 columns with sample_size=None: {few:.2f} s at 4,000 rows, "
+        f"{many:.2f} s at 40,000, {many / few:.1f} x: {verdict(many <= 10 * few)}"
+    )
     X, y = X[:1000].reshape(100, -1), y[:100]
     test = partial(adjusted_did_test, X, y, random_state=0)
     print(f"adjusted_did_test on 100 x 10,000: {seconds(test, repeat=1):.1f} s\n")
@@ -213,7 +240,7 @@ def pvalues(repeats: int = 10) -> None:
 def main() -> None:
     """Run the parts that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["accuracy", "stopping", "times", "speed", "pvalues"]
+    parts = ["accuracy", "stopping", "recovery", "times", "speed", "pvalues"]
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--cache", type=Path, help="keep and reuse accuracies here")
@@ -222,6 +249,7 @@ def main() -> None:
         "accuracy": partial(accuracy, arguments.folder, arguments.cache),
         "stopping": partial(stopping, arguments.folder, arguments.cache),
         "times": partial(times, arguments.folder),
+        "recovery": recovery,
         "speed": speed,
         "pvalues": pvalues,
     }

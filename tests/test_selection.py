@@ -138,6 +138,13 @@ def test_auto_takes_the_signal_and_stops(criterion):
     assert (np.diff(fitted.scores_) > 0).all()
 
 
+def test_auto_takes_a_small_gain_that_shuffled_columns_do_not_reach():
+    X, y = shifted(100, 100, [4, 4])
+    fitted = DiscernibilitySelector().fit(X, y)
+    assert sorted(fitted.indices_) == [0, 1]
+    assert np.diff(fitted.scores_)[0] < np.log(99 / 0.05) / 100
+
+
 @both_criteria
 @pytest.mark.parametrize("shape", [(60, 1000), (300, 30)])
 def test_noise_gives_one_column_and_a_warning(criterion, shape):

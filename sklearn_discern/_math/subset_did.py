@@ -7,12 +7,9 @@ from .._typing import Array
 from . import did
 from .blocks import BLOCK_CELLS
 from .moments import divide
-from .subset_search import Proposal, discount
+from .subset_search import SHADOWS, Proposal, discount, shadow_threshold
 from .subset_table import Table
 from .threads import run_in_threads
-
-_SHADOWS = 200
-_TAIL = 20
 
 
 class DIDCriterion:
@@ -48,21 +45,14 @@ class DIDCriterion:
         moves = [[int(feature)] for feature in candidates]
         return Proposal(moves, gains, discount(gains, novelty[candidates]))
 
-    def chance(self, level: float) -> float:
-        """Return the gain that a noise feature exceeds with probability `level`.
-
-        Candidates with shuffled rows stand for noise, and an exponential tail
-        extends their largest gains.
-        """
-        shadows = self._rng.permutation(self._candidates)[:_SHADOWS]
-        rounds = -(-_SHADOWS // len(shadows))
-        parts = self._parts(shadows) * rounds
-        gains = self._gains(
-            [(part, self._rng.permutation(self._rows)) for part in parts]
-        )
-        edge, *tail = np.sort(gains)[-_TAIL - 1 :]
-        rarity = np.log(_TAIL / len(gains) / level)
-        return max(float(edge + (np.mean(tail) - edge) * rarity), 0.0)
+    def beats_chance(self, gains: Array, level: float, *, thorough: bool) -> Array:
+        """Mark the gains that shadows reach with probability below `level`."""
+        if gains.max() <= 0:
+            return gains > 0
+        shadows = self._rng.permutation(self._candidates)[:SHADOWS]
+        parts = self._parts(shadows) * -(-SHADOWS // len(shadows))
+        tasks = [(part, self._rng.permutation(self._rows)) for part in parts]
+        return gains > shadow_threshold(self._gains(tasks), level)
 
     def _parts(self, features: Array) -> list[Array]:
         """Cut the features into runs whose arrays fit the cache."""

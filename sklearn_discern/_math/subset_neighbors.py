@@ -12,7 +12,7 @@ import numpy as np
 
 from .._typing import Array
 from .subset_columns import CLIP, ColumnStatistics
-from .subset_search import LEVEL, Proposal, discount
+from .subset_search import LEVEL, SHADOWS, Proposal, discount, shadow_threshold
 from .subset_table import Table
 from .threads import run_in_threads
 
@@ -60,19 +60,26 @@ class _Block:
         self.known = ~np.isnan(values)
         values[~self.known] = 0
         self.values, self.scales = values, scales.astype(np.float32)
-        self.codes = table.codes[rows]
+        self.codes, self.seed = table.codes[rows], int(rows[0])
         self.importance = table.shares[rows] / table.n_classes
         weights = table.weights[rows]
         self.log_weights = np.log(weights).astype(np.float32)
         self.log_own = np.log(np.maximum(weights - table.left_out[rows], 1e-300))
         self.waves = [self._centred(wave(values)) for wave in (np.cos, np.sin)]
 
-    def scores(self, base: Array, extras: list[Array], sharp: float) -> Array:
-        """Score the columns `base` together with each set of `extras` in turn."""
+    def scores(
+        self, base: Array, extras: list[Array], sharp: float, shuffle: bool
+    ) -> Array:
+        """Score the columns `base` together with each set of `extras` in turn.
+
+        With `shuffle`, the rows of each set of extras are put in a random order.
+        """
         exponents, same = self._exponents(base, sharp), self._same()
         scores = np.empty(len(extras))
+        rng = np.random.default_rng(self.seed)
         for i, extra in enumerate(extras):
-            kernel = self._distances(extra, -sharp)
+            order = rng.permutation(len(same)) if shuffle else slice(None)
+            kernel = self._distances(extra, -sharp, order)
             kernel += exponents
             kernel = _exponentiate(kernel)
             share = np.einsum("ab,ab->a", kernel, same) / np.einsum("ab->a", kernel)
@@ -110,9 +117,11 @@ class _Block:
         off_diagonal = ~np.eye(len(exponents), dtype=bool)
         return np.add(exponents, self.log_weights, out=exponents, where=off_diagonal)
 
-    def _distances(self, columns: Array, factor: float) -> Array:
+    def _distances(
+        self, columns: Array, factor: float, order: Array | slice = slice(None)
+    ) -> Array:
         """Return `factor` x squared distances, with the mean 2 for a missing term."""
-        z, known = self.values[columns], self.known[columns]
+        z, known = self.values[columns][:, order], self.known[columns][:, order]
         scales = factor * self.scales[columns, None]
         ones = np.ones((1, z.shape[1]), dtype=np.float32)
         if known.all():
@@ -149,6 +158,7 @@ class NeighborsCriterion:
         scales = self._column_scales()
         self._blocks = [_Block(table, rows, scales) for rows in deal_rows(table.codes)]
         self._chosen: list[int] = []
+        self._candidates = np.arange(len(table.features))
         self.score = float(self._scores([[]], sharpness(0))[0])
 
     def add(self, feature: int) -> None:
@@ -163,6 +173,7 @@ class NeighborsCriterion:
         alone, with a weight that fades as the rows grow.
         """
         sharp = sharpness(len(self._chosen) + 1)
+        self._candidates = np.flatnonzero(novelty)
         prior = self._prior * _relative(self._relevance * novelty)
         moves = [[int(i)] for i in self._screen(novelty, prior, sharp)]
         if room > 1:
@@ -176,16 +187,23 @@ class NeighborsCriterion:
         # Undoing the harm of a wider sphere is no gain.
         return Proposal(moves, gains - max(self.score - base, 0) / sizes, merits)
 
-    def chance(self, level: float) -> float:
-        """Return the gain that a noise feature exceeds with probability `level`.
+    def beats_chance(self, gains: Array, level: float, *, thorough: bool) -> Array:
+        """Mark the gains that noise reaches with probability below `level`.
 
-        The criterion is a mean log-likelihood of left-out rows, and a likelihood
-        ratio exceeds 1 / level with at most that probability.
+        The criterion is nearly a mean log-likelihood of left-out rows, and a
+        likelihood ratio exceeds 1 / level with at most that probability. The bound
+        grows loose as features enter, so shadows then decide what it leaves open.
         """
-        return float(-np.log(level) / self._n_rows)
+        clear = gains > -np.log(level) / self._n_rows
+        if clear.any() or gains.max() <= 0 or not (thorough and self._chosen):
+            return clear
+        shadows = np.random.RandomState(0).choice(self._candidates, SHADOWS)
+        moves: list[list[int]] = [[], *shadows[:, None].tolist()]
+        scores = self._scores(moves, sharpness(len(self._chosen) + 1), shuffle=True)
+        return gains > shadow_threshold(scores[1:] - max(scores[0], self.score), level)
 
     def _screen(self, novelty: Array, prior: Array, sharp: float) -> Array:
-        candidates = np.flatnonzero(novelty)
+        candidates = self._candidates
         if len(candidates) <= _SHORTLIST:
             return candidates
         base = self._table.columns(self._chosen)
@@ -194,10 +212,12 @@ class NeighborsCriterion:
         promise = _relative(slopes[candidates]) + prior[candidates]
         return np.sort(candidates[np.argsort(-promise, kind="stable")[:_SHORTLIST]])
 
-    def _scores(self, moves: list[list[int]], sharp: float) -> Array:
+    def _scores(
+        self, moves: list[list[int]], sharp: float, shuffle: bool = False
+    ) -> Array:
         base = self._table.columns(self._chosen)
         extras = [self._table.columns(move) for move in moves]
-        return self._total(lambda block: block.scores(base, extras, sharp))
+        return self._total(lambda block: block.scores(base, extras, sharp, shuffle))
 
     def _total(self, work: Callable[[_Block], Array]) -> Array:
         return np.sum(list(run_in_threads(work, self._blocks, self._n_jobs)), axis=0)

@@ -15,6 +15,10 @@ LEVEL = 0.05
 NEAR_COPY = 0.9
 _COPY = 1 - 1e-6
 
+# How many shadows measure chance, and how many of them form the tail.
+SHADOWS = 200
+_TAIL = 20
+
 # Merits this close are tied, and the lower column wins.
 _TIE = 1e-6
 
@@ -38,8 +42,22 @@ class Criterion(Protocol):
     def propose(self, novelty: Array, room: int) -> Proposal:
         """Score moves of at most `room` features, none of them of zero novelty."""
 
-    def chance(self, level: float) -> float:
-        """Return the gain that a noise feature exceeds with probability `level`."""
+    def beats_chance(self, gains: Array, level: float, *, thorough: bool) -> Array:
+        """Mark the proposed gains that noise reaches with probability below `level`.
+
+        Unless `thorough`, a quick and conservative answer will do.
+        """
+
+
+def shadow_threshold(shadow_gains: Array, level: float) -> float:
+    """Return the gain, at least 0, that a shadow exceeds with probability `level`.
+
+    Shadows are candidates with shuffled rows. An exponential tail extends their
+    largest gains.
+    """
+    edge, *tail = np.sort(shadow_gains)[-_TAIL - 1 :]
+    rarity = np.log(_TAIL / len(shadow_gains) / level)
+    return max(float(edge + (np.mean(tail) - edge) * rarity), _TIE)
 
 
 def discount(gains: Array, novelty: Array | Sequence[float]) -> Array:
@@ -70,7 +88,8 @@ class ForwardSearch:
         """Add features until no gain exceeds what the best of noise would reach."""
         while (novelty := self._novelty()).any():
             proposal = self._criterion.propose(novelty, room=2)
-            passed = self._beats_chance(proposal, LEVEL / np.count_nonzero(novelty))
+            level = LEVEL / np.count_nonzero(novelty)
+            passed = self._criterion.beats_chance(proposal.gains, level, thorough=True)
             if not passed.any():
                 return
             yield from self.enter(_best(proposal, passed))
@@ -98,16 +117,12 @@ class ForwardSearch:
         """Tell whether some candidate is clearly, or the best likely, not noise."""
         typical = 1 / (np.count_nonzero(novelty) + 1)
         best, pvalues = _best(proposal), self._statistics.pvalues
+        gain = proposal.gains[[proposal.moves.index(best)]]
         return bool(
             pvalues[novelty > 0].min() < LEVEL * typical
             or pvalues[best].max() < typical
-            or self._beats_chance(proposal, typical)[proposal.moves.index(best)]
+            or self._criterion.beats_chance(gain, typical, thorough=False)[0]
         )
-
-    def _beats_chance(self, proposal: Proposal, level: float) -> Array:
-        if proposal.gains.max() <= 0:
-            return np.zeros(len(proposal.moves), dtype=bool)
-        return proposal.gains > self._criterion.chance(level) + 1e-9
 
     def _redundancy(self) -> Array:
         """Return the mean, over a feature's columns, of the largest r^2 so far."""
