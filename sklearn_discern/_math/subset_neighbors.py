@@ -195,12 +195,14 @@ class NeighborsCriterion:
         grows loose as features enter, so shadows then decide what it leaves open.
         """
         clear = gains > -np.log(level) / self._n_rows
-        if clear.any() or gains.max() <= 0 or not (thorough and self._chosen):
+        worthwhile = gains > 1 / self._n_rows  # one unit of log-likelihood in all
+        if clear.any() or not (thorough and self._chosen and worthwhile.any()):
             return clear
         shadows = np.random.RandomState(0).choice(self._candidates, SHADOWS)
         moves: list[list[int]] = [[], *shadows[:, None].tolist()]
         scores = self._scores(moves, sharpness(len(self._chosen) + 1), shuffle=True)
-        return gains > shadow_threshold(scores[1:] - max(scores[0], self.score), level)
+        chance = shadow_threshold(scores[1:] - max(scores[0], self.score), level)
+        return worthwhile & (gains > chance)
 
     def _screen(self, novelty: Array, prior: Array, sharp: float) -> Array:
         candidates = self._candidates
