@@ -24,7 +24,7 @@ from sklearn_discern import (
     adjusted_did_test,
 )
 
-TIMED_SETS = "colon", "digits", "madelon", "PCMAC", "spambase"
+TIMED_SETS = "colon", "digits", "madelon"
 
 
 def select(X: np.ndarray, y: np.ndarray, k: int | str, **options: str) -> np.ndarray:

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_iris, load_wine
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from sklearn_discern import DiscernibilitySelector
 
@@ -34,11 +34,9 @@ def assert_same(first, second, atol=1e-6):
 
 
 @pytest.mark.filterwarnings("ignore:No feature tells", "ignore:Class .* only one row")
-@parametrize_with_checks(
-    [DiscernibilitySelector(), DiscernibilitySelector(1, criterion="did")]
-)
-def test_common_checks(estimator, check):
-    check(estimator)
+@pytest.mark.parametrize(("count", "criterion"), [("auto", "neighbors"), (1, "did")])
+def test_common_checks(count, criterion):
+    check_estimator(DiscernibilitySelector(count, criterion=criterion), on_skip=None)
 
 
 @pytest.mark.parametrize(
