@@ -131,6 +131,11 @@ def test_groups_and_keep_take_names(fit, frame):
     named = frame(dict(zip(NAMES, X.T, strict=True)))
     by_name = fit(named, y, keep="ash", feature_groups={"g": ["hue", "alcohol"]})
     assert_same(by_name, fit(X, y, keep=np.arange(13) == 2, feature_groups=[[0, -3]]))
+
+
+def test_outputs_carry_the_names(fit):
+    named = pd.DataFrame(X, columns=NAMES)
+    by_name = fit(named, y, keep="ash")
     expected = np.array(NAMES)[by_name.support_].tolist()
     assert by_name.get_feature_names_out().tolist() == expected
     output = by_name.set_output(transform="pandas").transform(named)

@@ -11,7 +11,7 @@ from .messages import listed
 
 
 def resolve_columns(
-    columns: Any, option: str, n_features: int, names: Array | None
+    columns: Any, option: str, n_features: int, names: list[Any] | None
 ) -> Array:
     """Turn one column, several, or a boolean mask into distinct positions."""
     items = _as_list(columns)
@@ -21,7 +21,7 @@ def resolve_columns(
     return np.array(list(dict.fromkeys(positions)), dtype=np.intp)
 
 
-def resolve_groups(groups: Any, n_features: int, names: Array | None) -> Array:
+def resolve_groups(groups: Any, n_features: int, names: list[Any] | None) -> Array:
     """Number each column's group, in the order of the groups' first columns.
 
     A column that is in no group forms one of its own.
@@ -38,8 +38,9 @@ def resolve_groups(groups: Any, n_features: int, names: Array | None) -> Array:
         leaders[columns] = columns.min(initial=n_features)
         listings[columns] += 1
     if len(shared := np.flatnonzero(listings > 1)):
+        labels = [j if names is None else names[j] for j in shared]
         raise ValueError(
-            f"Column {listed(shared if names is None else names[shared])} is in more "
+            f"Column {listed(labels)} is in more "
             "than one of feature_groups. Merge those groups, or list it once."
         )
     return np.unique(leaders, return_inverse=True)[1]
@@ -57,19 +58,21 @@ def _as_list(value: Any) -> list[Any]:
     return list(value) if _is_collection(value) else [value]
 
 
-def _position(column: Any, option: str, n_features: int, names: Array | None) -> int:
+def _position(
+    column: Any, option: str, n_features: int, names: list[Any] | None
+) -> int:
     if isinstance(column, str):
         if names is None:
             raise ValueError(
                 f"{option} names the column {column!r}, but X has no column names. "
                 "Pass a data frame (in a pipeline, call set_output), or use positions."
             )
-        if not len(found := np.flatnonzero(names == column)):
+        if column not in names:
             raise ValueError(
                 f"{option} names the column {column!r}, which is not in X. Its "
                 f"columns are {listed(names)}."
             )
-        return int(found[0])
+        return names.index(column)
     if isinstance(column, bool) or not isinstance(column, Integral):
         raise TypeError(
             f"{option} must refer to columns by position or by name, or be a mask of "

@@ -8,7 +8,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector
-from .._input.containers import input_names, refuse_dask
+from .._input.containers import column_names, input_names, refuse_dask
 from .._input.feature_groups import resolve_columns, resolve_groups
 from .._input.messages import warn
 from .._input.options import check_choice, resolve_count, resolve_n_features
@@ -134,7 +134,7 @@ class DiscernibilitySelector(Selector):
         )
         if self.criterion == "did":
             check_pair_work(rows)
-        width, names = self.n_features_in_, getattr(self, "feature_names_in_", None)
+        width, names = self.n_features_in_, column_names(X)
         groups = resolve_groups(self.feature_groups, width, names)
         forced = groups[resolve_columns(self.keep, "keep", width, names)]
         kept = list(dict.fromkeys(forced.tolist()))
