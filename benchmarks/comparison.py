@@ -4,14 +4,17 @@ Their own data are not public. Like theirs, these sets are small and have severa
 classes.
 """
 
+import warnings
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.datasets import make_classification
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
 
 import sklearn_discern as sd
 from sklearn_discern.inspection._default_lda import default_lda
@@ -78,7 +81,10 @@ def cost() -> None:
             for model in models:
                 clone(model).fit(X[train], y[train])
 
-    ours, theirs = seconds(study), seconds(alone)
+    # The network fits several times faster on one BLAS thread, which the study uses.
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        ours, theirs = seconds(study), seconds(alone)
     print(f"Study, 5,000 x 50: {ours:.2f} s; its 15 fits alone: {theirs:.2f} s")
     print(f"Ratio {ours / theirs:.2f}; at most 1.5: {verdict(ours <= 1.5 * theirs)}")
 

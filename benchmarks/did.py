@@ -44,8 +44,8 @@ def targets() -> Iterator[list[object]]:
         (adjusted_did_classif, mutual_info_classif, 200),
     ]
     for ours, peer, least in slow:
-        mine = seconds(partial(ours, X, y, n_jobs=2), 10)
-        gain = seconds(partial(peer, X, y), 1) / mine
+        mine = seconds(partial(ours, X, y, n_jobs=2), 30)
+        gain = seconds(partial(peer, X, y), 2) / mine
         outcome = f"at least {least}: {verdict(gain >= least)}"
         ratio = f"{gain:.0f} x faster"
         yield [ours.__name__, peer.__name__, "20,000 x 50", mine, ratio, outcome]

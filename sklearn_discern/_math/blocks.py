@@ -155,7 +155,9 @@ class Rows:
         if size >= n_rows:
             return [task(self._chunk(self.X, slice(0, n_rows)))]
         cuts = list(gen_batches(n_rows, size))
-        return self._run(lambda rows: task(self._chunk(self.X[rows], rows)), cuts)
+        return self._run(
+            lambda rows: task(self._chunk(_slice(self.X, rows), rows)), cuts
+        )
 
     def _reduce(
         self,
@@ -195,6 +197,16 @@ def map_chunk(kernel: RowKernel, size: int, chunk: Chunk) -> Array:
     order = np.empty_like(positions)
     order[positions - chunk.start] = np.arange(len(positions))
     return values.take(order, axis=0)
+
+
+def _slice(X: Matrix, rows: slice) -> Matrix:
+    """Return X[rows], without the search through the entries that SciPy makes."""
+    if not (sparse.issparse(X) and X.format == "csr"):
+        return X[rows]
+    ends = X.indptr[rows.start : rows.stop + 1]
+    stored = slice(ends[0], ends[-1])
+    arrays = X.data[stored], X.indices[stored], ends - ends[0]
+    return sparse.csr_array(arrays, shape=(len(ends) - 1, X.shape[1]))
 
 
 def _reduce_chunk(

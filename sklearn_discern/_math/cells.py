@@ -89,23 +89,25 @@ class _IncompleteCells(Cells):
 class _SparseCells(Cells):
     """The stored entries, and one cell for all the implicit zeros of a column."""
 
-    def __init__(self, block: sparse.csr_array, weights: Array) -> None:
-        n_rows, width = block.shape
+    def __init__(self, block: sparse.csr_array, weights: Array, has_nan: bool) -> None:
+        width, columns = block.shape[1], block.indices.astype(np.intp)
         stored = np.repeat(weights, np.diff(block.indptr))
-        known = ~np.isnan(block.data)
-        gaps = np.flatnonzero(np.bincount(block.indices, minlength=width) < n_rows)
-        rest = weights.sum() - np.bincount(block.indices, stored, width)[gaps]
+        counts = np.bincount(columns, minlength=width)
+        gaps = np.flatnonzero(counts < len(weights))
+        is_even = weights.min() == weights.max()
+        taken = counts * weights[0] if is_even else np.bincount(columns, stored, width)
+        known = ~np.isnan(block.data) if has_nan else slice(None)
         super().__init__(
             np.concatenate([block.data[known], np.zeros(len(gaps))]),
-            np.concatenate([stored[known], np.maximum(rest, 0)]),
+            np.concatenate([stored[known], np.maximum(weights.sum() - taken[gaps], 0)]),
             None,
             width,
         )
-        self.columns = np.concatenate([block.indices[known], gaps])
-        self._block, self._row_weights = block, weights
+        self.columns = np.concatenate([columns[known], gaps])
+        self._block, self._row_weights, self._has_nan = block, weights, has_nan
 
     def spread(self, by_column: Array) -> Array:
-        return by_column.take(self.columns, axis=-1)
+        return by_column.take(self.columns, axis=-1, mode="clip")
 
     def total(self, by_cell: Array) -> Array:
         if by_cell.ndim > 1:
@@ -113,9 +115,13 @@ class _SparseCells(Cells):
         return np.bincount(self.columns, self.weights * by_cell, self.width) * 1.0
 
     def present(self) -> Array:
+        if not self._has_nan:
+            return np.full(self.width, self._row_weights.sum())
         return self.total(np.ones(1))
 
     def lightest(self) -> Array:
+        if not self._has_nan:
+            return np.full(self.width, self._row_weights.min())
         # Walk up the rows by weight, past those that miss the column.
         order = np.argsort(self._row_weights)
         block = self._block.tocoo()
@@ -142,7 +148,7 @@ def first_gaps(groups: Array, ranks: Array, n_groups: int) -> Array:
 def cells_of(block: Block, has_nan: bool) -> Cells:
     """Return the view that suits a block."""
     if sparse.issparse(block.values):
-        return _SparseCells(block.values, block.weights)
+        return _SparseCells(block.values, block.weights, has_nan)
     return _IncompleteCells(block) if has_nan else folded(block)
 
 

@@ -1,11 +1,11 @@
 """Squared distances at the speed of BLAS, and as exact as plain differences."""
 
-from typing import TypeAlias
-
 import numpy as np
 from scipy import sparse
+from sklearn.utils import gen_batches
 
 from .._typing import Array, Matrix
+from .blocks import BLOCK_CELLS
 from .cells import first_gaps
 
 # A squared distance this much smaller than the terms that it is the sum of has
@@ -14,8 +14,6 @@ _CANCELLATION = 1e-5
 
 # Up to this many, a product for each beats the repacking of a matrix product.
 _FEW_CENTRES = 4
-
-_Shared: TypeAlias = tuple[Array, Matrix] | None
 
 
 def products(centres: Array, rows: Matrix) -> Array:
@@ -55,22 +53,25 @@ def squared_distances(
     suspect = squares < _CANCELLATION * terms
     if not suspect.any():
         return squares
-    again = _sparse_squares if sparse.issparse(rows) else _dense_squares
-    for k in np.flatnonzero(suspect.any(axis=1)):
-        i = np.flatnonzero(suspect[k])
-        shared = None if known is None else (known[k], missing[i])
-        squares[k, i] = again(rows[i], centres[k], shared)
+    if sparse.issparse(rows):
+        for k in np.flatnonzero(suspect.any(axis=1)):
+            i = np.flatnonzero(suspect[k])
+            shared = None if known is None else (known[k], missing[i])
+            squares[k, i] = _sparse_squares(rows[i], centres[k], shared)
+        return squares
+    pairs = np.flatnonzero(suspect)
+    for batch in gen_batches(len(pairs), max(1, BLOCK_CELLS // rows.shape[1])):
+        k, i = np.divmod(pairs[batch], len(rows))
+        differences = rows[i] - centres[k]
+        if known is not None:
+            differences *= known[k] * (1 - missing[i])
+        squares[k, i] = squared_norms(differences)
     return squares
 
 
-def _dense_squares(rows: Array, centre: Array, shared: _Shared) -> Array:
-    differences = rows - centre
-    if shared is not None:
-        differences *= shared[0] * (1 - shared[1])
-    return squared_norms(differences)
-
-
-def _sparse_squares(rows: Matrix, centre: Array, shared: _Shared) -> Array:
+def _sparse_squares(
+    rows: Matrix, centre: Array, shared: tuple[Array, Matrix] | None
+) -> Array:
     """Add the differences at the stored entries to the centre's other squares.
 
     Those are summed from the largest that a row lacks downwards, so that taking
