@@ -30,11 +30,18 @@ def gaussian(
     return X, y
 
 
+def in_turn(
+    ours: Callable[[], Any], peer: Callable[[], Any], rounds: int
+) -> np.ndarray:
+    """Alternate the two, so that both meet the same load. Return their best times."""
+    repeat = max(1, round(0.2 / seconds(ours, 1)))
+    return np.min([[seconds(ours, repeat), seconds(peer, 1)] for _ in range(rounds)], 0)
+
+
 def targets() -> Iterator[list[object]]:
     X, y = gaussian(100_000, 500)
     for (ours, peer), most in zip(PEERS, [0.75, 1.0, 0.6], strict=True):
-        mine = seconds(partial(ours, X, y, n_jobs=2), 5)
-        theirs = seconds(partial(peer, X, y), 5)
+        mine, theirs = in_turn(partial(ours, X, y, n_jobs=2), partial(peer, X, y), 10)
         ratio = f"{mine / theirs:.2f} x the time"
         outcome = f"at most {most}: {verdict(mine / theirs <= most)}"
         yield [ours.__name__, peer.__name__, "100,000 x 500", mine, ratio, outcome]
@@ -44,8 +51,8 @@ def targets() -> Iterator[list[object]]:
         (adjusted_did_classif, mutual_info_classif, 200),
     ]
     for ours, peer, least in slow:
-        mine = seconds(partial(ours, X, y, n_jobs=2), 30)
-        gain = seconds(partial(peer, X, y), 2) / mine
+        mine, theirs = in_turn(partial(ours, X, y, n_jobs=2), partial(peer, X, y), 3)
+        gain = theirs / mine
         outcome = f"at least {least}: {verdict(gain >= least)}"
         ratio = f"{gain:.0f} x faster"
         yield [ours.__name__, peer.__name__, "20,000 x 50", mine, ratio, outcome]

@@ -53,6 +53,7 @@ def random_problem(seed, missing=0.0):
 def blocking(request, monkeypatch):
     if request.param == "many blocks":
         monkeypatch.setattr(blocks, "BLOCK_CELLS", 128)
+        monkeypatch.setattr(blocks, "_FEW_CLASSES", 0)
         monkeypatch.setattr(blocks, "_CHUNK_CELLS", 300)
         monkeypatch.setattr(column_scores, "BLOCK_CELLS", 16)
         monkeypatch.setattr(column_scores, "_TABLE_CELLS", 20)

@@ -163,6 +163,10 @@ def _uniform(values: Array) -> Array:
 
 
 def _encode(y: Array) -> tuple[Array, Array]:
+    if y.dtype.kind == "i" and y.min() >= 0 and y.max() < MAX_CLASSES:  # needs no sort
+        present = np.bincount(y) > 0
+        codes = (np.cumsum(present) - 1).astype(np.int16)[y]
+        return np.flatnonzero(present).astype(y.dtype), codes
     try:
         distinct = sorted(set(y)) if y.dtype == object else np.unique(y)
     except TypeError as error:

@@ -23,6 +23,7 @@ _MIN_BLOCK_ROWS = 8
 _RUN_CELLS = 2**13
 _CHUNK_CELLS = 2**22
 _CHUNK_ROWS = 2**17
+_FEW_CLASSES = 6  # for which a scan for each is faster than a sort
 
 
 class Block(NamedTuple):
@@ -225,11 +226,7 @@ def _blocks(chunk: Chunk, size: int, first_label: int) -> Iterator[Block]:
     # Fresh memory for every block would cost more than the arithmetic on it.
     shape = 2, min(size, X.shape[0]), X.shape[1]
     buffers = None if sparse.issparse(X) else np.empty(shape)
-    order = np.argsort(chunk.codes, kind="stable")
-    ends = np.cumsum(np.bincount(chunk.codes + 1))
-    for label, members in enumerate(np.split(order, ends[:-1]), start=-1):
-        if label < first_label:
-            continue
+    for label, members in _by_label(chunk.codes, first_label):
         for rows in _cut(
             members, size, 1 if buffers is None else fold_height(shape[2])
         ):
@@ -242,6 +239,16 @@ def _blocks(chunk: Chunk, size: int, first_label: int) -> Iterator[Block]:
                 np.ones(len(rows)) if chunk.weights is None else chunk.weights[rows]
             )
             yield Block(label, values, weights, rows + chunk.start, spare)
+
+
+def _by_label(codes: Array, first: int) -> Iterator[tuple[int, Array]]:
+    """Yield each label from `first` up, with the positions of its rows."""
+    labels = range(first, int(codes.max()) + 1)
+    if len(labels) <= _FEW_CLASSES:
+        return ((label, np.flatnonzero(codes == label)) for label in labels)
+    ends = np.cumsum(np.bincount(codes + 1))
+    groups = np.split(np.argsort(codes, kind="stable"), ends[:-1])
+    return zip(labels, groups[first + 1 :], strict=True)
 
 
 def _cut(members: Array, size: int, fold: int) -> Iterator[Array]:

@@ -48,13 +48,10 @@ def pair_scores(rows: Rows, space: Space, sample: Array | None) -> PairScores:
         distances, label = measure(block), block.label
         shared = radii.mean + radii.mean[label]
         own = distances[label] * radii.factors[label]
-        ratios = np.array(
-            [
-                _ratios(distances, radii.largest),
-                _ratios(distances, shared),
-                _ratios(own, shared),
-            ]
-        )
+        ratios = np.empty((3, *distances.shape))
+        _ratios(distances, radii.largest, ratios[0])
+        _ratios(distances, shared, ratios[1])
+        _ratios(own, shared, ratios[2])
         if not space.has_nan:
             return [
                 ratios @ block.weights,
@@ -105,7 +102,7 @@ def _radii(rows: Rows, measure: _Measure) -> Radii:
     return Radii(weights, factors, largest, factors * divide(sums, weights))
 
 
-def _ratios(distances: Array, radii: Array) -> Array:
+def _ratios(distances: Array, radii: Array, out: Array | None = None) -> Array:
     """Return min(1, distance / radius). A zero radius gives 0 at 0, and else 1."""
     radii = np.maximum(radii, np.finfo(float).tiny)[:, None]
-    return np.minimum(distances, radii) / radii
+    return np.divide(np.minimum(distances, radii, out=out), radii, out=out)
