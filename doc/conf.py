@@ -1,5 +1,7 @@
 """Sphinx settings. The site builds offline."""
 
+from typing import Any
+
 import sklearn_discern
 
 project = "sklearn-discern"
@@ -32,3 +34,19 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "write_computation_times": False,
 }
+
+# Inherited docstrings link to these places in scikit-learn's own manual.
+FOREIGN_LABELS = {
+    "accuracy_score",
+    "df_output_transform",
+    "sphx_glr_auto_examples_miscellaneous_plot_set_output.py",
+}
+
+
+def setup(app: Any) -> None:
+    """Leave those links as text."""
+
+    def as_text(app: Any, env: Any, node: Any, text: Any) -> Any:
+        return text if node["reftarget"] in FOREIGN_LABELS else None
+
+    app.connect("missing-reference", as_text)

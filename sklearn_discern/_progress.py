@@ -24,7 +24,7 @@ def progress_bar(
     except ImportError as error:
         raise ImportError(
             "verbose shows a progress bar, which needs tqdm. Install it with "
-            "pip install 'sklearn-discern[progress]', or pass verbose=0."
+            "pip install tqdm (the 'progress' extra), or pass verbose=0."
         ) from error
     with tqdm(total=total, desc=description, unit=unit) as bar:
         yield bar.update

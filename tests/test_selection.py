@@ -243,5 +243,5 @@ def test_verbose_draws_a_bar_and_the_default_is_silent(capsys):
 
 def test_verbose_without_tqdm_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "tqdm.auto", None)
-    with pytest.raises(ImportError, match=r"sklearn-discern\[progress\]"):
+    with pytest.raises(ImportError, match="'progress' extra"):
         selected(*load_iris(return_X_y=True), verbose=True)

@@ -18,3 +18,6 @@ print(study.summary())
 # The methods favour the same few features, but order them differently, and the network
 # relies on different ones for each cultivar.
 display = ComparisonDisplay.from_result(study)
+if "__file__" in globals():  # run as a script, and not in the gallery
+    display.figure_.savefig("comparison.png", dpi=80)
+    print("\nSaved comparison.png")

@@ -8,7 +8,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector
-from .._input.containers import column_names, input_names, refuse_dask
+from .._input.containers import column_names, input_names
 from .._input.feature_groups import resolve_columns, resolve_groups
 from .._input.messages import warn
 from .._input.options import check_choice, resolve_count, resolve_n_features
@@ -60,7 +60,7 @@ class DiscernibilitySelector(Selector):
 
     Attributes
     ----------
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features,)
         The mask of the selected columns.
     indices_ : ndarray of shape (n_selected,)
         The selected columns, in order of entry. Ties go to the lower index.
@@ -69,7 +69,7 @@ class DiscernibilitySelector(Selector):
         share one value. "neighbors" is at most ``log(1.05)``, and "did" at most 1.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X was a data frame with string names.
 
     See Also
@@ -128,7 +128,6 @@ class DiscernibilitySelector(Selector):
             The fitted selector.
         """
         check_choice(self.criterion, "criterion", ("neighbors", "did"))
-        refuse_dask(X)
         rows, _ = check_rows(
             X, y, sample_weight, estimator=self, allow_nan=True, n_jobs=self.n_jobs
         )

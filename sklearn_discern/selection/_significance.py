@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._input.containers import refuse_dask
 from .._input.options import check_number
 from .._input.rows import check_pair_work, check_rows
 from .._math.blocks import Rows
@@ -74,7 +73,6 @@ def adjusted_did_test(
     """
     check_number(n_permutations, "n_permutations", 1, integer=True)
     rng = check_random_state(random_state)
-    refuse_dask(X)
     rows, _ = check_rows(X, y, allow_nan=True, n_jobs=n_jobs)
     check_pair_work(rows)
     seeds = rng.randint(np.iinfo(np.int32).max, size=n_permutations)
