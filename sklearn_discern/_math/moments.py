@@ -7,6 +7,7 @@ import numpy as np
 from .._typing import Array
 from .blocks import Block, Rows
 from .cells import cells_of
+from .weights import count_rows
 
 # The reciprocal of a narrower column's deviation could overflow.
 _MIN_SPAN = 1e-290
@@ -35,12 +36,6 @@ def divide(
     shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
     out = np.full(shape, otherwise)
     return np.divide(numerator, denominator, out=out, where=denominator > 0)
-
-
-def count_rows(weights: Array, lightest: Array, unit: float) -> Array:
-    """Turn total weights into numbers of rows, given the smallest weights."""
-    with np.errstate(over="ignore"):
-        return np.minimum(weights / np.minimum(lightest, unit), 1e300)
 
 
 def count_all_rows(rows: Rows) -> float:

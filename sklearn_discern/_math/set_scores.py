@@ -9,8 +9,9 @@ import numpy as np
 from .._typing import Array
 from . import did
 from .blocks import Block, Rows
-from .moments import count_rows, divide
+from .moments import divide
 from .space import Space, centre_distances
+from .weights import count_rows
 
 # The distances to the centres are kept, which saves a pass over X, if they are at
 # most this share of its entries.

@@ -19,7 +19,7 @@ from ._models import Columns, Parts, is_search, seeded, take_apart, trace_column
 from ._preprocessing import fit_default_steps
 from ._tree_input import check_model_input
 from ._tree_measures import Measures, Options, mean_min_depths, measure, predict_pruned
-from ._tree_rows import Rows, are_training_rows, route_rows
+from ._tree_rows import RoutedRows, are_training_rows, route_rows
 from ._trees import check_supported, is_constrained, tree_option
 
 _ROWS = {
@@ -332,7 +332,7 @@ class TreeBenefitImportance(ModelInspector):
 
     def _choose_rows(
         self, parts: Parts, X: Matrix, labels: Labels | None, fitted_here: bool
-    ) -> tuple[str, Rows | None]:
+    ) -> tuple[str, RoutedRows | None]:
         """Settle the evaluation, and route the rows unless stored counts will do."""
         model, evaluation = parts.final, self.evaluation
         if evaluation == "auto" and (fitted_here or labels is None):

@@ -10,7 +10,7 @@ from .._math.benefit import attribute, information_gains, split_benefits
 from .._math.pruning import collapsed_nodes
 from .._math.trees import Nodes, cut, stand_ins
 from .._typing import Array, Matrix
-from ._tree_rows import Rows, training_counts, unseen_counts
+from ._tree_rows import RoutedRows, training_counts, unseen_counts
 from ._trees import (
     Batch,
     class_shares,
@@ -46,7 +46,7 @@ class Measures(NamedTuple):
 
 
 def measure(
-    model: Any, rows: Rows | None, options: Options, n_jobs: int | None
+    model: Any, rows: RoutedRows | None, options: Options, n_jobs: int | None
 ) -> Measures:
     """Measure every tree. The batches, and so the sums, do not depend on `n_jobs`."""
     parts = Parallel(n_jobs=n_jobs, prefer="threads")(
@@ -80,7 +80,7 @@ def predict_pruned(model: Any, X: Matrix, pruned: list[Array]) -> Array:
 
 
 def _measure_batch(
-    model: Any, which: slice, rows: Rows | None, options: Options
+    model: Any, which: slice, rows: RoutedRows | None, options: Options
 ) -> Measures:
     batch, width = read_batch(model, which), model.n_features_in_
     trained = counts = _trained_counts(model, batch, rows)
@@ -106,7 +106,7 @@ def _measure_batch(
     )
 
 
-def _trained_counts(model: Any, batch: Batch, rows: Rows | None) -> Array:
+def _trained_counts(model: Any, batch: Batch, rows: RoutedRows | None) -> Array:
     """Return the training counts: NaN if they are clipped and cannot be recounted."""
     if not is_constrained(model):
         return batch.counts

@@ -22,7 +22,7 @@ from ._trees import (
 )
 
 
-class Rows(NamedTuple):
+class RoutedRows(NamedTuple):
     """Labelled rows, routed through a model's trees."""
 
     leaves: Array  # trees x rows
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     strayed: bool  # whether the trees may have miscounted a few of them
 
 
-def route_rows(model: Any, X: Matrix, labels: Labels) -> Rows:
+def route_rows(model: Any, X: Matrix, labels: Labels) -> RoutedRows:
     """Send rows, as the final model takes them, down every tree."""
     known = _match_classes(labels.classes, model.classes_)
     codes = np.append(known, -1)[labels.codes]
@@ -41,7 +41,7 @@ def route_rows(model: Any, X: Matrix, labels: Labels) -> Rows:
     # Rows appended to the training rows are in no draw, so no count would show them.
     same_length = getattr(model, "_n_samples", len(codes)) == len(codes)
     plausible = same_length and known.min() >= 0
-    return Rows(
+    return RoutedRows(
         leaves=route(model, X),
         codes=np.maximum(codes, 0),
         weights=weights,
@@ -68,7 +68,7 @@ def _match_classes(given: Array, classes: Array) -> Array:
     return known
 
 
-def are_training_rows(model: Any, rows: Rows) -> bool:
+def are_training_rows(model: Any, rows: RoutedRows) -> bool:
     """Tell whether the rows reproduce the counts stored in every tree."""
     return all(
         training_counts(model, read_batch(model, which), rows) is not None
@@ -76,7 +76,7 @@ def are_training_rows(model: Any, rows: Rows) -> bool:
     )
 
 
-def unseen_counts(model: Any, batch: Batch, rows: Rows, *, oob: bool) -> Array:
+def unseen_counts(model: Any, batch: Batch, rows: RoutedRows, *, oob: bool) -> Array:
     """Count all the rows, or those that each tree did not draw, into its nodes.
 
     Errors cost what they cost in training: `class_weight` applies.
@@ -88,7 +88,7 @@ def unseen_counts(model: Any, batch: Batch, rows: Rows, *, oob: bool) -> Array:
     return _count(batch, rows, weights)
 
 
-def training_counts(model: Any, batch: Batch, rows: Rows) -> Array | None:
+def training_counts(model: Any, batch: Batch, rows: RoutedRows) -> Array | None:
     """Count the rows as the trees did in training; None if they were other rows.
 
     Depending on the version of scikit-learn, an ensemble's weights either multiply
@@ -108,12 +108,12 @@ def training_counts(model: Any, batch: Batch, rows: Rows) -> Array | None:
     return None
 
 
-def _count(batch: Batch, rows: Rows, weights: Array) -> Array:
+def _count(batch: Batch, rows: RoutedRows, weights: Array) -> Array:
     leaves = rows.leaves[batch.trees] + batch.nodes.roots[:, None]
     return count_rows(batch.nodes, leaves, rows.codes, weights, batch.counts.shape[1])
 
 
-def _times_drawn(batch: Batch, rows: Rows) -> Array:
+def _times_drawn(batch: Batch, rows: RoutedRows) -> Array:
     n_rows = len(rows.codes)
     if rows.samples is None:
         return np.ones(n_rows)
@@ -129,7 +129,7 @@ def _class_factors(batch: Batch, counts: Array) -> Array:
     return (stored / np.where(counted > 0, counted, 1))[batch.owners]
 
 
-def _numbers_agree(batch: Batch, rows: Rows, weights: Array) -> Array:
+def _numbers_agree(batch: Batch, rows: RoutedRows, weights: Array) -> Array:
     """Compare each node's plain number of rows, which class factors cannot mend."""
     weighed = (batch.counts[batch.nodes.roots] > 0)[:, rows.codes] & (weights > 0)
     return _count(batch, rows, weighed).sum(axis=1) == batch.n_rows
@@ -148,7 +148,7 @@ def _counts_agree(model: Any, batch: Batch, counts: Array) -> Array:
     return errors <= 1e-10 * batch.weights.max()
 
 
-def _enough_agree(batch: Batch, agree: Array, rows: Rows) -> bool:
+def _enough_agree(batch: Batch, agree: Array, rows: RoutedRows) -> bool:
     """Ask for every node, or if rows strayed in fitting, the roots and most leaves."""
     if not rows.strayed:
         return bool(agree.all())
