@@ -7,13 +7,15 @@ import numpy as np
 from .._typing import Array, Matrix
 from .blocks import Rows
 from .column_scores import column_adjusted_did
-from .moments import divide
 
 # Scores this close are equal but for rounding, as those of discrete columns often are.
 _TIE = 1e-9
 
 # The share of a column's permuted scores that measures the length of its tail.
 _TAIL = 0.05
+
+# A rare flag has almost no tail, which would make its every record immense.
+_MIN_TAIL = 0.05
 
 
 def permuted_scores(X: Matrix, rows: Rows, seeds: Array) -> Array:
@@ -60,7 +62,12 @@ def pvalues(
 
 def _height(top: Array, others: Array) -> Array:
     """Measure `top` from the median of the sorted `others`, in tail lengths."""
-    median = others[len(others) // 2]
-    tail = others[-int(np.ceil(_TAIL * len(others))) :].mean(axis=0) - median
-    rise = np.where(top > others[-1] + _TIE, top - median, 0)
-    return divide(rise, np.maximum(tail, _TIE))
+    median = _stretched(others[len(others) // 2])
+    tail = _stretched(others[-int(np.ceil(_TAIL * len(others))) :]).mean(axis=0)
+    rise = np.where(top > others[-1] + _TIE, _stretched(top) - median, 0)
+    return rise / np.maximum(tail - median, _MIN_TAIL)
+
+
+def _stretched(scores: Array) -> Array:
+    """Lift the ceiling of 1, which leaves no room above the tail of few rows."""
+    return -np.log1p(-np.minimum(scores, 1 - _TIE))
