@@ -20,7 +20,10 @@ _MIN_FEATURES = 256
 _MIN_CLASS_ROWS = 5
 
 # Equal rows are taken for copies if chance gives a row a twin less often than this.
-_TWIN_CHANCE = 0.01
+_TWIN_CHANCE = 0.5
+
+# Rows coincide naturally if this share of their patterns occur in several classes.
+_MIXED = 0.2
 
 
 @dataclass(frozen=True)
@@ -134,16 +137,20 @@ def _merge_copies(table: Table) -> Table:
     is_new = (np.diff(prints[order]) != 0) | (np.diff(table.codes[order]) != 0)
     starts = np.flatnonzero(np.append(True, is_new))
     distinct = order[starts]
-    merge = len(starts) > 2 * table.n_classes and not _coincide(table.values, distinct)
-    if not merge:
-        starts, distinct = np.arange(len(order)), order
+    merge = np.zeros(len(order), dtype=bool)
+    mixed = np.mean(np.unique(prints[distinct], return_counts=True)[1] > 1)
+    if len(starts) > 2 * table.n_classes and mixed < _MIXED:
+        unusual = _expected_twins(table.values, distinct) < _TWIN_CHANCE
+        merge = np.repeat(unusual, np.diff(starts, append=len(order)))
+    starts = np.flatnonzero(np.append(True, is_new) | ~merge)
+    distinct = order[starts]
     weights = np.add.reduceat(table.weights[order], starts)
     return replace(
         table,
         values=table.values[distinct],
         codes=table.codes[distinct],
         weights=weights,
-        left_out=weights if merge else table.left_out[order],
+        left_out=np.where(merge[starts], weights, table.left_out[distinct]),
         counts=np.add.reduceat(table.counts[order], starts),
     )
 
@@ -157,12 +164,14 @@ def _fingerprints(values: Array) -> Array:
     return np.concatenate([(piece * direction).sum(axis=1) for piece in filled])
 
 
-def _coincide(values: Array, distinct: Array) -> bool:
-    """Tell whether independent columns like these would give rows a twin."""
-    twins = float(len(distinct))
+def _expected_twins(values: Array, distinct: Array) -> Array:
+    """Count the twins that independent columns like these would give each row."""
+    twins = np.full(len(distinct), float(len(distinct)))
     for column in values.T:
-        frequencies = np.unique(column[distinct], return_counts=True)[1]
-        twins *= np.sum((frequencies / len(distinct)) ** 2)
-        if twins < _TWIN_CHANCE:
-            return False
-    return True
+        _, kinds, counts = np.unique(
+            column[distinct], return_inverse=True, return_counts=True
+        )
+        twins *= counts[kinds] / len(distinct)
+        if twins.max() < _TWIN_CHANCE:
+            break
+    return twins
