@@ -11,11 +11,32 @@ from .subset_table import Table
 # Z-scores are clipped here, so that outliers and rare flags do not rule distances.
 CLIP = 2.0
 
+# A clipped column of less spread than this owed its scale to a few outliers.
+_SQUASHED = 0.5
+_MAX_ROUNDS = 8
+
 # Pairs are sought among this many columns, and fewer if the classes are many.
 MAX_PAIRED_COLUMNS = 2048
 _MAX_PAIR_CELLS = 2**25
 _MAX_PAIRS = 64
 _STRIP = 64
+
+
+def restore_bulk(table: Table) -> None:
+    """Clip and standardize again, in place, the columns that outliers squashed."""
+    for cut in gen_batches(max(table.values.shape[1], 1), _STRIP):
+        strip = table.values[:, cut]
+        columns = np.arange(strip.shape[1])
+        for _ in range(_MAX_ROUNDS):
+            values = np.clip(strip[:, columns], -CLIP, CLIP)
+            weights = table.weights[:, None] * ~np.isnan(values)
+            weights = divide(weights, weights.sum(axis=0))
+            values -= np.nansum(weights * values, axis=0)
+            scales = np.sqrt(np.nansum(weights * values**2, axis=0))
+            squashed = (scales > 1e-10) & (scales < _SQUASHED)
+            if not len(columns := columns[squashed]):
+                break
+            strip[:, columns] = values[:, squashed] / scales[squashed]
 
 
 class ColumnStatistics:

@@ -14,7 +14,7 @@ from .._input.messages import warn
 from .._input.options import check_choice, resolve_count, resolve_n_features
 from .._input.rows import check_pair_work, check_rows
 from .._math.blocks import Rows
-from .._math.subset_columns import ColumnStatistics
+from .._math.subset_columns import ColumnStatistics, restore_bulk
 from .._math.subset_did import DIDCriterion
 from .._math.subset_neighbors import NeighborsCriterion
 from .._math.subset_search import Criterion, ForwardSearch
@@ -190,6 +190,8 @@ class DiscernibilitySelector(Selector):
         size = resolve_count(self.sample_size, "sample_size", len(rows.codes))
         sample = class_capped_sample(rows.codes, size, rng)
         table = build_table(rows, sample, groups, np.array(kept), count or len(kept))
+        if self.criterion == "neighbors":
+            restore_bulk(table)
         statistics = ColumnStatistics(table)
         criterion: Criterion = (
             DIDCriterion(table, self.n_jobs, rng)
