@@ -64,10 +64,11 @@ class ColumnStatistics:
     def interacting_pairs(self, level: float) -> Array:
         """Return pairs of features whose covariance differs between the classes.
 
-        The strongest come first. Noise yields a pair with probability `level`.
+        The strongest come first. Noise yields a pair with probability `level`. A
+        group whose own columns interact is paired with itself.
         """
         table = self.table
-        if len(table.features) < 2:
+        if table.bounds[-1] < 2:
             return np.empty((0, 2), dtype=np.intp)
         most = min(MAX_PAIRED_COLUMNS, int(np.sqrt(_MAX_PAIR_CELLS / table.n_classes)))
         columns = np.sort(np.argsort(-self._ratios, kind="stable")[:most])
@@ -80,11 +81,13 @@ class ColumnStatistics:
         for strip in gen_batches(len(columns), _STRIP):
             chi2 = self._covariance_chi2(classes, strip)
             first, second = owners[strip], owners[strip.start :]
-            i, j = np.nonzero((chi2 > chance) & (first[:, None] < second))
+            i, j = np.nonzero(np.triu(chi2 > chance, 1))
             pairs.append(np.column_stack([first[i], second[j]]))
             strengths.append(chi2[i, j])
         order = np.argsort(-np.concatenate(strengths), kind="stable")
-        return np.vstack(pairs)[order[:_MAX_PAIRS]]
+        ranked = np.vstack(pairs)[order]
+        firsts = np.sort(np.unique(ranked, axis=0, return_index=True)[1])
+        return ranked[firsts[:_MAX_PAIRS]]
 
     def _unit_columns(self) -> Array:
         """Return columns whose dot products are weighted correlations."""

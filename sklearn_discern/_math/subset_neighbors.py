@@ -176,9 +176,10 @@ class NeighborsCriterion:
         self._candidates = np.flatnonzero(novelty)
         prior = self._prior * _relative(self._relevance * novelty)
         moves = [[int(i)] for i in self._screen(novelty, prior, sharp)]
-        if room > 1:
-            pairs = self._pairs[novelty[self._pairs].all(axis=1)]
-            moves += pairs[:_SHORTLISTED_PAIRS].tolist()
+        pairs = self._pairs[novelty[self._pairs].all(axis=1)].tolist()
+        joint = [sorted(set(pair)) for pair in pairs]
+        fitting = [move for move in joint if len(move) <= room and move not in moves]
+        moves += fitting[:_SHORTLISTED_PAIRS]
         base, *scores = self._scores([[], *moves], sharp)
         sizes = np.array([len(move) for move in moves])
         gains = (np.array(scores) - base) / sizes
