@@ -26,6 +26,9 @@ class DIDCriterion:
         self._members = sparse.csr_array((table.shares, (table.codes, self._rows)))
         self._sizes = np.bincount(table.codes, table.counts)[:, None]
         self._has_nan = bool(np.isnan(table.values).any())
+        # A gain counts only for the rows in which the feature is present.
+        present = (self._members @ ~np.isnan(table.values)).mean(axis=0)
+        self._coverage = table.by_feature(np.maximum, present)
         self._squares = np.zeros((len(self._rows), table.n_classes, 1))
         self._shared: Array | int = 0  # the columns behind each squared distance
         self._width = 0
@@ -64,7 +67,9 @@ class DIDCriterion:
         scores = run_in_threads(
             lambda task: self._adjusted_did(*self._extended(*task)), tasks, self._n_jobs
         )
-        return np.concatenate(list(scores)) - self.score
+        features = np.concatenate([part for part, _ in tasks])
+        gains = np.concatenate(list(scores)) - self.score
+        return discount(gains, self._coverage[features])
 
     def _extended(self, features: Array, order: Array) -> tuple[Array, Array, Array]:
         """Add each feature in turn, its rows in `order`, to the kept sums."""
