@@ -56,7 +56,7 @@ def on_cluster(path: Path, y: np.ndarray) -> Iterator[list[object]]:
         threads_per_worker=1,
         memory_limit=WORKER_BYTES,
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
     )
     with cluster, Client(cluster):
         for name, work in WORK.items():

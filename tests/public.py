@@ -44,7 +44,7 @@ class Method:
         return self.is_estimator or "sample_weight" in self.parameters
 
     def result(self, X, y, weights=None, **options):
-        options |= self.options or {}
+        options = (self.options or {}) | options
         if "random_state" in self.parameters:
             options["random_state"] = 0
         weighting = {} if weights is None else {"sample_weight": weights}

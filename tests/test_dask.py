@@ -40,7 +40,8 @@ LAYOUTS = {
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "threads_per_worker": 1}
+    options["dashboard_address"] = "127.0.0.1:0"  # even None would claim a fixed port
     with (
         # Else the cluster may close a worker that is still restarting.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),

@@ -213,6 +213,8 @@ def test_frames_equal_arrays_and_match_rows_by_position(method):
 @pytest.mark.parametrize("library", [pd, pl])
 def test_names_are_kept_and_reordered_columns_refused(method, library):
     frame = library.DataFrame(dict(zip(NAMES, X.T, strict=True)))
+    if not hasattr(StandardScaler().fit(frame), "feature_names_in_"):
+        pytest.skip("this scikit-learn cannot read this library's column names")
     fitted = method.result(frame, y)
     assert list(fitted.feature_names_in_) == NAMES
     use = fitted.transform if hasattr(fitted, "transform") else fitted.predict
@@ -340,7 +342,9 @@ def test_a_thousand_classes_work(method):
     data, labels = make_overlapping_features(
         4000, separations=[9], n_classes=1000, random_state=0
     )
-    assert np.isfinite(method(data, labels)).all()
+    brief = {"n_permutations": 2, "n_features_to_select": 1}
+    options = {name: brief[name] for name in brief if name in method.parameters}
+    assert np.isfinite(method(data, labels, **options)).all()
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,11 @@ def test_results_do_not_depend_on_jobs_backend_or_strips(data, monkeypatch):
     run = partial(did_test, *data, n_permutations=30)
     expected = run()
     np.testing.assert_array_equal(run(n_jobs=2), expected)
-    cluster = {"processes": False, "protocol": "inproc://", "dashboard_address": None}
+    cluster = {
+        "processes": False,
+        "protocol": "inproc://",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with Client(n_workers=1, **cluster), joblib.parallel_config(backend="dask"):
         np.testing.assert_array_equal(run(n_jobs=2), expected)
     monkeypatch.setattr(_significance, "_NULL_CELLS", 150)

@@ -59,7 +59,9 @@ class ColumnStatistics:
         if not self.has_nan:
             return squares
         known = ~np.isnan(self.table.values)
-        return divide(squares, np.einsum("r,rc->c", chosen**2, known))
+        # Both sums of squares run over the rows that have both columns.
+        theirs = np.einsum("r,rc,rc->c", known[:, column], self._unit, self._unit)
+        return divide(squares, np.einsum("r,rc->c", chosen**2, known) * theirs)
 
     def interacting_pairs(self, level: float) -> Array:
         """Return pairs of features whose covariance differs between the classes.
