@@ -228,18 +228,42 @@ def test_a_memory_map_is_not_loaded(kind, order, tmp_path):
 @pytest.mark.parametrize(
     "reorder",
     [
-        lambda table: table.shuffle("c1"),
-        lambda table: table.sort_values("c1"),
-        lambda table: table.set_index("key"),
+        lambda table: table,
+        lambda table: table.shuffle("tied"),
+        lambda table: table.sort_values("tied"),
+        lambda table: table.sort_values("tied").repartition(npartitions=2),
+        lambda table: table.set_index("tied"),
         lambda table: table.merge(table[["key"]], on="key", broadcast=False),
     ],
+    ids=["as read", "shuffle", "sort", "sort and repartition", "index", "merge"],
 )
-def test_rows_keep_their_labels_after_a_shuffle(reorder):
+@pytest.mark.parametrize("source", ["memory", "parquet"])
+def test_rows_keep_their_labels_and_weights_after_a_shuffle(reorder, source, tmp_path):
+    rng = np.random.default_rng(0)
+    weights, tied = rng.integers(1, 9, (2, len(y)))
     frame = pd.DataFrame(X).add_prefix("c")
-    keys = np.random.default_rng(0).permutation(len(y))
-    table = reorder(dd.from_pandas(frame.assign(y=y, key=keys), npartitions=4))
-    scores = sd.adjusted_did_classif(table[list(frame.columns)], table["y"])
-    assert_allclose(scores, sd.adjusted_did_classif(X, y))
+    frame = frame.assign(y=y, weight=weights, tied=tied, key=rng.permutation(len(y)))
+    table = dd.from_pandas(frame, npartitions=5)
+    if source == "parquet":
+        table.to_parquet(tmp_path)
+        table = dd.read_parquet(tmp_path)
+    table = reorder(table)
+    scores = sd.adjusted_did_classif(
+        table[["c0", "c1", "c2"]], table["y"], sample_weight=table["weight"]
+    )
+    assert_allclose(scores, sd.adjusted_did_classif(X[:, :3], y, sample_weight=weights))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "category", "string"])
+@pytest.mark.parametrize("label", ["y", ["y"]], ids=["series", "frame"])
+def test_a_filtered_frame_with_gaps_gives_the_in_memory_result(dtype, label):
+    frame = pd.DataFrame(X[:, :3], dtype="Float64").add_prefix("c").assign(y=y)
+    frame.iloc[::7, 1] = pd.NA
+    table = dd.from_pandas(frame, npartitions=6).astype({"y": dtype})
+    table = table[table["y"].astype(int) > 0]  # which empties a partition
+    actual = sd.DIDScorer().fit(table.drop(columns="y"), table[label])
+    frame = frame[y > 0].astype({"y": dtype})
+    assert_same_fit(actual, sd.DIDScorer().fit(frame.drop(columns="y"), frame[label]))
 
 
 def test_rows_that_change_between_passes_are_refused():

@@ -1,7 +1,6 @@
 """Recognise the containers of optional libraries without importing them."""
 
 import sys
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -32,11 +31,6 @@ def is_dask_frame(X: Matrix) -> bool:
 def is_dask(X: Matrix) -> bool:
     """Tell whether X is a Dask array, data frame or series."""
     return _is_instance(X, "dask.array", "Array") or is_dask_frame(X)
-
-
-def ordered_shuffles() -> AbstractContextManager[Any]:
-    """Have Dask plan a data frame's shuffles so that their row order is repeatable."""
-    return sys.modules["dask"].config.set({"dataframe.shuffle.method": "tasks"})
 
 
 def refuse_dask(X: Matrix) -> None:

@@ -3,16 +3,14 @@
 from functools import partial
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix
-from .containers import is_dask_frame, ordered_shuffles
-from .features import (
-    canonical_csr,
-    refuse_text,
-)
+from .containers import is_dask_frame
+from .features import canonical_csr, refuse_text
 
 _FINGERPRINT_ROWS = 64
 
@@ -23,8 +21,7 @@ def as_row_chunks(X: Matrix) -> Matrix:
         raise ValueError(f"Expected a 2D X, with one row a sample; got {X.ndim}D.")
     refuse_text(X)
     if is_dask_frame(X):
-        with ordered_shuffles():
-            X = X.astype(float).to_dask_array(lengths=True)
+        X = _frame_as_array(X)
     elif X.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {X.dtype}. Encode it first.")
     if np.isnan(X.shape).any():
@@ -42,6 +39,36 @@ def as_row_chunks(X: Matrix) -> Matrix:
     elif sparse.issparse(meta):
         X = X.map_blocks(canonical_csr, meta=canonical_csr(meta))
     return X
+
+
+def gather(values: Matrix) -> Matrix:
+    """Bring labels or weights into memory, in the order of the rows of X."""
+    if not is_dask_frame(values):
+        return values.compute()
+    import pandas as pd
+
+    parts = dask.compute(*_partitions(values))
+    return pd.concat([part for part in parts if len(part)] or parts)
+
+
+def _frame_as_array(X: Matrix) -> Matrix:
+    parts = _partitions(X.astype(float))
+    heights = dask.compute(*map(dask.delayed(len), parts))
+    pieces = [
+        da.from_delayed(part.to_numpy(), (height, len(X.columns)), float)
+        for part, height in zip(parts, heights, strict=True)
+    ]
+    return da.concatenate(pieces)
+
+
+def _partitions(frame: Matrix) -> list[Any]:
+    """Plan a data frame so that all selections of its columns share one row order.
+
+    Dask's optimizer plans each selection apart, and the plans break the ties of a
+    sort differently. Of its shuffles, only "tasks" has a repeatable order.
+    """
+    with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+        return frame.to_delayed(optimize_graph=False)
 
 
 def fingerprint(chunk: Matrix) -> Array:

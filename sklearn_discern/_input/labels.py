@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._math.weights import class_sizes
 from .._typing import Array, Matrix
-from .containers import is_dask, ordered_shuffles
+from .containers import is_dask
 from .messages import listed, warn
 
 # Tables over pairs of classes take 200 MB each at this limit.
@@ -116,8 +116,9 @@ def check_weights(sample_weight: Matrix, n_rows: int) -> Array | None:
 
 def _gather(values: Matrix) -> Array:
     if is_dask(values):
-        with ordered_shuffles():
-            values = values.compute()
+        from .dask_arrays import gather
+
+        values = gather(values)
     array = np.asarray(values)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         # NumPy has spelled any NaN or number among the strings as a string.
