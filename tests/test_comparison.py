@@ -1,5 +1,6 @@
 import textwrap
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,6 +67,13 @@ def test_figures_equal_a_study_done_step_by_step(study):
 def test_jobs_and_the_progress_bar_change_nothing(study, capsys):
     other = compare_importances(X, y, cv=FOLDS, random_state=0, n_jobs=2, verbose=1)
     assert_array_equal(other.importances, study.importances)
+    assert "12/12" in capsys.readouterr().err
+
+
+def test_the_progress_bar_works_on_a_backend_that_cannot_stream(study, capsys):
+    with joblib.parallel_config(backend="multiprocessing"):
+        other = compare_importances(X, y, cv=FOLDS, random_state=0, n_jobs=2, verbose=1)
+    assert_allclose(other.importances, study.importances, atol=1e-6)
     assert "12/12" in capsys.readouterr().err
 
 

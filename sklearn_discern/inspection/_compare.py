@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -115,8 +116,9 @@ def compare_importances(
         for name, method in methods.items()
         for fold in folds
     ]
+    streams = verbose and get_active_backend()[0].supports_return_generator
     parallel = Parallel(
-        n_jobs=n_jobs, prefer="threads", return_as="generator" if verbose else "list"
+        n_jobs=n_jobs, prefer="threads", return_as="generator" if streams else "list"
     )
     findings = []
     bar = progress_bar(verbose, len(tasks), "Comparing", "fit")
