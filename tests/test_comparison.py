@@ -71,7 +71,10 @@ def test_jobs_and_the_progress_bar_change_nothing(study, capsys):
 
 
 def test_the_progress_bar_works_on_a_backend_that_cannot_stream(study, capsys):
-    with joblib.parallel_config(backend="multiprocessing"):
+    class Batch(joblib.parallel.ThreadingBackend):
+        supports_return_generator = False  # as with "multiprocessing"
+
+    with joblib.parallel_config(backend=Batch()):
         other = compare_importances(X, y, cv=FOLDS, random_state=0, n_jobs=2, verbose=1)
     assert_allclose(other.importances, study.importances, atol=1e-6)
     assert "12/12" in capsys.readouterr().err
