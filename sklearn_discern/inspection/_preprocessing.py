@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._input.containers import input_names
 from .._input.features import check_features, compact_csr
 from .._input.labels import check_weights
+from .._math.memberships import column_ends
 from .._typing import Array, Matrix
 
 
@@ -81,14 +82,7 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Matrix, y: Matrix = None, sample_weight: Matrix = None) -> Self:
         """Find the range of each column."""
         X = check_features(X, estimator=self, allow_nan=True)
-        weights = check_weights(sample_weight, X.shape[0])
-        if weights is not None and not weights.all():
-            X = X[weights > 0]
-        if sparse.issparse(X):
-            ends = [end.toarray().ravel() for end in (X.nanmin(0), X.nanmax(0))]
-        else:
-            ends = [np.fmin.reduce(X), np.fmax.reduce(X)]
-        low, high = np.nan_to_num(np.array(ends, dtype=float))
+        low, high = column_ends(X, check_weights(sample_weight, X.shape[0]))
         self.offset_ = np.clip(0, low, high) if self.keep_zeros else low
         self.range_ = np.where(high > low, high - low, 1.0)
         return self
