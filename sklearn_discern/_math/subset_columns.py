@@ -45,7 +45,6 @@ class ColumnStatistics:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.n_rows = table.effective_rows(table.weights)
-        self.has_nan = bool(np.isnan(table.values).any())
         self._weights = table.weights / table.weights.sum()
         self._unit = self._unit_columns()
         self._ratios = self._correlation_ratios()
@@ -56,7 +55,7 @@ class ColumnStatistics:
         """Return the share of each column's variance that `column` explains."""
         chosen = self._unit[:, column]
         squares = (chosen @ self._unit) ** 2
-        if not self.has_nan:
+        if not self.table.has_nan:
             return squares
         known = ~np.isnan(self.table.values)
         # Both sums of squares run over the rows that have both columns.

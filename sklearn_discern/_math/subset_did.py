@@ -25,7 +25,6 @@ class DIDCriterion:
         self._rows = np.arange(len(table.codes))
         self._members = sparse.csr_array((table.shares, (table.codes, self._rows)))
         self._sizes = np.bincount(table.codes, table.counts)[:, None]
-        self._has_nan = bool(np.isnan(table.values).any())
         # A gain counts only for the rows in which the feature is present.
         present = (self._members @ ~np.isnan(table.values)).mean(axis=0)
         self._coverage = table.by_feature(np.maximum, present)
@@ -77,7 +76,7 @@ class DIDCriterion:
         widths = np.diff(self._table.bounds)[features]
         squares = (values[:, None, :] - self._class_means(values)) ** 2
         shared = widths
-        if self._has_nan:
+        if self._table.has_nan:
             shared = _sum_runs(1 - np.isnan(squares), widths)
             squares = np.nan_to_num(squares, copy=False)
         squares = self._squares + _sum_runs(squares, widths)
@@ -85,11 +84,11 @@ class DIDCriterion:
 
     def _adjusted_did(self, squares: Array, shared: Array, width: Array) -> Array:
         codes, sizes = self._table.codes, self._sizes
-        if self._has_nan:
+        if self._table.has_nan:
             squares = divide(squares * width, shared, np.nan)
         distances = np.sqrt(squares)
         own = distances[self._rows, codes]
-        if self._has_nan:
+        if self._table.has_nan:
             sizes = sizes * (self._members @ ~np.isnan(own))
         own *= did.leave_one_out(sizes)[codes]
         spreads = self._class_means(own)
@@ -104,7 +103,7 @@ class DIDCriterion:
     def _class_means(self, values: Array) -> Array:
         """Average the first axis within each class, over the values present."""
         flat = values.reshape(len(values), -1)
-        if self._has_nan:
+        if self._table.has_nan:
             present = self._members @ ~np.isnan(flat)
             means = divide(self._members @ np.nan_to_num(flat), present, np.nan)
         else:

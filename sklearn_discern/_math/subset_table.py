@@ -11,6 +11,7 @@ from sklearn.utils import gen_batches
 
 from .._typing import Array
 from .blocks import BLOCK_CELLS, Rows, dense
+from .memberships import has_nan
 from .moments import divide, profile, standard_deviations
 from .sampling import shuffled_ranks
 
@@ -47,6 +48,11 @@ class Table:
     def n_classes(self) -> int:
         """The number of classes."""
         return int(self.codes.max()) + 1
+
+    @cached_property
+    def has_nan(self) -> bool:
+        """Whether any value is missing."""
+        return has_nan(self.values)
 
     def columns(self, features: Array | list[int]) -> Array:
         """Return the columns of some features."""

@@ -14,6 +14,7 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
+from .._math.memberships import has_nan
 from .._math.trees import Nodes, lay_out
 from .._typing import Array, Matrix
 
@@ -119,7 +120,7 @@ def may_have_strayed(X: Matrix) -> bool:
     release = tuple(map(int, sklearn.__version__.split(".")[:2]))
     if release >= (1, 8) or sparse.issparse(X):
         return False
-    return bool(np.isnan(check_array(X, ensure_all_finite=False)).any())
+    return has_nan(check_array(X, ensure_all_finite=False))
 
 
 def class_shares(model: Any, tree: Any) -> Array:
