@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.containers import column_names, number_of_rows, refuse_dask
 from .._input.features import check_features, match_columns
-from .._input.labels import check_labels, check_weights
+from .._input.labels import check_target, check_weights
 from .._input.messages import listed, warn
 from .._input.options import check_choice, check_number
 from .._math.blocks import dense
@@ -280,7 +280,7 @@ array-like of shape (n_positions, n_features), default="centroids"
     ) -> Groups:
         """Check y, fit the model, and sort the rows into its classes."""
         if self.estimator is None:
-            check_labels(y, n_rows, weights, min_rows=1)  # refuses a multilabel y
+            y = check_target(y, n_rows)  # refuses a multilabel y
             groups = find_groups(y, n_rows, weights, regression=False)
             self.estimator_ = fit_default_network(X, groups, weights, seed)
             match_columns(self, X, reset=True)
