@@ -28,6 +28,7 @@ def study_fold(
 ) -> Finding:
     """Fit a copy of `inspector` on the training rows, and read it."""
     folds = [(take_rows(X, rows), y[rows]) for rows in (train, test)]
+    # The fit gets rows of its own, as a step may change them in place.
     parts = take_apart(clone(inspector).fit(take_rows(X, train), y[train]))
     final = parts.final
     if not hasattr(final, "feature_importances_"):
