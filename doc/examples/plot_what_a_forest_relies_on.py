@@ -20,7 +20,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from sklearn_discern import TreeBenefitImportance
+from sklearn_discern import SensitivityDisplay, TreeBenefitImportance
 
 rng = np.random.default_rng(0)
 n = 1500
@@ -64,15 +64,5 @@ left.invert_yaxis()
 # By class, the route finds the late parcels and the fragile flag the damaged ones.
 # A tree with no split already gets every "on time" parcel right, so that class has
 # only rows to lose.
-table = benefit.class_benefits_
-limit = np.abs(table).max()
-fig, ax = plt.subplots(figsize=(7, 2.8), layout="tight")
-image = ax.imshow(table, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto")
-ax.set_xticks(range(len(names)), names)
-ax.set_yticks(range(len(table)), benefit.classes_)
-for (row, column), value in np.ndenumerate(table):
-    color = "white" if abs(value) > limit / 2 else "black"
-    ax.text(column, row, round(value), ha="center", va="center", color=color)
-ax.set_title("Benefit by class")
-fig.colorbar(image, label="errors avoided")
+SensitivityDisplay.from_estimator(benefit).ax_.set_title("Benefit by class")
 plt.show()
