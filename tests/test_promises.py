@@ -1,7 +1,7 @@
 """What releases promise: the interface, the pickles and the layers.
 
 ``python -m tests.test_promises`` adds the current interface and pickles to the
-records in tests/data. It never replaces a record.
+records in tests/data. It never replaces a pickle, or a signature that no longer holds.
 """
 
 import ast
@@ -9,6 +9,7 @@ import inspect
 import io
 import json
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_equal
 from sklearn.datasets import load_iris
+from sklearn.feature_selection import SelectFdr, SelectKBest
 
 import sklearn_discern as sd
 from sklearn_discern.datasets import make_overlapping_features
@@ -47,7 +49,6 @@ def interface():
     for name, value in (PUBLIC | makers).items():
         found[name] = signature(value)
         if inspect.isclass(value):
-            found[f"{name}.__module__"] = value.__module__
             for label, method in inspect.getmembers(value, inspect.isroutine):
                 is_ours = (getattr(method, "__module__", "") or "").startswith(
                     sd.__name__
@@ -66,8 +67,21 @@ def results(X, y):
     return [*found, study, study.summary(), sd.estimate_accuracy(X, y, random_state=0)]
 
 
+def score_functions(X, y):
+    """Every function that takes X and y, in a selector if it scores columns."""
+    by_column = [v for name, v in PUBLIC.items() if name.endswith("_classif")]
+    by_set = [v for name, v in PUBLIC.items() if name.endswith(("_score", "_samples"))]
+    test = partial(sd.adjusted_did_test, n_permutations=50, random_state=0)
+    selectors = [SelectKBest(score, k=2) for score in [*by_column, sd.DIDScorer()]]
+    return [*(s.fit(X, y) for s in [*selectors, SelectFdr(test)]), *by_set]
+
+
 def behaviour(value):
     """What a user would get from a stored object."""
+    if inspect.isfunction(value):
+        return {"value": np.array(value(X, y))}
+    if hasattr(value, "score_func"):
+        return {"scores": np.array(value.score_func(X, y)), "kept": value.transform(X)}
     uses = "transform", "predict_proba", "canonical_scores", "sensitivity_at"
     found = {name: getattr(value, name)(X[:5]) for name in uses if hasattr(value, name)}
     table = value.summary() if hasattr(value, "summary") else value
@@ -81,8 +95,51 @@ def behaviour(value):
     }
 
 
-def test_the_interface_is_the_recorded_one():
-    assert interface() == json.loads(INTERFACE.read_text())
+def parameters(text):
+    """Read a recorded signature as {name: (its position or "keyword", its default)}."""
+    arguments = ast.parse(f"def f{text}: ...").body[0].args
+    defaults = [None] * (len(arguments.args) - len(arguments.defaults))
+    places = [*range(len(arguments.args)), *["keyword"] * len(arguments.kwonlyargs)]
+    found = {
+        argument.arg: (place, default and ast.unparse(default))
+        for argument, place, default in zip(
+            arguments.args + arguments.kwonlyargs,
+            places,
+            defaults + arguments.defaults + arguments.kw_defaults,
+            strict=True,
+        )
+    }
+    return found | ({"**": ("keyword", "{}")} if arguments.kwarg else {})
+
+
+def still_takes(old, new):
+    """Tell whether every call that the old signature took means the same now."""
+    old, new = parameters(old), parameters(new)
+    added = [default for name, (_, default) in new.items() if name not in old]
+    return old.items() <= new.items() and None not in added
+
+
+@pytest.mark.parametrize(
+    ("new", "allowed"),
+    [
+        ("(X, y=None, *, k=3)", True),
+        ("(X, y=None, z=1, *, added='a', k=3)", True),
+        ("(X, y=None)", False),
+        ("(X, y=None, *, k=4)", False),
+        ("(X, z=1, y=None, *, k=3)", False),
+        ("(X, *, y=None, k=3)", False),
+        ("(X, y=None, *, k=3, required)", False),
+    ],
+)
+def test_only_additions_are_compatible(new, allowed):
+    assert still_takes("(X, y=None, *, k=3)", new) == allowed
+
+
+def test_the_recorded_interface_still_holds():
+    current = interface()
+    for name, old in json.loads(INTERFACE.read_text()).items():
+        assert name in current, f"{name} has been removed"
+        assert still_takes(old, current[name]), (name, old, current[name])
 
 
 def test_results_come_back_whole_and_name_only_promised_classes():
@@ -110,7 +167,7 @@ def test_stored_results_still_open(path):
     wanted = path.stem.split("sklearn-")[1]
     for blob, expected in pickle.loads(path.read_bytes()):
         # scikit-learn's own models are promised only under their own version.
-        holds_model = b"sklearn.pipeline" in blob
+        holds_model = b"sklearn.pipeline" in blob or b"sklearn.feature_sel" in blob
         if holds_model and not sklearn.__version__.startswith(f"{wanted}."):
             continue
         actual = behaviour(pickle.loads(blob))
@@ -144,16 +201,14 @@ def test_imports_point_one_way():
 
 
 def record():
-    known = json.loads(INTERFACE.read_text()) if INTERFACE.exists() else {}
-    INTERFACE.write_text(
-        json.dumps(interface() | known, indent=1, sort_keys=True) + "\n"
-    )
+    test_the_recorded_interface_still_holds()
+    INTERFACE.write_text(json.dumps(interface(), indent=1, sort_keys=True) + "\n")
     minor = ".".join(sklearn.__version__.split(".")[:2])
-    path = DATA / "pickles" / f"{sd.__version__}-sklearn-{minor}.pkl"
-    if not path.exists():
-        path.parent.mkdir(exist_ok=True)
-        stored = [(pickle.dumps(v), behaviour(v)) for v in results(X, y)]
-        path.write_bytes(pickle.dumps(stored))
+    for suffix, make in ("", results), ("-functions", score_functions):
+        path = DATA / "pickles" / f"{sd.__version__}{suffix}-sklearn-{minor}.pkl"
+        if not path.exists():
+            stored = [(pickle.dumps(v), behaviour(v)) for v in make(X, y)]
+            path.write_bytes(pickle.dumps(stored))
 
 
 if __name__ == "__main__":
