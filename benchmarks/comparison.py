@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
 import sklearn_discern as sd
-from sklearn_discern.inspection._default_lda import default_lda
+from sklearn_discern.discriminant._default_lda import default_lda
 
 from ._data import load_tabular
 from ._measure import print_machine, print_table, seconds, verdict

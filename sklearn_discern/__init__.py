@@ -1,30 +1,26 @@
 """Class separability, feature selection and model inspection for scikit-learn."""
 
-from . import datasets
+from . import _moved, datasets  # noqa: F401
 from ._summary import Summary
-from .inspection._bidirectional import BidirectionalMLPClassifier
-from .inspection._compare import compare_importances
-from .inspection._comparison import ImportanceComparison
-from .inspection._sensitivity import PositionalSensitivity
-from .inspection._structure import StructureMatrixImportance
-from .inspection._tree_benefit import TreeBenefitImportance
-from .inspection._weight_indices import causal_index, hidden_index
+from .discriminant._stepwise import StepwiseWilksSelector
+from .discriminant._structure import StructureMatrixImportance
+from .networks._bidirectional import BidirectionalMLPClassifier
+from .networks._sensitivity import PositionalSensitivity
+from .networks._weight_indices import causal_index, hidden_index
 from .plots._comparison import ComparisonDisplay
 from .plots._discernibility import DiscernibilityDisplay
 from .plots._importance import ImportanceDisplay
 from .plots._selection_path import SelectionPathDisplay
 from .plots._sensitivity import SensitivityDisplay
 from .selection._discernibility import DiscernibilitySelector
-from .selection._significance import adjusted_did_test
-from .selection._stepwise import StepwiseWilksSelector
 from .separability._accuracy import AccuracyEstimate, estimate_accuracy
-from .separability._columns import (
+from .separability._classif import (
     adjusted_did_classif,
     did_classif,
     fisher_ratio_classif,
 )
 from .separability._did import adjusted_did_score, did_samples, did_score
-from .separability._rivals import (
+from .separability._other_indices import (
     afdr_classif,
     hid_classif,
     hid_samples,
@@ -35,6 +31,10 @@ from .separability._rivals import (
     sid_score,
 )
 from .separability._scorer import DIDScorer
+from .separability._significance import adjusted_did_test
+from .study._result import ImportanceComparison
+from .study._run import compare_importances
+from .trees._importance import TreeBenefitImportance
 
 __version__ = "0.1.0"
 

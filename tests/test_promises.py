@@ -9,6 +9,8 @@ import inspect
 import io
 import json
 import pickle
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +31,7 @@ INTERFACE = DATA / "interface.json"
 PICKLES = sorted(DATA.glob("pickles/*.pkl"))
 # Pickles also name the steps of the default models.
 PRIVATE_CLASSES = {
-    f"sklearn_discern.inspection._preprocessing.{name}"
+    f"sklearn_discern._models.default_steps.{name}"
     for name in ("RangeScaler", "VaryingColumns")
 }
 X, y = (values[::3] for values in load_iris(return_X_y=True))
@@ -175,17 +177,21 @@ def test_stored_results_still_open(path):
             assert_allclose(actual[name], value, rtol=1e-6, atol=1e-9, err_msg=name)
 
 
-def test_imports_point_one_way():
-    layers = [
+def test_imports_point_down():
+    floors = [
         "_typing",
-        "_math",
+        "_engine",
         "_input",
-        "_summary",
-        "_progress",
+        "_summary _progress datasets",
         "_base",
-        "datasets",
+        "_models",
+        "discriminant trees networks any_model",
+        "separability",
+        "study selection",
+        "plots _moved",
+        "__init__",
     ]
-    layers += ["separability", "selection", "inspection", "plots", "__init__"]
+    floor = {name: i for i, names in enumerate(floors) for name in names.split()}
     root = Path(sd.__file__).parent
     for path in root.rglob("*.py"):
         parts = path.relative_to(root).with_suffix("").parts
@@ -194,10 +200,18 @@ def test_imports_point_one_way():
                 continue
             names = [*(node.module or "").split("."), *(a.name for a in node.names)]
             if names[0] == "sklearn":
-                assert not any(name.startswith("_") for name in names), path
+                private = {name for name in names if name.startswith("_")}
+                assert private <= {"_safe_indexing"}, path  # which is documented
             elif node.level == len(parts):
                 target = names[0] or names[1]
-                assert layers.index(target) < layers.index(parts[0]), (path, target)
+                assert floor[target] < floor[parts[0]], (path, target)
+
+
+def test_an_old_pickle_opens_before_the_package_is_imported():
+    blob = b"csklearn_discern.inspection._tree_benefit\nTreeBenefitImportance\n."
+    script = f"import pickle; print(pickle.loads({blob!r})())"
+    shown = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert shown == "TreeBenefitImportance()\n"
 
 
 def record():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_discern._math import blocks
+from sklearn_discern._engine import blocks
 
 from .public import METHODS
 

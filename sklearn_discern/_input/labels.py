@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._math.weights import class_sizes
+from .._engine.moments import class_sizes
 from .._typing import Array, Matrix
 from .containers import is_dask
 from .messages import listed, warn

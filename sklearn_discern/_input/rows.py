@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._math.blocks import Rows
-from .._math.moments import count_all_rows
-from .._math.sampling import stratified_sample
+from .._engine.blocks import Rows
+from .._engine.moments import count_all_rows
+from .._engine.sampling import stratified_sample
 from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask, refuse_dask
 from .features import as_numeric, check_extremes, match_columns, odd_extremes
@@ -113,7 +113,7 @@ def draw_sample(
 def _read(X: Matrix, estimator: Any, reset: bool) -> tuple[type[Rows], Matrix]:
     if not is_dask(X):
         return Rows, as_numeric(X, estimator=estimator, reset=reset)
-    from .._math.dask_rows import DaskRows
+    from .._engine.dask_rows import DaskRows
     from .dask_arrays import as_row_chunks
 
     values = as_row_chunks(X)

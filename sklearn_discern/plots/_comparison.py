@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array
-from ..inspection._comparison import ImportanceComparison
+from ..study._result import ImportanceComparison
 from . import _drawing as drawing
 from ._sensitivity import SensitivityDisplay
 

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Matrix
-from ..inspection._sensitivity import PositionalSensitivity
-from ..inspection._structure import StructureMatrixImportance
-from ..inspection._tree_benefit import TreeBenefitImportance
+from ..discriminant._structure import StructureMatrixImportance
+from ..networks._sensitivity import PositionalSensitivity
 from ..separability._scorer import DIDScorer
+from ..trees._importance import TreeBenefitImportance
 from . import _drawing as drawing
 
 _LABELS = {

@@ -7,8 +7,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.containers import input_names
 from .._typing import Matrix
+from ..discriminant._stepwise import StepwiseWilksSelector
 from ..selection._discernibility import DiscernibilitySelector
-from ..selection._stepwise import StepwiseWilksSelector
 from . import _drawing as drawing
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Matrix
-from ..inspection._sensitivity import PositionalSensitivity
-from ..inspection._tree_benefit import TreeBenefitImportance
+from ..networks._sensitivity import PositionalSensitivity
+from ..trees._importance import TreeBenefitImportance
 from . import _drawing as drawing
 
 

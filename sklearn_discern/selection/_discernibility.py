@@ -8,21 +8,21 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector
+from .._engine.blocks import Rows
+from .._engine.threads import serial_blas
 from .._input.containers import column_names, input_names
 from .._input.feature_groups import resolve_columns, resolve_groups
 from .._input.messages import warn
 from .._input.options import check_choice, resolve_count, resolve_n_features
 from .._input.rows import check_pair_work, check_rows
-from .._math.blocks import Rows
-from .._math.subset_columns import ColumnStatistics, restore_bulk
-from .._math.subset_did import DIDCriterion
-from .._math.subset_neighbors import NeighborsCriterion
-from .._math.subset_search import Criterion, ForwardSearch
-from .._math.subset_table import Table, build_table, class_capped_sample
-from .._math.threads import serial_blas
 from .._progress import progress_bar
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
+from ._column_statistics import ColumnStatistics, restore_bulk
+from ._did_criterion import DIDCriterion
+from ._neighbors_criterion import NeighborsCriterion
+from ._search import Criterion, ForwardSearch
+from ._table import Table, build_table, class_capped_sample
 
 
 class DiscernibilitySelector(Selector):

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._input.rows import check_rows
-from .._math.accuracy import estimate
 from .._typing import Matrix, Seed
+from ._learning_curves import estimate
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import ImportanceSelector
+from .._engine.blocks import Rows
 from .._input.containers import input_names
 from .._input.rows import check_pair_work, draw_sample
-from .._math.blocks import Rows
-from .._math.column_scores import column_adjusted_did, column_did
-from .._math.did import mean_over_pairs
-from .._math.set_scores import PairScores
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._columns import adjusted_did_classif
-from ._common import measure_pairs, rows_for_metric
+from ._classif import adjusted_did_classif
+from ._column_scores import column_adjusted_did, column_did
+from ._did import measure_pairs, rows_for_metric
+from ._formulas import mean_over_pairs
+from ._set_scores import PairScores
 
 _PAIRS_LISTED = 1000
 

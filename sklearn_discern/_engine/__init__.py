@@ -1,0 +1,1 @@
+"""Passes over blocks of rows, moments, distances, sampling and threads."""

@@ -1,1 +1,0 @@
-"""Array mathematics. Nothing here validates input, stores state or draws."""

@@ -1,0 +1,110 @@
+"""The steps in front of the default models. Pickles name these classes."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._engine.memberships import column_ends
+from .._input.containers import input_names
+from .._input.features import check_features, compact_csr
+from .._input.labels import check_weights
+from .._typing import Array, Matrix
+
+
+def fit_default_steps(
+    X: Matrix, weights: Array | None, *, keep_zeros: bool = False
+) -> tuple[list[tuple[str, Any]], Matrix]:
+    """Drop constant columns and rescale. Return the fitted steps and their output."""
+    steps: list[tuple[str, Any]] = [
+        ("varying", VaryingColumns()),
+        ("scale", RangeScaler(keep_zeros=keep_zeros)),
+    ]
+    for _, step in steps:
+        # The model gets arrays, whatever output scikit-learn is configured to give.
+        X = step.set_output(transform="default").fit_transform(X, sample_weight=weights)
+    return steps, X
+
+
+class VaryingColumns(TransformerMixin, BaseEstimator):
+    """Drop the constant columns, but keep at least one.
+
+    A tree breaks ties by a random order of the columns, and a network draws first
+    weights for each, so even a useless column would change the others' results.
+    """
+
+    def fit(self, X: Matrix, y: Matrix = None, sample_weight: Matrix = None) -> Self:
+        """Find the columns that vary among the rows of positive weight."""
+        X = check_features(X, estimator=self, allow_nan=True)
+        if sample_weight is not None and not np.all(sample_weight):
+            X = X[np.asarray(sample_weight) > 0]
+        if sparse.issparse(X):
+            varies = (X.min(axis=0).toarray() != X.max(axis=0).toarray()).ravel()
+        else:
+            # NaN differs from everything: a column that is partly missing varies.
+            varies = (X.min(axis=0) != X.max(axis=0)) & ~np.isnan(np.fmax.reduce(X))
+        self.columns_ = np.flatnonzero(varies) if varies.any() else np.array([0])
+        return self
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the columns that vary."""
+        check_is_fitted(self)
+        X = check_features(X, estimator=self, reset=False, allow_nan=True)
+        return X if len(self.columns_) == X.shape[1] else X[:, self.columns_]
+
+    def get_feature_names_out(self, input_features: Matrix = None) -> Array:
+        """Name the columns that vary."""
+        names = input_names(self) if input_features is None else input_features
+        return np.asarray(names, dtype=object)[self.columns_]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Map each column to [0, 1], in float64, as ``(x - offset_) / range_``.
+
+    Unlike ``MinMaxScaler`` it takes sparse input, ignores rows of zero weight and
+    has no absolute threshold for a constant column. NaN passes through.
+
+    With `keep_zeros`, a column whose range holds zero is scaled but not shifted,
+    so that sparse input never gains entries.
+    """
+
+    def __init__(self, *, keep_zeros: bool = False) -> None:
+        self.keep_zeros = keep_zeros
+
+    def fit(self, X: Matrix, y: Matrix = None, sample_weight: Matrix = None) -> Self:
+        """Find the range of each column."""
+        X = check_features(X, estimator=self, allow_nan=True)
+        low, high = column_ends(X, check_weights(sample_weight, X.shape[0]))
+        self.offset_ = np.clip(0, low, high) if self.keep_zeros else low
+        self.range_ = np.where(high > low, high - low, 1.0)
+        return self
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Rescale X."""
+        check_is_fitted(self)
+        X = check_features(X, estimator=self, reset=False, allow_nan=True)
+        if not sparse.issparse(X):
+            scaled = np.subtract(X, self.offset_, dtype=float)
+            return np.divide(scaled, self.range_, out=scaled)
+        ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+        scaled = X.astype(float) - ones @ sparse.csr_array(self.offset_[None])
+        scaled.data /= self.range_[scaled.indices]
+        return compact_csr(scaled)
+
+    def inverse_transform(self, X: Matrix) -> Matrix:
+        """Map dense, rescaled rows back to the units of X."""
+        check_is_fitted(self)
+        return np.asarray(X) * self.range_ + self.offset_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags

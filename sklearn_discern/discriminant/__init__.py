@@ -1,0 +1,1 @@
+"""Discriminant analysis: its report, and stepwise selection."""

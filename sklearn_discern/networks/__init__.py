@@ -1,0 +1,1 @@
+"""Positional sensitivity, and the bidirectional network."""

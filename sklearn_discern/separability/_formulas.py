@@ -1,0 +1,45 @@
+"""The formulas of the Distance-based Index of Discernibility.
+
+The first axes of every array are classes. Any further axis is columns that are
+scored one by one. An entry [a, b] is a mean over the rows of class a. A pair that
+cannot be scored is NaN.
+"""
+
+import numpy as np
+
+from .._engine.moments import divide
+from .._typing import Array
+
+
+def paper_pairs(ratios: Array, weights: Array) -> Array:
+    """Return ICD from the mean capped ratio of each class to each other's radius."""
+    sums = ratios * weights[:, None]
+    return divide(_both_ways(sums), weights[:, None] + weights[None, :], np.nan)
+
+
+def adjusted_pairs(other: Array, own: Array) -> Array:
+    """Return (I - E) / (1 - E) from the mean ratios to the other and own centre."""
+    observed, expected = _both_ways(other) / 2, _both_ways(own) / 2
+    # Over all the rows E is at most 1/2. The bounds only reach a tiny sample.
+    scores = (observed - expected) / np.maximum(1 - expected, np.finfo(float).eps)
+    return np.maximum(scores, -1)
+
+
+def leave_one_out(sizes: Array) -> Array:
+    """Return the factor that takes a row out of its own centre: 0 if it is alone."""
+    return divide(sizes, sizes - 1)
+
+
+def mean_over_pairs(pairs: Array) -> Array:
+    """Average the pairs that can be scored, or return 0 if none can."""
+    distinct = pairs[np.triu_indices(len(pairs), k=1)]
+    return divide(np.nansum(distinct, axis=0), np.sum(~np.isnan(distinct), axis=0))
+
+
+def drop_classes(pairs: Array, scorable: Array) -> Array:
+    """Mark every pair with a class that is not `scorable`."""
+    return np.where(scorable[:, None] & scorable[None, :], pairs, np.nan)
+
+
+def _both_ways(means: Array) -> Array:
+    return means + means.swapaxes(0, 1)

@@ -1,0 +1,95 @@
+"""A significance test of each column, for ``SelectFdr`` and its kin."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._engine.blocks import Rows
+from .._input.options import check_number
+from .._input.rows import check_pair_work, check_rows
+from .._typing import Array, Matrix, Seed
+from ._column_scores import column_adjusted_did
+from ._permutation import compare_with_null, permuted_scores, pvalues
+
+_TASKS = 20
+
+# At most 32 MB of permuted scores are held at once.
+_NULL_CELLS = 2**22
+
+
+def adjusted_did_test(
+    X: Matrix,
+    y: Matrix,
+    *,
+    n_permutations: int = 200,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+) -> tuple[Array, Array]:
+    """Test each column's adjusted DID against shuffled labels.
+
+    Down to ``1 / (1 + n_permutations)``, a p-value is that of an exact permutation
+    test of the column, whatever its distribution and the sizes of the classes. A
+    column that beats all its permutations is then ranked among the best permuted
+    scores of all the columns, so p-values grow finer as the columns grow in number,
+    as ``SelectFdr`` and ``SelectFwe`` need. See :ref:`selection`.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows. NaN marks a missing value.
+    y : array-like of shape (n_samples,)
+        Their classes. A class of one row is left out, with a warning.
+    n_permutations : int, default=200
+        How often the labels are shuffled. Each costs one call of
+        :func:`adjusted_did_classif`.
+    n_jobs : int, default=None
+        The number of joblib workers: threads, unless another backend is configured.
+        It does not change the result.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the permutations.
+
+    Returns
+    -------
+    scores : ndarray of shape (n_features,)
+        The adjusted DID of each column.
+    pvalues : ndarray of shape (n_features,)
+        At least ``1 / ((1 + n_permutations) * (1 + n_features))``. A constant
+        column has the p-value 1.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> import numpy as np
+    >>> from sklearn.feature_selection import SelectFdr
+    >>> from sklearn_discern import adjusted_did_test
+    >>> y = np.arange(100) % 2
+    >>> X = np.random.default_rng(0).normal(size=(100, 500))
+    >>> X[:, :3] += 2 * y[:, None]
+    >>> test = partial(adjusted_did_test, random_state=0)
+    >>> SelectFdr(test, alpha=0.01).fit(X, y).get_support(indices=True)
+    array([0, 1, 2])
+    """
+    check_number(n_permutations, "n_permutations", 1, integer=True)
+    rng = check_random_state(random_state)
+    rows, _ = check_rows(X, y, allow_nan=True, n_jobs=n_jobs)
+    check_pair_work(rows)
+    seeds = rng.randint(np.iinfo(np.int32).max, size=n_permutations)
+    scores = column_adjusted_did(rows, None)
+    strips = gen_batches(len(scores), max(1, _NULL_CELLS // n_permutations))
+    reached, heights, records = np.hstack(
+        [
+            compare_with_null(scores[cut], _null(rows.columns(cut), seeds))
+            for cut in strips
+        ]
+    )
+    return scores, pvalues(reached, heights, records, n_permutations)
+
+
+def _null(rows: Rows, seeds: Array) -> Array:
+    """Return the scores under each permutation, of shape (permutations, columns)."""
+    labels, task = replace(rows, X=None), delayed(permuted_scores)
+    batches = np.array_split(seeds, min(_TASKS, len(seeds)))
+    parallel = Parallel(n_jobs=rows.n_jobs, prefer="threads")
+    return np.vstack(parallel(task(rows.X, labels, batch) for batch in batches))

@@ -1,0 +1,44 @@
+"""Error-based pruning, after Quinlan's "C4.5: Programs for Machine Learning"."""
+
+import numpy as np
+
+from .._typing import Array
+from ._nodes import Nodes
+
+# C4.5 interpolates the normal deviate of a confidence level in this table.
+_CONFIDENCES = (0, 0.001, 0.005, 0.01, 0.05, 0.1, 0.2, 0.4, 1)
+_DEVIATES = (4, 3.09, 2.58, 2.33, 1.65, 1.28, 0.84, 0.25, 0)
+
+# A leaf replaces a subtree even if it is predicted to make this many more errors.
+_MARGIN = 0.1
+
+
+def predicted_errors(errors: Array, sizes: Array, confidence: float) -> Array:
+    """Return N * U(E, N): the errors that C4.5 expects of leaves on new rows."""
+    at_zero = sizes * (1 - confidence ** (1 / sizes))
+    from_one = _upper_limit(np.maximum(errors, 1), sizes, confidence)
+    return np.where(errors < 1, at_zero + errors * (from_one - at_zero), from_one)
+
+
+def _upper_limit(errors: Array, n: Array, confidence: float) -> Array:
+    """Return N * U(E, N) for one error or more, by the normal approximation."""
+    z = np.interp(confidence, _CONFIDENCES, _DEVIATES)
+    a = np.minimum(errors + 0.5, n)
+    rate = (a + z**2 / 2 + z * np.sqrt(a * (1 - a / n) + z**2 / 4)) / (n + z**2)
+    return np.where(errors + 0.5 >= n, errors + 0.67 * (n - errors), n * rate)
+
+
+def collapsed_nodes(
+    nodes: Nodes, counts: Array, labels: Array, confidence: float
+) -> Array:
+    """Mark, from the bottom up, the splits that are better replaced by a leaf."""
+    sizes = counts.sum(axis=1)
+    errors = sizes - counts[np.arange(len(counts)), labels]
+    costs = predicted_errors(errors, sizes, confidence)
+    collapsed = np.zeros(len(counts), dtype=bool)
+    for level in reversed(nodes.levels):
+        as_leaf = costs[level]
+        as_subtree = costs[nodes.left[level]] + costs[nodes.right[level]]
+        collapsed[level] = as_leaf <= as_subtree + _MARGIN
+        costs[level] = np.where(collapsed[level], as_leaf, as_subtree)
+    return collapsed

@@ -1,0 +1,393 @@
+"""PositionalSensitivity on the inputs that users bring."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+)
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    check_set_output_transform_pandas,
+)
+
+from sklearn_discern import PositionalSensitivity
+from sklearn_discern.networks import _probe as _probes
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+X, y = load_iris(return_X_y=True)
+NAMES = ["a", "<b>x</b>", "cost $c$", "幅"]
+POSITIONS = ["centroids", "clusters", "samples", "bidirectional"]
+inspect = PositionalSensitivity.from_estimator
+
+
+def network(*steps):
+    mlp = MLPClassifier(6, "tanh", solver="lbfgs", alpha=1, max_iter=40, random_state=0)
+    return make_pipeline(*steps, mlp) if steps else mlp
+
+
+def default(rows, labels=y, sample_weight=None):
+    return PositionalSensitivity(random_state=0).fit(rows, labels, sample_weight)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return network(MaxAbsScaler()).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [check_dataframe_column_names_consistency, check_set_output_transform_pandas],
+)
+@pytest.mark.filterwarnings("ignore:The model does not", "ignore:X (does not have|has)")
+def test_checks_of_names(check):
+    check("PositionalSensitivity", PositionalSensitivity(random_state=0))
+
+
+@pytest.mark.parametrize("value", [0.1, 1 / 3, 1000000.1])
+def test_a_constant_column_scores_zero_and_changes_nothing(value):
+    wider = np.insert(X, 1, value, axis=1)
+    found = default(wider)
+    assert not found.class_importances_[:, 1].any()
+    assert_allclose(
+        np.delete(found.sensitivities_, 1, axis=1), default(X).sensitivities_, rtol=1e-6
+    )
+    for method in ("dither", "gradient"):
+        fitted = PositionalSensitivity(network(StandardScaler()), method=method)
+        assert fitted.fit(wider, y).feature_importances_[1] == 0
+
+
+def test_a_column_that_is_the_label_scores_best():
+    rows = np.column_stack([np.random.RandomState(0).normal(size=(150, 3)), y])
+    assert default(rows).ranking_[3] == 1
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [(X + 1000).astype(np.float32), X + 1.7e9, X * 1e-13, X * 1e150],
+    ids=["float32", "offset", "tiny", "huge"],
+)
+def test_extreme_units_give_the_clean_result(rows):
+    # Rounding sends the optimiser down a slightly different path.
+    assert_allclose(
+        default(rows).feature_importances_, default(X).feature_importances_, atol=0.03
+    )
+
+
+@pytest.mark.parametrize("positions", POSITIONS[:3])
+def test_storage_does_not_matter(positions, tmp_path):
+    whole = np.rint(X * 30)
+    model = network(StandardScaler()).fit(whole, y)
+    np.save(tmp_path / "X.npy", whole)
+    params = {"positions": positions, "random_state": 0}
+    expected = inspect(model, whole, y, **params).sensitivities_
+    for rows in (
+        whole.astype(np.uint8),
+        whole.astype(np.float16),
+        np.asfortranarray(whole),
+        np.repeat(whole, 2, axis=1)[:, ::2],
+        np.load(tmp_path / "X.npy", mmap_mode="r"),
+        whole.tolist(),
+    ):
+        assert_allclose(inspect(model, rows, y, **params).sensitivities_, expected)
+    shuffled = np.random.RandomState(0).permutation(150)
+    found = inspect(model, whole[shuffled], y[shuffled], **params)
+    assert_allclose(found.sensitivities_, expected)
+
+
+@pytest.mark.parametrize("positions", POSITIONS)
+def test_sparse_equals_dense(positions):
+    rows = np.where(X > 1.5, X, 0)
+    model = network(MaxAbsScaler()).fit(sparse.csr_array(rows), y)
+    params = {"positions": positions, "random_state": 0}
+    expected = inspect(model, rows, y, **params).sensitivities_
+    halves = sparse.csr_matrix(np.repeat(rows / 2, 2, axis=1))
+    doubled = sparse.csr_matrix((halves.data, halves.indices // 2, halves.indptr))
+    for stored in (sparse.csc_array(rows), doubled):
+        found = inspect(model, stored, y, **params)
+        assert_allclose(found.sensitivities_, expected, rtol=1e-5)
+    assert not doubled.has_canonical_format
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["a", "b", "c"])[y],
+        y + 1.0,
+        y[:, None],
+        pd.Series(y, dtype="Int64", index=np.arange(150)[::-1]),
+        pd.Categorical.from_codes(y, ["a", "b", "c", "unused"]),
+    ],
+    ids=["strings", "floats", "column", "nullable", "categorical"],
+)
+def test_spelling_of_labels_does_not_matter(labels):
+    found = default(X, labels)
+    assert_array_equal(found.sensitivities_, default(X).sensitivities_)
+    assert found.classes_.tolist() == sorted(set(np.ravel(labels).tolist()))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [pd.DataFrame(X, columns=NAMES), pl.DataFrame(X, schema=NAMES, orient="row")],
+    ids=["pandas", "polars"],
+)
+@pytest.mark.parametrize("step", [StandardScaler(), PCA()], ids=["scaler", "pca"])
+def test_a_model_gets_the_frame_that_it_was_fitted_on(frame, step):
+    model = network(ColumnTransformer([("step", step, [1, 2, 3])])).fit(frame, y)
+    if not hasattr(model, "feature_names_in_"):
+        pytest.skip("this scikit-learn cannot read the names of this polars")
+    found = inspect(model, frame, y)
+    assert found.importance_names_.tolist() == NAMES
+    assert found.feature_importances_[0] == 0
+    assert_allclose(found.sensitivity_at(frame), found.sensitivity_at(X))
+    assert_allclose(inspect(model, X, y).sensitivities_, found.sensitivities_)
+    assert "<b>x" not in found.summary()._repr_html_()
+    for method in (found.sensitivity_at, found.transform):
+        with pytest.raises(ValueError, match="same order"):
+            method(frame[NAMES[::-1]])
+
+
+def test_a_model_fitted_on_an_array_gets_arrays(model):
+    found = inspect(model, pd.DataFrame(X, columns=NAMES), y, method="gradient")
+    assert found.importance_names_.tolist() == NAMES
+
+
+@pytest.fixture
+def mixed():
+    return pd.DataFrame(X, columns=list("abcd")).assign(kind=np.where(y, "tall", "low"))
+
+
+@pytest.mark.parametrize("method", ["dither", "gradient"])
+@pytest.mark.parametrize("codes", [False, True], ids=["text", "codes"])
+def test_encoded_columns_are_inspected_after_the_encoder(mixed, method, codes):
+    frame = mixed.assign(kind=np.sign(y)) if codes else mixed
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["kind"]), remainder=StandardScaler()
+    )
+    model = network(encoder).fit(frame, y)
+    found = inspect(model, frame, y, method=method)
+    inner = inspect(model[-1], encoder.transform(frame), y, method=method)
+    assert_array_equal(found.importance_names_, encoder.get_feature_names_out())
+    assert_allclose(found.sensitivities_, inner.sensitivities_)
+    assert found.sensitivity_at(frame[:2]).shape == (2, 3, 6)
+    with pytest.raises(ValueError, match="cannot select columns"):
+        found.get_support()
+
+
+def test_an_ordinal_encoder_keeps_the_users_columns(mixed):
+    encoder = make_column_transformer(
+        (OrdinalEncoder(), ["kind"]), (StandardScaler(), ["d", "b"])
+    )
+    model = network(encoder).fit(mixed, y)
+    found = inspect(model, mixed, y, n_features_to_select=3)
+    inner = inspect(model[-1], encoder.transform(mixed), y)
+    assert found.get_feature_names_out().tolist() == ["b", "d", "kind"]
+    assert_allclose(found.sensitivities_[:, [4, 3, 1]], inner.sensitivities_)
+    assert found.sensitivity_at(mixed[:2]).shape == (2, 3, 5)
+
+
+def test_documents_are_inspected_by_word():
+    documents = ["good film", "good plot", "bad film", "bad plot"] * 5
+    labels = ["yes", "yes", "no", "no"] * 5
+    found = PositionalSensitivity(network(TfidfVectorizer())).fit(documents, labels)
+    assert found.importance_names_[found.sensitivities_[1].argmax()] == "good"
+
+
+@pytest.mark.parametrize("positions", POSITIONS)
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_nan_reaches_an_imputer(positions, container):
+    rows = X.copy()
+    rows[::7, 2] = np.nan
+    inspector = PositionalSensitivity(
+        network(SimpleImputer(), MaxAbsScaler()),
+        positions=positions,
+        method="gradient",
+        n_features_to_select=2,
+        random_state=0,
+    )
+    assert inspector.fit_transform(container(rows), y).shape == (150, 2)
+    assert (inspector.class_importances_ > 0).all()
+    assert not inspector.sensitivity_at(rows[:1])[..., 2].any()
+    if positions == "centroids":
+        assert_allclose(inspector.positions_[0], np.nanmean(rows[:50], axis=0))
+
+
+def test_nan_reaches_a_model_that_takes_it():
+    rows = X.copy()
+    rows[::7, 3] = np.nan
+    model = DecisionTreeClassifier(random_state=0)
+    found = PositionalSensitivity(model, positions="samples").fit(rows, y)
+    assert not found.position_sensitivities_[::7, 3].any()
+    assert found.feature_importances_.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("model", "nan", "takes_sparse"),
+    [
+        (None, False, True),
+        (network(), False, True),
+        (network(StandardScaler()), False, False),
+        (network(MaxAbsScaler(), SimpleImputer()), True, True),
+        (network(make_column_transformer((SimpleImputer(), [0]))), True, True),
+        (HistGradientBoostingClassifier(), True, False),
+    ],
+)
+def test_tags_follow_the_model(model, nan, takes_sparse):
+    tags = get_tags(PositionalSensitivity(model)).input_tags
+    assert (tags.allow_nan, tags.sparse) == (nan, takes_sparse)
+
+
+@pytest.mark.parametrize("positions", ["centroids", "samples"])
+def test_integer_weights_equal_repeated_rows(model, positions):
+    weights = np.random.RandomState(0).randint(0, 4, 150)
+    rows = np.where(weights[:, None] == 0, 1e6, X)
+    weighted = inspect(model, rows, y, sample_weight=weights, positions=positions)
+    repeated = inspect(
+        model, X.repeat(weights, axis=0), y.repeat(weights), positions=positions
+    )
+    assert_allclose(weighted.class_importances_, repeated.class_importances_)
+    huge = inspect(model, rows, y, sample_weight=weights * 1e307, positions=positions)
+    assert_allclose(huge.class_importances_, repeated.class_importances_)
+
+
+@pytest.mark.filterwarnings("ignore:The model does not assign")
+def test_weights_reach_the_default_network():
+    labels = np.concatenate([y, (y + 1) % 3])
+    found = default(np.vstack([X, X]), labels, np.repeat([1, 4], 150))
+    assert found.estimator_.score(X, (y + 1) % 3) > 0.9
+    uniform = default(X, y, np.full(150, 1 / 150))
+    assert_allclose(uniform.feature_importances_, default(X).feature_importances_, 0.1)
+
+
+def test_a_class_that_y_lacks_keeps_its_row(model):
+    with pytest.warns(UserWarning, match="No position belongs to class 0"):
+        found = inspect(model, X[50:], y[50:])
+    assert found.position_classes_.tolist() == [1, 2]
+    assert found.class_importances_.any(axis=1).tolist() == [False, True, True]
+
+
+def test_a_flat_model_gets_zeros_and_a_warning():
+    with pytest.warns(UserWarning, match="does not respond"):
+        found = PositionalSensitivity(DummyClassifier(), positions="samples").fit(X, y)
+    assert found.feature_importances_.tolist() == [0] * 4
+    assert found.ranking_.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"positions": "middle"}, "positions must be one of"),
+        ({"positions": None}, "positions must be one of"),
+        ({"positions": np.ones((2, 3))}, "positions has 3 features"),
+        ({"n_clusters": 0}, "n_clusters"),
+        ({"method": "exact"}, "method must be one of"),
+        ({"dither": 0}, "dither"),
+        ({"dither": np.nan}, "dither"),
+        ({"response": "logit"}, "response must be one of"),
+        ({"n_features_to_select": 0}, "n_features_to_select"),
+        ({"estimator": "mlp"}, "estimator must be"),
+        ({"estimator": LinearSVC()}, "CalibratedClassifierCV"),
+        ({"estimator": LinearRegression(), "response": "log_odds"}, "no log-odds"),
+        ({"estimator": KNeighborsClassifier(), "response": "log_odds"}, "exactly 0"),
+    ],
+)
+def test_bad_parameters_are_refused(params, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        PositionalSensitivity(**params).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "message"),
+    [
+        (None, y, "needs X and y"),
+        (X, None, "requires y"),
+        (X, X[:, 0], "continuous"),
+        (X, y[1:], "inconsistent numbers"),
+        (X, y * 0, "1 class"),
+        (X, np.arange(150), "identifier"),
+        (X, y + 1, "label 3, which the model does not know"),
+        (X, np.eye(3)[y], "should be a 1d array"),
+        (X[:, :3], y, "X has 3 features"),
+        (np.where(X == 5, np.nan, X), y, "imputer"),
+        (np.where(X == 5, np.inf, X), y, "infinity"),
+        (X.astype(str), y, "OneHotEncoder"),
+    ],
+)
+def test_bad_data_are_refused(model, rows, labels, message):
+    for frozen in (model, model[-1]):
+        with pytest.raises(ValueError, match=message):
+            inspect(frozen, rows, labels)
+
+
+def test_models_that_do_not_match_y_or_cannot_be_dithered_are_refused():
+    with pytest.raises(ValueError, match="one-hot y makes a model multilabel"):
+        inspect(network().fit(X, np.eye(3)[y]), X, y)
+    with pytest.raises(ValueError, match="one output"):
+        inspect(LinearRegression().fit(X, X), X, y)
+    with pytest.raises(ValueError, match="takes no sample_weight"):
+        PositionalSensitivity(KNeighborsClassifier()).fit(X, y, np.ones(150))
+    boosted = HistGradientBoostingClassifier(max_iter=1, categorical_features=[0])
+    with pytest.raises(ValueError, match="as categories"):
+        PositionalSensitivity(boosted).fit(X.round(), y)
+
+
+def test_dask_is_refused(model):
+    lazy = pytest.importorskip("dask.array").from_array(X)
+    for call in (
+        lambda: default(lazy),
+        lambda: inspect(model, lazy, y),
+        lambda: inspect(model, X, y, positions=lazy),
+        lambda: inspect(model, X, y).sensitivity_at(lazy),
+    ):
+        with pytest.raises(TypeError, match="Dask"):
+            call()
+
+
+def test_work_that_would_explode_is_refused(model, monkeypatch):
+    monkeypatch.setattr(_probes, "MAX_VALUES", 1000)
+    monkeypatch.setattr(_probes, "MAX_DITHERED_VALUES", 1000)
+    with pytest.raises(ValueError, match="450 x 4 values"):
+        inspect(model, X, y).sensitivity_at(X)
+    with pytest.raises(ValueError, match="Dithering 4 features at 150 positions"):
+        PositionalSensitivity(LogisticRegression(), positions="samples").fit(X, y)
+
+
+def test_every_row_needs_no_array_over_classes():
+    rng = np.random.RandomState(0)
+    rows, labels = rng.normal(size=(20_000, 200)), np.arange(20_000) % 10
+    model = network().set_params(max_iter=2).fit(rows[:100], labels[:100])
+    tracemalloc.start()
+    inspect(model, rows, labels, positions="samples", method="gradient")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * rows.nbytes
+
+
+def test_a_thousand_classes():
+    rows, labels = np.random.RandomState(0).normal(size=(3000, 3)), np.arange(3000) // 3
+    model = network().set_params(max_iter=1).fit(rows, labels)
+    with pytest.warns(UserWarning, match="does not assign"):
+        assert inspect(model, rows, labels).class_importances_.all()
