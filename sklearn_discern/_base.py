@@ -1,7 +1,9 @@
-"""Base classes of the selectors."""
+"""Base classes of the estimators, and what they offer the study and the Displays."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from inspect import signature
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,6 +17,46 @@ from ._input.messages import listed, warn
 from ._input.options import resolve_n_features
 from ._summary import Summary
 from ._typing import Array, Matrix
+
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
+
+
+def atomic(fit: _Fit) -> _Fit:
+    """Make a `fit` that fails leave the estimator as it was."""
+
+    @wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = vars(self).copy()
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(_Fit, guarded)
+
+
+class Estimator(BaseEstimator):
+    """An estimator whose older pickles get the default of each newer parameter."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        parameters = signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        super().__setstate__(defaults | state)
+
+
+class Findings(NamedTuple):
+    """What an importance estimator found, for the study and the Displays."""
+
+    names: Array
+    values: Array  # by feature, in the method's own unit; may be negative
+    label: str  # what the values are, to head an axis
+    margins: Array | None = None  # the half-widths of their 95% intervals
+    directions: Array | None = None  # classes x features: from -1 to 1, or NaN
+    by_class: Array | None = None  # classes x features
+    class_label: str = ""  # what that table holds
+    is_slope: bool = False  # whether its sign is a direction, and not help or harm
+    on_input: bool = True  # whether the features are the columns of X
 
 
 class _TransformHooks:
@@ -62,7 +104,7 @@ class _TransformHooks:
         return self.fit(X, y, **params).transform(X)
 
 
-class Selector(_TransformHooks, SelectorMixin, BaseEstimator):
+class Selector(_TransformHooks, SelectorMixin, Estimator):
     """A supervised selector whose `fit` sets the boolean mask `support_`."""
 
     support_: Array
@@ -87,12 +129,25 @@ class ImportanceSelector(Selector):
 
     n_features_to_select: float | None
 
-    def _set_importances(self, importances: Array, names: Array) -> None:
+    def _findings(self) -> Findings:
+        """Describe the fitted results. The study and the Displays read only this."""
+        raise NotImplementedError
+
+    def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array] | None:
+        """Return the `predict` of the model that was inspected on these rows."""
+        return None
+
+    def _set_importances(
+        self, importances: Array, names: Array, ranked_by: Array | None = None
+    ) -> None:
         """Store, rank and select. `fit` calls this last: it makes `self` fitted."""
         count = resolve_n_features(self.n_features_to_select, len(importances))
         self.feature_importances_ = importances
         self.importance_names_ = names
-        self.ranking_ = np.argsort(np.argsort(-importances, kind="stable")) + 1
+        order = np.argsort(
+            -(importances if ranked_by is None else ranked_by), kind="stable"
+        )
+        self.ranking_ = np.argsort(order) + 1
         self.support_ = self.ranking_ <= count
         useless = names[self.support_ & (importances == 0)]
         if len(useless) and count < len(importances):

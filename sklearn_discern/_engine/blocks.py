@@ -20,6 +20,7 @@ from .threads import run_in_threads, serial_blas
 
 BLOCK_CELLS = 2**19
 _MIN_BLOCK_ROWS = 8
+_BATCH_CELLS = 2**18
 _RUN_CELLS = 2**13
 _CHUNK_CELLS = 2**22
 _CHUNK_ROWS = 2**17
@@ -61,6 +62,11 @@ class Rows:
     unit: float = 1.0  # what a user's weight of 1 has become
     has_nan: bool = False
     n_jobs: int | None = None
+
+    @property
+    def row_weights(self) -> Array:
+        """The weights, or ones."""
+        return np.ones(len(self.codes)) if self.weights is None else self.weights
 
     def only(self, mask: Array) -> Self:
         """Let only the rows in `mask` take part."""
@@ -122,7 +128,8 @@ class Rows:
         if len(strips) == 1:
             return [work(self)]
         serial = replace(self, n_jobs=1)
-        return list(self._run(lambda strip: work(serial.columns(strip)), strips))
+        with serial_blas():
+            return list(self._run(lambda strip: work(serial.columns(strip)), strips))
 
     def sum_over_columns(self, work: Callable[[Array, slice], Array]) -> Array:
         """Sum `work(values, columns)` over dense strips that span all the rows."""
@@ -180,6 +187,16 @@ def dense(values: Matrix) -> Array:
     """Return a small piece of X as a dense float64 array."""
     values = values.toarray() if sparse.issparse(values) else values
     return values.astype(float, copy=False)
+
+
+def has_nan(X: Matrix) -> bool:
+    """Tell whether any value is NaN, without a mask the size of X."""
+    return bool(np.isnan((X.data if sparse.issparse(X) else X).max(initial=0)))
+
+
+def batches(n_rows: int, width: int) -> Iterable[slice]:
+    """Cut rows of some width into batches of about 2 MB."""
+    return gen_batches(n_rows, max(1, _BATCH_CELLS // max(1, width))) if n_rows else ()
 
 
 def merge(merges: Sequence[np.ufunc], first: Partial, second: Partial) -> Partial:

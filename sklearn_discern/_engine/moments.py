@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from .._typing import Array
-from .blocks import Block, Rows
+from .._typing import Array, Matrix
+from .blocks import Block, Rows, batches, dense, has_nan
 from .cells import cells_of
 
 # The reciprocal of a narrower column's deviation could overflow.
@@ -47,10 +48,10 @@ def count_all_rows(rows: Rows) -> float:
 
 def profile(rows: Rows) -> Profile:
     """Describe each class, in one pass."""
-    has_nan = rows.has_nan
+    gaps = rows.has_nan
 
     def kernel(block: Block) -> list[Array]:
-        cells = cells_of(block, has_nan)
+        cells = cells_of(block, gaps)
         sums = cells.total(cells.values)
         return [cells.present(), cells.lightest(), sums, *cells.extremes()]
 
@@ -60,15 +61,44 @@ def profile(rows: Rows) -> Profile:
     return Profile(weights, count_rows(weights, lightest, rows.unit), means, low, high)
 
 
+def class_means(rows: Rows, *, absolute: bool = False) -> Array:
+    """Average each class's present values, or their sizes: NaN where it has none."""
+    sums, counts = np.zeros((2, rows.n_classes, rows.X.shape[1]))
+    shares = rows.row_weights / np.bincount(rows.codes, rows.row_weights)[rows.codes]
+    is_sparse = sparse.issparse(rows.X) and not has_nan(rows.X)
+    width = rows.X.size // len(shares) if is_sparse else rows.X.shape[1]
+    for batch in batches(len(shares), width):
+        codes, local = np.unique(rows.codes[batch], return_inverse=True)
+        mixer = sparse.csc_array((shares[batch], local, np.arange(len(local) + 1)))
+        values = rows.X[batch].astype(float) if is_sparse else dense(rows.X[batch])
+        if has_nan(values):
+            counts[codes] += mixer @ ~np.isnan(values)
+            values = np.nan_to_num(values)
+        else:
+            counts[codes] += mixer.sum(axis=1)[:, None]
+        sums[codes] += dense(mixer @ (abs(values) if absolute else values))
+    return divide(sums, counts, np.nan)
+
+
+def column_ends(X: Matrix, weights: Array | None) -> tuple[Array, Array]:
+    """Return each column's least and greatest present value in the weighted rows."""
+    codes = np.zeros(X.shape[0], dtype=np.int8)
+    if weights is not None:
+        codes[weights == 0] = -1
+    found = profile(Rows(X, codes, 1, has_nan=has_nan(X)))
+    low, high = np.where(found.low <= found.high, [found.low, found.high], 0)[:, 0]
+    return low, high
+
+
 def relative_variances(rows: Rows, classes: Profile) -> Array:
     """Return each class's variances, in units of the squared span of the column."""
-    has_nan, means, spans = rows.has_nan, classes.means, classes.spans
+    gaps, means, spans = rows.has_nan, classes.means, classes.spans
     scale = divide(1.0, spans)
 
     def kernel(block: Block) -> list[Array]:
-        cells = cells_of(block, has_nan)
+        cells = cells_of(block, gaps)
         offsets = cells.distances(means[block.label])
-        if has_nan:  # the zeros that stand in for missing cells could overflow
+        if gaps:  # the zeros that stand in for missing cells could overflow
             np.minimum(offsets, cells.spread(spans), out=offsets)
         offsets *= cells.spread(scale)
         return [cells.total(np.square(offsets, out=offsets))]

@@ -1,18 +1,16 @@
 """Threads of our own, and of BLAS."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from threading import Lock
 from typing import Any
 
-from joblib import effective_n_jobs
-from sklearn.utils.parallel import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
+from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
-_lock = Lock()
-_limit = ExitStack()
-_holders = 0
+_blas_is_held = Lock()
 
 
 def run_in_threads(
@@ -21,29 +19,44 @@ def run_in_threads(
     """Yield `work(item)` for each item, in order."""
     if len(items) == 1 or effective_n_jobs(n_jobs) == 1:
         return map(work, items)
-    parallel = Parallel(n_jobs=n_jobs, require="sharedmem", return_as="generator")
-    return parallel(delayed(work)(item) for item in items)
+    parallel = Parallel(
+        effective_n_jobs(n_jobs),
+        prefer="threads",
+        require="sharedmem",
+        return_as="generator",
+    )
+    return parallel([job(work, item) for item in items])
+
+
+def job(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Prepare a call for joblib, under scikit-learn's present configuration.
+
+    scikit-learn's own `delayed` also resets the warning filters in each call, and
+    threads that do so at once can leave the process with the wrong ones.
+    """
+    return delayed(_configured)(get_config(), work, *arguments)
+
+
+def _configured(config: dict[str, Any], work: Callable[..., Any], *args: Any) -> Any:
+    with config_context(**config):
+        return work(*args)
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread: on small blocks its others only spin against ours.
 
-    The setting belongs to the process, so the first holder to enter makes it, and
-    the last to leave restores it.
+    The setting belongs to the process, and only the thread that made it can undo it.
+    So the first to come holds it, and should do so around any threads that it starts.
     """
-    global _holders
-    with _lock:
-        if _holders == 0:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _holders += 1
-    try:
+    if not _blas_is_held.acquire(blocking=False):
         yield
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
     finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _limit.close()
+        _blas_is_held.release()
 
 
 @cache

@@ -52,15 +52,13 @@ def column_names(X: Matrix) -> list[Any] | None:
 
 def number_of_rows(X: Matrix) -> int:
     """Count the rows of anything that a pipeline may take, such as a list of texts."""
-    shape = X.shape if hasattr(X, "shape") else (len(X),)
+    is_list = hasattr(X, "__len__") and not hasattr(X, "shape")
+    shape = (
+        (len(X),) if is_list else np.shape(X if hasattr(X, "shape") else np.asarray(X))
+    )
     if not shape or not shape[0]:
         raise ValueError(f"X has 0 samples (shape={shape}); at least two are needed.")
     return shape[0]
-
-
-def take_rows(X: Matrix, rows: Array) -> Matrix:
-    """Select rows by position, keeping the container."""
-    return X.iloc[rows] if is_pandas(X) else X[rows]
 
 
 def input_names(estimator: Any) -> Array:

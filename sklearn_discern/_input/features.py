@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from .._typing import Array, Matrix
 from .containers import column_names, is_dask_frame, is_pandas, is_polars, refuse_dask
-from .messages import listed
+from .messages import NeedsPreprocessing, listed
 
 # Differences and sums of larger values could overflow float64.
 MAX_MAGNITUDE = 1e290
@@ -85,10 +85,10 @@ def check_extremes(
     lows, highs, gaps = zip(*found, strict=True)
     low, high, missing = np.fmin.reduce(lows), np.fmax.reduce(highs), np.any(gaps, 0)
 
-    def refuse(bad: Array, problem: str, advice: str) -> None:
+    def refuse(bad: Array, problem: str, advice: str, kind: type = ValueError) -> None:
         if bad.any():
             where = listed(_named(np.flatnonzero(bad), names))
-            raise ValueError(f"Input X contains {problem} in column {where}. {advice}")
+            raise kind(f"Input X contains {problem} in column {where}. {advice}")
 
     size = np.fmax(-low.astype(float), high.astype(float))
     refuse(size == np.inf, "infinity", "Replace it with NaN or a finite value.")
@@ -99,6 +99,7 @@ def check_extremes(
             "NaN",
             "This method needs complete rows: fill them first with an imputer, such "
             "as sklearn.impute.SimpleImputer.",
+            NeedsPreprocessing,
         )
     return bool(missing.any())
 
@@ -106,7 +107,7 @@ def check_extremes(
 def refuse_text(X: Matrix) -> None:
     """Refuse columns of text, string categories or dates, by name."""
     if columns := _text_columns(X):
-        raise ValueError(
+        raise NeedsPreprocessing(
             f"Column {listed(_named(columns, column_names(X)))} of X holds text or "
             "other values that are not numbers. Encode it first, for example with "
             "sklearn.preprocessing.OneHotEncoder in a ColumnTransformer, or with "

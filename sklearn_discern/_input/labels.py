@@ -59,11 +59,20 @@ def check_labels(
     return Labels(classes, codes, weights)
 
 
-def locate_labels(y: Matrix, n_rows: int, classes: Array) -> Array:
-    """Return each row's index into the sorted `classes`, or -1, whatever its weight."""
-    labels = check_target(y, n_rows)
-    nearest = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
-    return np.where(classes[nearest] == labels, nearest, -1)
+def locate_labels(labels: Array, classes: Array) -> Array:
+    """Return the index of each label among some classes, or -1."""
+    index = {label: k for k, label in enumerate(classes.tolist())}
+    return np.array([index.get(label, -1) for label in labels.tolist()], dtype=np.intp)
+
+
+def model_labels(y: Array) -> Array:
+    """Number, in their order, labels that scikit-learn's models would refuse.
+
+    Those are objects other than strings, such as intervals and decimals.
+    """
+    if y.dtype != object or isinstance(y.flat[0], str):
+        return y
+    return _encode(y)[1].astype(np.intp)
 
 
 def check_target(y: Matrix, n_rows: int, *, multilabel: bool = False) -> Array:

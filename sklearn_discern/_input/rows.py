@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._engine.blocks import Rows
 from .._engine.moments import count_all_rows
-from .._engine.sampling import stratified_sample
+from .._engine.sampling import proportional_quotas, stratified_sample
 from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask, refuse_dask
 from .features import as_numeric, check_extremes, match_columns, odd_extremes
@@ -107,7 +107,8 @@ def draw_sample(
     count = resolve_count(sample_size, "sample_size", available)
     if count >= available:
         return None
-    return stratified_sample(codes, count / available, rng, at_least=at_least)
+    quotas = proportional_quotas(codes, count / available, at_least)
+    return stratified_sample(codes, quotas, rng)
 
 
 def _read(X: Matrix, estimator: Any, reset: bool) -> tuple[type[Rows], Matrix]:

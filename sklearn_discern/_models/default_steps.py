@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.memberships import column_ends
-from .._input.containers import input_names
+from .._engine.moments import column_ends
 from .._input.features import check_features, compact_csr
 from .._input.labels import check_weights
 from .._typing import Array, Matrix
@@ -29,7 +29,7 @@ def fit_default_steps(
     return steps, X
 
 
-class VaryingColumns(TransformerMixin, BaseEstimator):
+class VaryingColumns(SelectorMixin, BaseEstimator):
     """Drop the constant columns, but keep at least one.
 
     A tree breaks ties by a random order of the columns, and a network draws first
@@ -55,10 +55,8 @@ class VaryingColumns(TransformerMixin, BaseEstimator):
         X = check_features(X, estimator=self, reset=False, allow_nan=True)
         return X if len(self.columns_) == X.shape[1] else X[:, self.columns_]
 
-    def get_feature_names_out(self, input_features: Matrix = None) -> Array:
-        """Name the columns that vary."""
-        names = input_names(self) if input_features is None else input_features
-        return np.asarray(names, dtype=object)[self.columns_]
+    def _get_support_mask(self) -> Array:
+        return np.isin(np.arange(self.n_features_in_), self.columns_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

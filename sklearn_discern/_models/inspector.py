@@ -1,38 +1,41 @@
 """What the estimators that inspect a model share."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.metadata_routing import (
+    MetadataRequest,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
-from .._base import ImportanceSelector
-from .._input.containers import column_names, input_names, refuse_dask
+from .._base import Findings, ImportanceSelector
+from .._input.containers import column_names, input_names, number_of_rows, refuse_dask
 from .._input.features import match_columns
+from .._input.labels import check_labels, check_target, model_labels
 from .._input.messages import listed, warn
 from .._input.options import resolve_count
 from .._typing import Array, Matrix
-from .model import (
-    Columns,
-    is_fitted,
-    is_search,
-    shielded,
-    take_apart,
-    takes_nan,
-    takes_sparse,
-)
+from .lineage import Columns
+from .model import Model, is_fitted, read_model
 
 
 class ModelInspector(ImportanceSelector):
     """An importance selector around a model, which it fits unless it is frozen."""
 
     estimator: Any
+    _labels: Array | None = None  # the classes, if the model learnt numbers for them
 
     @classmethod
     def from_estimator(
@@ -68,15 +71,40 @@ class ModelInspector(ImportanceSelector):
             estimator = FrozenEstimator(estimator)
         return cls(estimator, **params).fit(X, y, sample_weight=sample_weight)
 
+    def get_metadata_routing(self) -> MetadataRequest | MetadataRouter:
+        """Route to an unfrozen `estimator` the metadata that it requests.
+
+        Returns
+        -------
+        routing : MetadataRequest or MetadataRouter
+            The routing information.
+        """
+        own, inner = (
+            super().get_metadata_routing(),
+            get_routing_for_object(self.estimator),
+        )
+        is_plain = isinstance(inner, MetadataRequest)
+        if self._is_frozen or (is_plain and not any(inner.fit.requests.values())):
+            return own
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=type(self).__name__).add(
+            estimator=self.estimator,
+            method_mapping=mapping.add(caller="fit_transform", callee="fit"),
+        )
+        is_unset = own.fit.requests.get("sample_weight") is None
+        if is_unset and inner.consumes("fit", ["sample_weight"]):
+            return router  # the model's request stands for ours
+        return router.add_self_request(self)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.estimator is None
         if self.estimator is not None:
             # Tags are read before `fit`, which is where a bad model is refused.
             with suppress(AttributeError, TypeError, ValueError):
-                parts = take_apart(self.estimator)
-                tags.input_tags.allow_nan = takes_nan(parts)
-                tags.input_tags.sparse = takes_sparse(parts)
+                model = read_model(self.estimator)
+                tags.input_tags.allow_nan = model.takes_nan
+                tags.input_tags.sparse = model.takes_sparse
         return tags
 
     def _check_shared_parameters(self) -> None:
@@ -91,60 +119,91 @@ class ModelInspector(ImportanceSelector):
     def _is_frozen(self) -> bool:
         return isinstance(self.estimator, FrozenEstimator)
 
-    def _fit_model(
-        self, model: Any, X: Matrix, y: Matrix, weights: Array | None
-    ) -> Any:
-        """Return a frozen model unwrapped, or any other cloned and fitted.
+    @property
+    def _model(self) -> Model:
+        """The fitted model, for the methods that are called after `fit`."""
+        return read_model(self.estimator_, self._labels)
 
-        Either way, store the width and column names of X: or of the model, if it
-        is frozen and X is None.
+    def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array] | None:
+        return self._model.predict if is_classifier(self.estimator_) else None
+
+    def _fit_model(
+        self,
+        given: Model,
+        X: Matrix,
+        y: Matrix,
+        weights: Array | None,
+        params: dict[str, Any],
+    ) -> Model:
+        """Set `estimator_`: a frozen model unwrapped, or any other cloned and fitted.
+
+        `params` are the further arguments of `fit`.
         """
-        if isinstance(model, FrozenEstimator):
-            self._match_frozen(model.estimator, X)
-            return model.estimator
+        estimator = given.estimator
+        if isinstance(estimator, FrozenEstimator):
+            if not is_fitted(estimator.estimator):
+                raise NotFittedError(
+                    f"The {type(estimator.estimator).__name__} is not fitted. Fit it "
+                    f"first, or let {type(self).__name__}(model).fit(X, y) do so."
+                )
+            self.estimator_, self._labels = estimator.estimator, None
+            self._match_frozen(given, X)
+            return given._replace(estimator=self.estimator_)
         refuse_dask(X)
-        if is_fitted(model):
+        if is_fitted(estimator):
             warn(
-                f"The {type(model).__name__} is already fitted, but will be cloned "
+                f"The {type(estimator).__name__} is already fitted, but will be cloned "
                 "and refitted. To inspect it as it is, use "
                 f"{type(self).__name__}.from_estimator(model, X, y)."
             )
-        params = {} if weights is None else {_weight_parameter(model): weights}
-        fitted = clone(model).fit(shielded(X, model), y, **params)
-        match_columns(self, X, reset=True)
-        return fitted
+        if params and get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "fit", **params).estimator.fit
+        if weights is not None:
+            params = {_weight_parameter(given): weights, **params}
+        y = check_target(y, number_of_rows(X), multilabel=True)
+        fitted = clone(estimator).fit(given.shielded(X), model_labels(y), **params)
+        return self._adopt(fitted, X, y)
 
-    def _match_frozen(self, model: Any, X: Matrix) -> None:
-        if not is_fitted(model):
-            raise NotFittedError(
-                f"The {type(model).__name__} is not fitted. Fit it first, or let "
-                f"{type(self).__name__}(model).fit(X, y) do so."
-            )
-        parts = take_apart(model)
-        width = getattr(parts.first, "n_features_in_", None)
-        names = getattr(parts.first, "feature_names_in_", None)
+    def _adopt(self, fitted: Any, X: Matrix, y: Array) -> Model:
+        """Set `estimator_` to a model that has just learnt `model_labels(y)` from X."""
+        match_columns(self, X, reset=True)
+        numbered = model_labels(y) is not y
+        self.estimator_ = fitted
+        self._labels = check_labels(y, len(y), min_rows=1).classes if numbered else None
+        return self._model
+
+    def _match_frozen(self, model: Model, X: Matrix) -> None:
+        """Store the width and column names of X, or without X those of the model."""
+        width = getattr(model.first, "n_features_in_", None)
+        names = getattr(model.first, "feature_names_in_", None)
         self.__dict__.pop("feature_names_in_", None)
         if X is None:
-            self.n_features_in_ = width or parts.final.n_features_in_
+            self.n_features_in_ = width or model.final.n_features_in_
         else:
             match_columns(self, X, reset=True)
             _compare_columns(X, getattr(self, "n_features_in_", None), width, names)
         if X is None and names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
 
-    def _set_model_importances(self, importances: Array, columns: Columns) -> None:
+    def _set_model_importances(
+        self, importances: Array, columns: Columns, ranked_by: Array | None = None
+    ) -> None:
         """Store importances that are already placed on `columns.names`."""
         if columns.sources is None and self.n_features_to_select is not None:
             raise ValueError(_NOT_ONE_TO_ONE)
         self._one_to_one = columns.sources is not None
-        self._set_importances(importances, columns.names)
+        self._set_importances(importances, columns.names, ranked_by)
 
-    def _user_names(self, model: Any) -> Array:
+    def _model_findings(self, values: Array, label: str, **more: Any) -> Findings:
+        names = self.importance_names_
+        return Findings(names, values, label, on_input=self._one_to_one, **more)
+
+    def _user_names(self, model: Model) -> Array:
         """Name the user's columns: as the model knows them, if X had no names."""
         if not hasattr(self, "n_features_in_"):  # a list of texts has no columns
             return np.array([], dtype=object)
-        first = take_apart(model).first
-        return input_names(first if hasattr(first, "feature_names_in_") else self)
+        named = (x for x in (self, model.first) if hasattr(x, "feature_names_in_"))
+        return input_names(next(named, self))
 
     def _get_support_mask(self) -> Array:
         mask = super()._get_support_mask()
@@ -171,28 +230,32 @@ def _compare_columns(
             "as in RFE: pass an unfitted model there."
         )
     names = column_names(X)
-    if names is not None and model_names is not None and names != list(model_names):
+    if names is None or model_names is None:
+        return
+    # LightGBM stores a space as an underscore, and XGBoost a number as text.
+    ours, theirs = (
+        [str(x).replace(" ", "_") for x in xs] for xs in (names, model_names)
+    )
+    if ours != theirs:
         raise ValueError(
             "The feature names should match those that the model was fitted on, in "
             f"the same order: expected {listed(model_names)}; got {listed(names)}."
         )
 
 
-def _weight_parameter(model: Any) -> str:
+def _weight_parameter(model: Model) -> str:
     """Name the argument of `fit` that takes weights to the final model."""
-    if isinstance(model, Pipeline):
-        name, final = model.steps[-1]
-        parameter = _weight_parameter(final)
-        return (
-            parameter
-            if get_config()["enable_metadata_routing"]
-            else f"{name}__{parameter}"
-        )
-    if is_search(model):
-        return _weight_parameter(model.estimator)
-    if not has_fit_parameter(model, "sample_weight"):
+    parameters = signature(model.final.fit).parameters.values()
+    if model.is_settled and not any(
+        p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters
+    ):
         raise ValueError(
-            f"{type(model).__name__}.fit takes no sample_weight. Leave the weights "
-            "out, or use a model that takes them."
+            f"{model.name}.fit takes no sample_weight. Leave the weights out, or use "
+            "a model that takes them."
         )
-    return "sample_weight"
+    if get_config()["enable_metadata_routing"]:
+        return "sample_weight"
+    pipelines = [x for x in model.wrappers if isinstance(x, Pipeline)]
+    # Pipelines among the transformers do not lead to the final model.
+    path = [x.steps[-1][0] for x in pipelines if read_model(x).final is model.final]
+    return "__".join([*path, "sample_weight"])

@@ -1,4 +1,4 @@
-"""The user's model, taken apart: its wrappers, its steps and what they accept."""
+"""The user's model, read once: its wrappers, its steps and what they accept."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -7,64 +7,146 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
-from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import (
-    FunctionTransformer,
-    MaxAbsScaler,
-    MinMaxScaler,
-    RobustScaler,
-    StandardScaler,
-)
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array, Matrix, Seed
-from .default_steps import RangeScaler
 
-# The prefix of the columns that come out of a step that gives no names.
-UNNAMED = "transformed"
+_THRESHOLDS = FixedThresholdClassifier, TunedThresholdClassifierCV
 
 
-_SCALERS = (MaxAbsScaler, MinMaxScaler, RangeScaler, RobustScaler, StandardScaler)
+class Model(NamedTuple):
+    """A model, seen through its frozen parts, searches, thresholds and pipelines.
 
+    A wrapper that combines several fits, such as a stack or a calibration, is opaque:
+    it is the `final` model, and can only be asked by using it.
+    """
 
-class Parts(NamedTuple):
-    """A model, taken apart."""
-
-    steps: list[Any]  # the transformers ahead of the model, in order
+    estimator: Any  # the whole
+    steps: list[Any]  # the transformers ahead of the final model, in order
     final: Any
+    wrappers: list[Any]  # what was looked through, outermost first
+    labels: Array | None = None  # the user's classes, if it learnt numbers for them
+
+    @property
+    def name(self) -> str:
+        """The class of the final model."""
+        return type(self.final).__name__
 
     @property
     def first(self) -> Any:
         """The step that takes the user's X."""
         return [*self.steps, self.final][0]
 
+    @property
+    def classes(self) -> Array:
+        """The classes of a fitted classifier, as the user knows them."""
+        return np.array(self.final.classes_ if self.labels is None else self.labels)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the steps and `final` are known: an unfitted search may swap them."""
+        return all(is_fitted(x) for x in self.wrappers if is_search(x))
+
+    @property
+    def members(self) -> list["Model"]:
+        """The models that an opaque `final` hands the rows to, as they were given."""
+        given = getattr(self.final, "estimators", None)
+        if not isinstance(given, list):
+            given = [("only", getattr(self.final, "estimator", None))]
+        return [read_model(member) for *_, member in given if hasattr(member, "fit")]
+
+    @property
+    def leaves(self) -> list[Any]:
+        """The transformers inside the steps, however they are nested."""
+        return [leaf for step in self.steps for leaf in leaves(step)]
+
+    @property
+    def takes_nan(self) -> bool:
+        """Whether, by their tags, NaN gets to an imputer or through all the parts."""
+        for step in self.steps:
+            inner = [x for x in leaves(step) if not is_passthrough(x)]
+            if any(hasattr(x, "add_indicator") for x in inner):  # only imputers have it
+                return True
+            if not all(_input_tag(x, "allow_nan") for x in inner):
+                return False
+        if members := self.members:
+            return all(member.takes_nan for member in members)
+        return _input_tag(self.final, "allow_nan")
+
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether every step and the final model take sparse input."""
+        return all(_input_tag(x, "sparse") for x in [*self.leaves, self.final])
+
+    def shielded(self, X: Matrix) -> Matrix:
+        """Copy X if some part might write to it, as any transformer might."""
+        in_place = any(
+            getattr(self.final, x, True) is False for x in ("copy", "copy_X")
+        )
+        return deepcopy(X) if in_place or self._has_steps else X
+
     def transform(self, X: Matrix) -> Matrix:
         """Turn the user's X into what the final model sees."""
+        X = self.shielded(X)
         for step in self.steps:
-            X = step.transform(shielded(X, step))
+            X = step.transform(X)
         return X
 
+    def predict(self, X: Matrix) -> Array:
+        """Predict the user's labels."""
+        predictions = self.estimator.predict(self.shielded(X))
+        return predictions if self.labels is None else self.labels[predictions]
 
-class Columns(NamedTuple):
-    """The columns that results refer to."""
+    @property
+    def _has_steps(self) -> bool:
+        inside = any(member._has_steps for member in self.members)
+        return inside or bool(self.steps) or not self.is_settled
 
-    names: Array
-    # The user's column behind each input of the final model, or None if there is
-    # no such map and `names` are those of the transformed space.
-    sources: Array | None
 
-    def place(self, values: Array, fill: float = 0) -> Array:
-        """Move a last axis over the model's inputs onto `names`."""
-        if self.sources is None:
-            return values
-        shape = (*values.shape[:-1], len(self.names))
-        placed = np.full(shape, fill, dtype=np.result_type(values, fill))
-        placed[..., self.sources] = values
-        return placed
+def read_model(estimator: Any, labels: Array | None = None) -> Model:
+    """Take a model apart, fitted or not. Nothing else walks wrappers and pipelines."""
+    if isinstance(estimator, Pipeline):
+        parts = [read_model(step) for _, step in estimator.steps if _is_used(step)]
+        chain = [step for part in parts for step in (*part.steps, part.final)]
+        *steps, final = chain or [FunctionTransformer()]
+        # A resampler acts in fit alone, and has no transform.
+        steps = [step for step in steps if hasattr(step, "transform")]
+        wrappers = [wrapper for part in parts for wrapper in part.wrappers]
+        return Model(estimator, steps, final, [estimator, *wrappers], labels)
+    if isinstance(estimator, FrozenEstimator):
+        inner = estimator.estimator
+    elif isinstance(estimator, _THRESHOLDS):
+        inner = getattr(estimator, "estimator_", estimator.estimator)
+    elif not is_search(estimator):
+        return Model(estimator, [], estimator, [], labels)
+    elif estimator.refit:
+        inner = getattr(estimator, "best_estimator_", estimator.estimator)
+    else:
+        raise ValueError(
+            f"A {type(estimator).__name__} with refit=False keeps no model to "
+            "inspect. Set refit=True."
+        )
+    _, steps, final, wrappers, _ = read_model(inner)
+    return Model(estimator, steps, final, [estimator, *wrappers], labels)
+
+
+def leaves(step: Any) -> Iterator[Any]:
+    """Yield the transformers inside a step that sends its columns down branches."""
+    if isinstance(step, FeatureUnion):
+        branches = step.transformer_list
+    elif isinstance(step, ColumnTransformer):
+        given = [*step.transformers, ("remainder", step.remainder)]
+        branches = getattr(step, "transformers_", given)
+    else:
+        yield step
+        return
+    for branch in [read_model(x[1]) for x in branches if _is_used(x[1])]:
+        yield from [*branch.leaves, *leaves(branch.final)]
 
 
 def is_fitted(model: Any) -> bool:
@@ -78,7 +160,13 @@ def is_fitted(model: Any) -> bool:
 
 def is_search(model: Any) -> bool:
     """Tell whether a model is a parameter search, such as GridSearchCV."""
-    return hasattr(model, "refit") and hasattr(model, "estimator")
+    holds_one = hasattr(model, "refit") and hasattr(model, "estimator")
+    return holds_one and not isinstance(model, (FrozenEstimator, *_THRESHOLDS))
+
+
+def is_passthrough(step: Any) -> bool:
+    """Tell whether a step does nothing."""
+    return type(step) is FunctionTransformer and step.func is None
 
 
 def seeded(model: Any, random_state: Seed) -> Any:
@@ -93,121 +181,8 @@ def seeded(model: Any, random_state: Seed) -> Any:
     return deepcopy(model).set_params(**dict.fromkeys(unseeded, random_state))
 
 
-def shielded(X: Matrix, model: Any) -> Matrix:
-    """Copy X if some part of the model is set to work in place."""
-    params = model.get_params() if hasattr(model, "get_params") else {}
-    in_place = any(
-        name.split("__")[-1] in ("copy", "copy_X") and value is False
-        for name, value in params.items()
-    )
-    return deepcopy(X) if in_place else X
-
-
-def take_apart(model: Any) -> Parts:
-    """Look through frozen models, searches and pipelines, nested in any way."""
-    if isinstance(model, FrozenEstimator):
-        return take_apart(model.estimator)
-    if is_search(model):
-        if not model.refit:
-            raise ValueError(
-                f"A {type(model).__name__} with refit=False keeps no model to "
-                "inspect. Set refit=True."
-            )
-        return take_apart(getattr(model, "best_estimator_", model.estimator))
-    if not isinstance(model, Pipeline):
-        return Parts([], model)
-    parts = [take_apart(step) for _, step in model.steps if not _is_skipped(step)]
-    *steps, final = (step for part in parts for step in (*part.steps, part.final))
-    # A resampler acts in fit alone, and has no transform.
-    return Parts([step for step in steps if hasattr(step, "transform")], final)
-
-
-def trace_columns(parts: Parts, names: Array) -> Columns:
-    """Follow the user's columns, by name, to the inputs of the final model.
-
-    They map one to one if each input is a different column of the user's. A column
-    that the pipeline drops then stays in the results, with zero importance.
-    """
-    width = parts.final.n_features_in_
-    outputs = names
-    for step in parts.steps:
-        try:
-            outputs = step.get_feature_names_out(outputs)
-        except (AttributeError, ValueError):
-            unnamed = [f"{UNNAMED}{j}" for j in range(width)]
-            return Columns(np.array(unnamed, dtype=object), None)
-    positions = {name: j for j, name in enumerate(names)}
-    sources = [_source(name, positions) for name in outputs]
-    if None in sources or len(set(sources)) != width:
-        return Columns(np.array(outputs, dtype=object), None)
-    return Columns(names, np.array(sources))
-
-
-def _is_skipped(step: Any) -> bool:
-    return step is None or isinstance(step, str)
-
-
-def _source(name: str, positions: dict[str, int]) -> int | None:
-    """Find a column under the prefixes that a ColumnTransformer adds."""
-    while name not in positions and "__" in name:
-        name = name.split("__", 1)[1]
-    return positions.get(name)
-
-
-def leaves(*steps: Any) -> Iterator[Any]:
-    """Yield the transformers inside some steps, however they are nested."""
-    for step in steps:
-        if isinstance(step, FrozenEstimator):
-            yield from leaves(step.estimator)
-        elif isinstance(step, Pipeline):
-            yield from leaves(*(inner for _, inner in step.steps))
-        elif isinstance(step, FeatureUnion):
-            yield from leaves(*(inner for _, inner in step.transformer_list))
-        elif isinstance(step, ColumnTransformer):
-            given = [*step.transformers, ("remainder", step.remainder)]
-            yield from leaves(*(x[1] for x in getattr(step, "transformers_", given)))
-        elif step is not None and not isinstance(step, str):
-            yield step
-
-
-def needs_numbers(parts: Parts) -> bool:
-    """Tell whether X goes straight to a scaler, or to the final model."""
-    return not parts.steps or type(parts.steps[0]) in _SCALERS
-
-
-def is_linear(step: Any) -> bool:
-    """Tell whether a step only shifts, scales or drops the present values."""
-    if type(step) in _SCALERS:
-        return not getattr(step, "clip", False)
-    if type(step) is SimpleImputer:
-        fills_nan = str(step.missing_values) in ("nan", "<NA>")
-        return fills_nan and not step.add_indicator
-    return _is_passthrough(step) or isinstance(step, SelectorMixin)
-
-
-def encodes_categories(parts: Parts) -> bool:
-    """Tell whether some column is read as categories, with nothing between them."""
-    return any(hasattr(step, "categories_") for step in leaves(*parts.steps))
-
-
-def takes_nan(parts: Parts) -> bool:
-    """Tell whether NaN gets as far as an imputer, or through the whole model."""
-    for step in parts.steps:
-        inner = [x for x in leaves(step) if not _is_passthrough(x)]
-        if any(hasattr(x, "add_indicator") for x in inner):  # only imputers have it
-            return True
-        if not all(_input_tag(x, "allow_nan") for x in inner):
-            return False
-    return _input_tag(parts.final, "allow_nan")
-
-
-def takes_sparse(parts: Parts) -> bool:
-    """Tell whether every step and the final model take sparse input."""
-    return all(_input_tag(x, "sparse") for x in leaves(*parts.steps, parts.final))
-
-
-def _is_passthrough(step: Any) -> bool:
-    return type(step) is FunctionTransformer and step.func is None
+def _is_used(step: Any) -> bool:
+    return step is not None and not isinstance(step, str)
 
 
 def _input_tag(model: Any, name: str) -> bool:

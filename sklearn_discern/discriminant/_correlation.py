@@ -106,7 +106,7 @@ def _from_row_products(rows: Rows, classes: Profile) -> Correlation:
     variances = class_weights @ relative_variances(rows, classes) / class_weights.sum()
     deviations = np.sqrt(variances) * classes.spans
     scale = divide(1.0, deviations)
-    weights = (codes >= 0) * (1.0 if rows.weights is None else rows.weights)
+    weights = (codes >= 0) * rows.row_weights
     roots = np.sqrt(weights / class_weights.sum())[:, None]
 
     def products(values: Array, columns: slice) -> Array:

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Selector
+from .._base import Selector, atomic
 from .._input.containers import input_names
 from .._input.messages import warn
 from .._input.options import check_number
@@ -75,6 +75,7 @@ class StepwiseWilksSelector(Selector):
         self.tol = tol
         self.max_features = max_features
 
+    @atomic
     def fit(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Self:
         """Run the search.
 

@@ -1,11 +1,14 @@
 """Importance from the structure matrix of a linear discriminant analysis."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from numpy.linalg import LinAlgError
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import Findings, atomic
 from .._engine.blocks import Rows
 from .._input.containers import input_names, refuse_dask
 from .._input.features import match_columns
@@ -13,13 +16,17 @@ from .._input.messages import listed, warn
 from .._input.options import check_choice, check_number
 from .._input.rows import check_degrees, check_matrix_side, check_rows, unlabelled_rows
 from .._models.inspector import ModelInspector
-from .._models.model import Columns, take_apart, trace_columns
+from .._models.lineage import Columns, trace_columns
+from .._models.model import (
+    read_model,
+)
 from .._summary import Summary
 from .._typing import Array, Matrix
 from . import _canonical as canonical
 from . import _statistics as tests
 from ._canonical import ClassMoments, Functions
 from ._correlation import from_covariance
+from ._default_lda import default_lda
 from ._report import report_sections
 
 
@@ -141,7 +148,10 @@ class StructureMatrixImportance(ModelInspector):
         self.shrinkage = shrinkage
         self.n_features_to_select = n_features_to_select
 
-    def fit(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Self:
+    @atomic
+    def fit(
+        self, X: Matrix, y: Matrix, sample_weight: Matrix = None, **fit_params: Any
+    ) -> Self:
         """Solve the canonical problem and compute the report.
 
         Parameters
@@ -153,6 +163,9 @@ class StructureMatrixImportance(ModelInspector):
             Their classes.
         sample_weight : array-like of shape (n_samples,), default=None
             Frequencies: a weight of 2 counts as two rows.
+        **fit_params : dict
+            Passed to the `fit` of an unfrozen `estimator`: as it requests them, if
+            metadata routing is on.
 
         Returns
         -------
@@ -164,7 +177,7 @@ class StructureMatrixImportance(ModelInspector):
             raise ValueError(
                 "The report needs the model's training rows: pass X and y."
             )
-        rows, columns, lda = self._prepare(X, y, sample_weight)
+        rows, columns, lda = self._prepare(X, y, sample_weight, fit_params)
         groups = canonical.class_moments(rows)
         plain = canonical.solve(groups, 0.0) if groups.is_regular else None
         functions = self._solve(rows, groups, plain, lda)
@@ -194,9 +207,10 @@ class StructureMatrixImportance(ModelInspector):
             The scores: a lazy Dask array if X is a Dask collection.
         """
         check_is_fitted(self)
-        if self._has_steps():
+        if (model := self._model).steps:
+            refuse_dask(X)
             match_columns(self, X, reset=False)
-            rows = unlabelled_rows(self._model_input(X))
+            rows = unlabelled_rows(model.transform(X))
         else:
             rows = unlabelled_rows(X, self)
         used = slice(None) if self._sources is None else self._sources
@@ -235,7 +249,7 @@ class StructureMatrixImportance(ModelInspector):
             check_number(self.shrinkage, "shrinkage", 0, 1)
 
     def _prepare(
-        self, X: Matrix, y: Matrix, weights: Matrix
+        self, X: Matrix, y: Matrix, weights: Matrix, params: dict[str, Any]
     ) -> tuple[Rows, Columns, Any]:
         """Fit any model. Return the rows as it sees them, their names, and the LDA."""
         if self.estimator is None:
@@ -243,33 +257,32 @@ class StructureMatrixImportance(ModelInspector):
             rows = self._check_rows(X, y, weights, self)
             names = input_names(self)
             return rows, Columns(names, np.arange(len(names))), None
-        parts = take_apart(self.estimator)
-        _require_lda(parts.final)
+        given = read_model(self.estimator)
+        if given.is_settled:
+            _require_lda(given.final)
         if not self._is_frozen:
             refuse_dask(X)
-        if not parts.steps:  # so that a refusal is ours, and comes before the fit
-            rows = self._check_rows(X, y, weights)
+        if is_bare := given.is_settled and not given.steps:
+            rows = self._check_rows(X, y, weights)  # so that a refusal is ours
         try:
-            self.estimator_ = self._fit_model(self.estimator, X, y, weights)
-        except IndexError as error:  # how the svd solver meets a rank of zero
+            model = self._fit_model(given, X, y, weights, params)
+        except (IndexError, LinAlgError) as error:  # how its solvers meet a low rank
             raise ValueError(
-                "The LDA could not be fitted, which happens when no column of X varies "
-                "within the classes. StructureMatrixImportance() alone takes such data."
+                "The LDA could not be fitted. That happens when no column of X varies "
+                "within the classes, and with solver='eigen' when any one is constant "
+                "within them or a combination of others. Drop such columns, or use "
+                "StructureMatrixImportance() alone, which takes them."
             ) from error
-        parts = take_apart(self.estimator_)
-        _require_lda(parts.final)
-        if parts.steps:
-            rows = self._check_rows(self._model_input(X), y, weights)
-        if not np.array_equal(self.classes_, parts.final.classes_):
+        _require_lda(model.final)
+        if not is_bare:
+            refuse_dask(X)
+            rows = self._check_rows(model.transform(X), y, weights)
+        if not np.array_equal(self.classes_, model.classes):
             raise ValueError(
                 f"y has the classes {listed(self.classes_)}, but the model has "
-                f"{listed(parts.final.classes_)}. Pass the rows that it was fitted on."
+                f"{listed(model.classes)}. Pass the rows that it was fitted on."
             )
-        return (
-            rows,
-            trace_columns(parts, self._user_names(self.estimator_)),
-            parts.final,
-        )
+        return rows, trace_columns(model, self._user_names(model)), model.final
 
     def _check_rows(
         self, X: Matrix, y: Matrix, weights: Matrix, owner: Any = None
@@ -281,12 +294,14 @@ class StructureMatrixImportance(ModelInspector):
         check_matrix_side(rows)
         return rows
 
-    def _has_steps(self) -> bool:
-        return self.estimator_ is not None and bool(take_apart(self.estimator_).steps)
+    def _findings(self) -> Findings:
+        label = "correlation with the discriminant functions"
+        return self._model_findings(self.feature_importances_, label)
 
-    def _model_input(self, X: Matrix) -> Matrix:
-        refuse_dask(X)
-        return take_apart(self.estimator_).transform(X)
+    def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array] | None:
+        if self.estimator_ is None:
+            return default_lda().fit(X, y).predict
+        return super()._classifier(X, y)
 
     def _solve(
         self, rows: Rows, groups: ClassMoments, plain: Functions | None, lda: Any

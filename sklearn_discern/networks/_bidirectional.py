@@ -5,20 +5,23 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.memberships import Members, batches, column_ends
+from .._base import Estimator, atomic
+from .._engine.blocks import Rows, batches
+from .._engine.moments import class_means, column_ends
 from .._input.features import check_features
-from .._input.labels import check_labels
+from .._input.labels import check_target, check_weights
 from .._input.messages import warn
 from .._input.options import check_choice, check_number
 from .._models.default_steps import RangeScaler
 from .._typing import Array, Matrix, Seed
 from ._layers import ACTIVATIONS, Network
-from ._tied_training import Adam, CentredRows, TiedNetworks, train_epoch
+from ._targets import find_targets
+from ._tied_training import Adam, TiedNetworks, train_epoch
 
 # scikit-learn's classifiers all warn so, and its checks look for the first sentence.
 _COLUMN_VECTOR = (
@@ -26,7 +29,7 @@ _COLUMN_VECTOR = (
 )
 
 
-class BidirectionalMLPClassifier(ClassifierMixin, BaseEstimator):
+class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
     """Multi-layer perceptron that also learns a prototype for each class.
 
     One set of weights is trained in two directions. For each mini-batch, Adam takes
@@ -148,6 +151,7 @@ class BidirectionalMLPClassifier(ClassifierMixin, BaseEstimator):
         self.validation_fraction = validation_fraction
         self.random_state = random_state
 
+    @atomic
     def fit(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Self:
         """Train the network in both directions.
 
@@ -168,21 +172,23 @@ class BidirectionalMLPClassifier(ClassifierMixin, BaseEstimator):
         hidden = self._check_parameters()
         rng = check_random_state(self.random_state)
         X = check_features(X, estimator=self)
-        classes, codes, weights = check_labels(y, X.shape[0], sample_weight, min_rows=1)
+        weights = check_weights(sample_weight, X.shape[0])
+        labels = check_target(y, X.shape[0])
+        targets = find_targets(labels, X.shape[0], weights, regression=False)
         if np.asarray(y).ndim == 2:
             warn(_COLUMN_VECTOR, DataConversionWarning)
-        members = Members.of(codes, weights, len(classes))
+        classes = targets.classes
         scaler = RangeScaler(keep_zeros=True).set_output(transform="default")
         scaled = scaler.fit(X, sample_weight=weights).transform(X)
         low, high = column_ends(X, weights)
         # Training sees centred rows and no constant column, which thus changes nothing.
         varying = high > low
-        scaled = scaled if varying.all() else scaled[:, varying]
-        means = members.means(scaled)
+        rows = targets.rows(scaled if varying.all() else scaled[:, varying])
+        means = class_means(rows)
         centre = means.mean(axis=0)
-        sizes = [scaled.shape[1], *hidden, len(classes)]
+        sizes = [len(centre), *hidden, len(classes)]
         networks = TiedNetworks(sizes, ACTIVATIONS[self.activation], rng)
-        self._train(networks, CentredRows(scaled, centre, members), means - centre, rng)
+        self._train(networks, rows, centre, means - centre, rng)
         forward, reverse = networks.export(centre, varying)
         prototypes = scaler.inverse_transform(reverse.logits(np.eye(len(classes))))
         self.prototypes_ = np.clip(prototypes, low, high)
@@ -248,13 +254,14 @@ class BidirectionalMLPClassifier(ClassifierMixin, BaseEstimator):
     def _train(
         self,
         networks: TiedNetworks,
-        rows: CentredRows,
+        rows: Rows,
+        centre: Array,
         means: Array,
         rng: np.random.RandomState,
     ) -> None:
         """Make passes over the rows until the stopping rule holds."""
         rows, held_out = self._hold_out(rows, rng)
-        weights = rows.members.weights
+        weights = rows.row_weights
         size = min(
             200 if isinstance(self.batch_size, str) else self.batch_size, len(weights)
         )
@@ -269,10 +276,14 @@ class BidirectionalMLPClassifier(ClassifierMixin, BaseEstimator):
                 if self.shuffle
                 else np.arange(len(weights))
             )
-            loss = train_epoch(networks, adam, rows, means, order, size, penalty)
+            loss = train_epoch(
+                networks, adam, rows, centre, means, order, size, penalty
+            )
             _refuse_divergence(loss)
             self.loss_curve_.append(loss)
-            watched.append(loss if held_out is None else networks.loss(held_out, means))
+            watched.append(
+                loss if held_out is None else networks.loss(held_out, centre, means)
+            )
             stalled = 0 if watched[-1] < best - self.tol else stalled + 1
             if watched[-1] < best or held_out is None:
                 kept[:], self.loss_ = networks.values, loss
@@ -288,24 +299,20 @@ class BidirectionalMLPClassifier(ClassifierMixin, BaseEstimator):
             )
 
     def _hold_out(
-        self, rows: CentredRows, rng: np.random.RandomState
-    ) -> tuple[CentredRows, CentredRows | None]:
+        self, rows: Rows, rng: np.random.RandomState
+    ) -> tuple[Rows, Rows | None]:
         if not self.early_stopping:
             return rows, None
-        members = rows.members
-        held = np.zeros(len(members.rows), dtype=bool)
-        for group in range(members.n_groups):
-            entries = rng.permutation(np.flatnonzero(members.groups == group))
+        held = np.zeros(len(rows.codes), dtype=bool)
+        for code in range(rows.n_classes):
+            entries = rng.permutation(np.flatnonzero(rows.codes == code))
             held[entries[: int(self.validation_fraction * len(entries))]] = True
         if not held.any():
             raise ValueError(
                 f"validation_fraction={self.validation_fraction} holds out no row of "
                 "any class. Raise it, or set early_stopping=False."
             )
-        training, held_out = (
-            rows._replace(members=members.subset(part)) for part in (~held, held)
-        )
-        return training, held_out
+        return rows.take(~held), rows.take(held)
 
     def _check_parameters(self) -> list[int]:
         """Check every parameter, and return the sizes of the hidden layers."""

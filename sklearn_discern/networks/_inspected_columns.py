@@ -6,52 +6,76 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    RobustScaler,
+    StandardScaler,
+)
 
 from .._input.containers import column_names, is_pandas, is_polars
 from .._input.features import as_numeric, check_features
+from .._models.default_steps import RangeScaler
 from .._models.model import (
-    Parts,
-    encodes_categories,
-    is_linear,
-    leaves,
-    take_apart,
-    takes_nan,
+    Model,
+    is_passthrough,
 )
 from .._typing import Array, Matrix
 
 # A kind of container, and the labels of its columns.
 Container: TypeAlias = tuple[str, list[Any] | None]
 
+_SCALERS = (MaxAbsScaler, MinMaxScaler, RangeScaler, RobustScaler, StandardScaler)
 
-def needs_encoding(model: Any, X: Matrix) -> bool:
+
+def needs_numbers(model: Model) -> bool:
+    """Tell whether X goes straight to a scaler, or to a model that is no wrapper."""
+    if model.steps:
+        return model.is_settled and type(model.first) in _SCALERS
+    return model.is_settled and not model.members
+
+
+def is_linear(step: Any) -> bool:
+    """Tell whether a step only shifts, scales or drops the present values."""
+    if type(step) in _SCALERS:
+        return not getattr(step, "clip", False)
+    if type(step) is SimpleImputer:
+        fills_nan = str(step.missing_values) in ("nan", "<NA>")
+        return fills_nan and not step.add_indicator
+    return is_passthrough(step) or isinstance(step, SelectorMixin)
+
+
+def needs_encoding(parts: Model, X: Matrix) -> bool:
     """Tell whether X holds text or categories, which have no mean and no slope."""
-    parts = take_apart(model)
     if np.any(getattr(parts.final, "is_categorical_", False)):
         raise ValueError(
             f"The {type(parts.final).__name__} reads some columns as categories, "
             "which cannot be dithered. One-hot encode them in a pipeline instead."
         )
-    return bool(parts.steps) and (encodes_categories(parts) or not _is_numeric(X))
+    encodes = any(hasattr(step, "categories_") for step in parts.leaves)
+    return bool(parts.steps) and (encodes or not _is_numeric(X))
 
 
-def inspected_parts(model: Any, encoded: bool) -> Parts:
+def inspected_parts(parts: Model, encoded: bool) -> Model:
     """Return the part of a model that lies after the inspected columns."""
-    parts = take_apart(model)
-    return Parts([], parts.final) if encoded else parts
+    return parts._replace(steps=[]) if encoded else parts
 
 
-def check_inputs(parts: Parts, X: Matrix) -> Matrix:
+def check_inputs(parts: Model, X: Matrix) -> Matrix:
     """Check rows, leaving NaN to any step that might deal with it."""
-    known = all(map(is_linear, leaves(*parts.steps)))
-    return check_features(X, allow_nan=takes_nan(parts) or not known)
+    known = all(map(is_linear, parts.leaves))
+    return check_features(X, allow_nan=parts.takes_nan or not known)
 
 
-def find_container(parts: Parts, X: Matrix) -> Container:
+def find_container(parts: Model, X: Matrix) -> Container:
     """Describe the container that a model was fitted on, given its user's X."""
     first = parts.first
     if hasattr(first, "feature_names_in_"):
         pandas = not is_polars(X) and find_spec("pandas")
-        return "pandas" if pandas else "polars", list(first.feature_names_in_)
+        names = column_names(X) or list(first.feature_names_in_)
+        return "pandas" if pandas else "polars", names
     labels = column_names(X)
     if labels is None:
         return "sparse" if sparse.issparse(X) else "array", None

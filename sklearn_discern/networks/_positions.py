@@ -1,15 +1,18 @@
-"""Choose the places, typical of each class, at which a model is inspected."""
+"""Choose the places, typical of each class, at which a model is inspected.
+
+They are rows with a class each, and a weight within that class.
+"""
 
 import warnings
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from .._engine.blocks import dense
-from .._engine.memberships import Members, has_nan
+from .._engine.blocks import Rows, dense, has_nan
+from .._engine.moments import class_means
 from .._input.features import compact_csr
 from .._typing import Array, Matrix
 from ._bidirectional import BidirectionalMLPClassifier
@@ -17,72 +20,44 @@ from ._bidirectional import BidirectionalMLPClassifier
 Ends = tuple[Array, Array]
 
 
-class Positions(NamedTuple):
-    """Some places, each with its class and its weight within that class."""
-
-    X: Matrix
-    classes: Array
-    weights: Array
-
-    @classmethod
-    def alike(cls, X: Matrix, classes: Array) -> "Positions":
-        """Give every place the same weight."""
-        return cls(X, classes, np.ones(len(classes)))
-
-    def class_means(self, values: Array, n_classes: int, *, absolute: bool) -> Array:
-        """Average a row of values for each place by class; 0 for a class with none."""
-        members = Members.of(self.classes, self.weights, n_classes)
-        return np.nan_to_num(members.means(values, absolute=absolute))
-
-
-def samples(X: Matrix, members: Members) -> Positions:
-    """Take every row, once for each class that it belongs to."""
-    return Positions(members.take(X), members.groups, members.weights)
-
-
-def centroids(X: Matrix, members: Members, ends: Ends) -> Positions:
+def centroids(rows: Rows, ends: Ends) -> Rows:
     """Take the mean of each class that has rows."""
-    present = np.flatnonzero(members.totals())
-    # Clipping undoes rounding, which would move a constant column off its value.
-    return Positions.alike(np.clip(members.means(X)[present], *ends), present)
+    present = np.unique(rows.codes)
+    return Rows(np.clip(class_means(rows)[present], *ends), present, rows.n_classes)
 
 
-def clusters(
-    X: Matrix, members: Members, ends: Ends, n_clusters: int, seed: int
-) -> Positions:
+def clusters(rows: Rows, ends: Ends, n_clusters: int, seed: int) -> Rows:
     """Take the k-means centres of each class, weighted by their rows."""
-    found = np.zeros(len(members.rows), dtype=np.intp)
-    for group in np.flatnonzero(members.totals()):
-        entries = np.flatnonzero(members.groups == group)
-        part = members.subset(entries)
-        rows = _scaled(_filled(X[part.rows], part.weights), ends)
-        found[entries] = _k_means(rows, part.weights, n_clusters, seed)
+    found = np.zeros(len(rows.codes), dtype=np.intp)
+    for code in np.unique(rows.codes):
+        part = rows.take(members := rows.codes == code)
+        scaled = _scaled(_filled(part), ends)
+        found[members] = _k_means(scaled, part.weights, n_clusters, seed)
     pairs, codes = np.unique(
-        np.column_stack([members.groups, found]), axis=0, return_inverse=True
+        np.column_stack([rows.codes, found]), axis=0, return_inverse=True
     )
-    split = members._replace(groups=codes.ravel(), n_groups=len(pairs))
-    return Positions(centroids(X, split, ends).X, pairs[:, 0], split.totals())
+    split = replace(rows, codes=codes.ravel(), n_classes=len(pairs))
+    sizes = np.bincount(split.codes, split.weights)
+    return Rows(centroids(split, ends).X, pairs[:, 0], rows.n_classes, sizes)
 
 
-def learnt_prototypes(X: Matrix, members: Members, seed: int) -> Positions:
+def learnt_prototypes(rows: Rows, seed: int) -> Rows:
     """Train a bidirectional network on the classes, and take its prototypes."""
-    rows = _filled(members.take(X), members.weights, members.groups)
     network = BidirectionalMLPClassifier(random_state=seed)
     with warnings.catch_warnings():
         # The user cannot set its max_iter, and prototypes settle long before it.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        network.fit(rows, members.groups, sample_weight=members.weights)
-    return Positions.alike(network.prototypes_, network.classes_)
+        network.fit(_filled(rows), rows.codes, sample_weight=rows.weights)
+    return Rows(network.prototypes_, network.classes_, rows.n_classes)
 
 
-def _filled(rows: Matrix, weights: Array, groups: Array | None = None) -> Matrix:
+def _filled(labelled: Rows) -> Matrix:
     """Replace NaN by the mean of its class, or else by that of all the rows."""
+    rows, groups = labelled.X, labelled.codes
     if not has_nan(rows):
         return rows
-    together = np.zeros(len(weights), dtype=np.intp)
-    overall = np.nan_to_num(Members.of(together, weights, 1).means(rows))
-    groups = together if groups is None else groups
-    means = Members.of(groups, weights, int(groups.max()) + 1).means(rows)
+    overall = np.nan_to_num(class_means(labelled.pooled()))
+    means = class_means(labelled)
     means = np.where(np.isnan(means), overall, means)
     if not sparse.issparse(rows):
         return np.where(np.isnan(rows), means[groups], rows)
@@ -104,7 +79,7 @@ def _scaled(rows: Matrix, ends: Ends) -> Matrix:
     return compact_csr(rows)
 
 
-def _k_means(rows: Matrix, weights: Array, n_clusters: int, seed: int) -> Array:
+def _k_means(rows: Matrix, weights: Matrix, n_clusters: int, seed: int) -> Array:
     """Label the rows by cluster, whatever their order."""
     labels = np.zeros(rows.shape[0], dtype=np.intp)
     if rows.shape[1]:

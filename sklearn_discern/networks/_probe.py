@@ -6,16 +6,20 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 from sklearn.base import is_regressor
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from .._engine.blocks import dense
-from .._engine.memberships import batches
+from .._engine.blocks import batches, dense
 from .._input.containers import input_names
 from .._input.messages import listed, warn
-from .._models.model import Parts, is_linear, leaves, trace_columns
+from .._models.lineage import trace_columns
+from .._models.model import (
+    Model,
+    is_fitted,
+)
 from .._typing import Array, Matrix
 from ._bidirectional import BidirectionalMLPClassifier
-from ._inspected_columns import Container, wrap
+from ._inspected_columns import Container, is_linear, wrap
 from ._layers import ACTIVATIONS, LINKS, Network, Response
 from ._slopes import model_dither, network_dither, network_gradient
 from ._targets import ONE_OUTPUT
@@ -41,7 +45,7 @@ class Probe:
 
     def __init__(
         self,
-        parts: Parts,
+        parts: Model,
         container: Container,
         ends: tuple[Array, Array],
         *,
@@ -194,7 +198,7 @@ class Probe:
         steps = self.parts.steps
         if not steps:
             return np.arange(len(self.ends[0]))
-        if self.network is None or not all(map(is_linear, leaves(*steps))):
+        if self.network is None or not all(map(is_linear, self.parts.leaves)):
             return None
         if not hasattr(steps[0], "n_features_in_"):
             return None
@@ -203,7 +207,7 @@ class Probe:
     def _why_no_gradient(self) -> str:
         if self.network is None:
             problem = f"{type(self.parts.final).__name__} is not one"
-        elif others := [x for x in leaves(*self.parts.steps) if not is_linear(x)]:
+        elif others := [x for x in self.parts.leaves if not is_linear(x)]:
             problem = f"{listed(others)} is not such a scaler"
         else:
             problem = "this pipeline does not map its columns one to one"
@@ -213,20 +217,22 @@ class Probe:
         )
 
 
-def resolve_response(final: Any, response: str) -> str:
+def resolve_response(model: Model, response: str) -> str:
     """Name the response to use, and refuse a model that has none."""
-    name = type(final).__name__
+    final, name = model.final, model.name
     if hasattr(final, "__sklearn_tags__") and is_regressor(final):
         if response == "log_odds":
             raise ValueError(f"{name} has no log-odds. Use response='auto'.")
         return "prediction"
-    if not hasattr(final, "predict_proba"):
+    # A wrapper may learn only in its fit whether it will have probabilities.
+    if not hasattr(final, "predict_proba") and (is_fitted(final) or not model.members):
         raise TypeError(
             f"{name} is neither a regressor nor a classifier with predict_proba. For "
             "a classifier, wrap it in sklearn.calibration.CalibratedClassifierCV."
         )
     if response == "auto":
-        return "log_odds" if is_network(final) else "probability"
+        fixed = any(isinstance(x, FixedThresholdClassifier) for x in model.wrappers)
+        return "log_odds" if is_network(final) and not fixed else "probability"
     return response
 
 

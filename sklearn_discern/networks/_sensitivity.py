@@ -1,21 +1,26 @@
 """Positional sensitivity: what a model relies on for each class."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.blocks import dense
-from .._engine.memberships import column_ends
-from .._engine.moments import relative
+from .._base import Findings, atomic
+from .._engine.blocks import Rows, dense
+from .._engine.moments import class_means, column_ends, relative
 from .._input.containers import column_names, number_of_rows, refuse_dask
 from .._input.features import check_features, match_columns
 from .._input.labels import check_target, check_weights
 from .._input.messages import listed, warn
 from .._input.options import check_choice, check_number
 from .._models.inspector import ModelInspector
-from .._models.model import Columns, needs_numbers, take_apart, trace_columns
+from .._models.lineage import Columns, trace_columns
+from .._models.model import (
+    Model,
+    read_model,
+)
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from . import _positions
@@ -25,8 +30,8 @@ from ._inspected_columns import (
     find_container,
     inspected_parts,
     needs_encoding,
+    needs_numbers,
 )
-from ._positions import Positions
 from ._probe import Probe, resolve_response
 from ._targets import Targets, find_targets, match_model
 
@@ -158,7 +163,10 @@ array-like of shape (n_positions, n_features), default="centroids"
         self.n_features_to_select = n_features_to_select
         self.random_state = random_state
 
-    def fit(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Self:
+    @atomic
+    def fit(
+        self, X: Matrix, y: Matrix, sample_weight: Matrix = None, **fit_params: Any
+    ) -> Self:
         """Fit the model, unless it is frozen, and measure its sensitivities.
 
         Parameters
@@ -169,25 +177,28 @@ array-like of shape (n_positions, n_features), default="centroids"
             Their classes, their labels as columns of 0 and 1, or a regressor's target.
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights, in the positions and in the fit of the model.
+        **fit_params : dict
+            Passed to the `fit` of an unfrozen `estimator`: as it requests them, if
+            metadata routing is on.
 
         Returns
         -------
         self : object
             The fitted inspector.
         """
-        self.__dict__.pop("support_", None)  # a failed refit leaves no mixed state
         self._check_parameters()
         self._method, self._dither = self.method, self.dither
         self._where = self.positions if isinstance(self.positions, str) else "given"
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        n_rows = self._check_rows(X)
+        given = None if self.estimator is None else read_model(self.estimator)
+        n_rows = self._check_rows(given, X)
         weights = check_weights(sample_weight, n_rows)
-        groups = self._fit_estimator(X, y, n_rows, weights, seed)
-        values, columns = self._choose_space(X)
+        model, groups = self._fit_estimator(given, X, y, weights, seed, fit_params)
+        values, columns = self._choose_space(model, X)
         self._ends = column_ends(values, weights)
-        probe = self._probe()
-        positions = self._find_positions(values, groups, probe, seed)
-        targets = self._targets(positions.classes)[:, None]
+        probe = self._probe(model)
+        positions = self._find_positions(model, groups.rows(values), probe, seed)
+        targets = self._targets(positions.codes)[:, None]
         found = probe.sensitivities(positions.X, targets, self._method, self._dither)
         self._store(positions, found[:, 0], columns)
         return self
@@ -210,7 +221,8 @@ array-like of shape (n_positions, n_features), default="centroids"
             response, so its middle axis has length 1.
         """
         check_is_fitted(self)
-        rows, probe = self._read_rows(X, "X"), self._probe()
+        model = self._model
+        rows, probe = self._read_rows(model, X, "X"), self._probe(model)
         shape = rows.shape[0], probe.n_outputs
         targets = np.broadcast_to(np.arange(probe.n_outputs), shape)
         found = probe.sensitivities(rows, targets, self._method, self._dither)
@@ -246,6 +258,15 @@ array-like of shape (n_positions, n_features), default="centroids"
             sections=[overall],
         )
 
+    def _findings(self) -> Findings:
+        return self._model_findings(
+            self.feature_importances_,
+            "share of sensitivity",
+            by_class=self.sensitivities_,
+            class_label="sensitivity",
+            is_slope=True,
+        )
+
     def _notes(self) -> list[str]:
         notes = [
             f"Response: {self.response_}. Method: {self._method}. "
@@ -265,7 +286,7 @@ array-like of shape (n_positions, n_features), default="centroids"
         check_choice(self.response, "response", ["auto", "log_odds", "probability"])
         self._check_shared_parameters()
 
-    def _check_rows(self, X: Matrix) -> int:
+    def _check_rows(self, given: Model | None, X: Matrix) -> int:
         """Count the rows, and check them unless a pipeline is there to do so."""
         if X is None:
             raise ValueError(
@@ -273,52 +294,58 @@ array-like of shape (n_positions, n_features), default="centroids"
                 "the range of each feature; got X=None."
             )
         refuse_dask(X)
-        if self.estimator is None:
+        if given is None:
             return check_features(X).shape[0]
-        if needs_numbers(parts := take_apart(self.estimator)):
-            return check_inputs(parts, X).shape[0]
+        if needs_numbers(given):
+            return check_inputs(given, X).shape[0]
         return number_of_rows(X)
 
     def _fit_estimator(
-        self, X: Matrix, y: Matrix, n_rows: int, weights: Array | None, seed: int
-    ) -> Targets:
+        self,
+        given: Model | None,
+        X: Matrix,
+        y: Matrix,
+        weights: Array | None,
+        seed: int,
+        params: dict[str, Any],
+    ) -> tuple[Model, Targets]:
         """Check y, fit the model, and sort the rows into its classes."""
-        if self.estimator is None:
+        n_rows = number_of_rows(X)
+        if given is None:
             y = check_target(y, n_rows)  # refuses a multilabel y
             groups = find_targets(y, n_rows, weights, regression=False)
-            self.estimator_ = fit_default_network(X, groups, weights, seed)
-            match_columns(self, X, reset=True)
+            network = fit_default_network(X, groups, weights, seed)
+            model = self._adopt(network, X, y if weights is None else y[weights > 0])
         else:
-            response = resolve_response(take_apart(self.estimator).final, self.response)
-            groups = find_targets(
-                y, n_rows, weights, regression=response == "prediction"
-            )
-            self.estimator_ = self._fit_model(self.estimator, X, y, weights)
-        final = take_apart(self.estimator_).final
-        self.response_ = resolve_response(final, self.response)
-        groups = match_model(groups, final)
+            if given.is_settled:  # refuse before a long fit
+                regression = resolve_response(given, self.response) == "prediction"
+                find_targets(y, n_rows, weights, regression=regression)
+            model = self._fit_model(given, X, y, weights, params)
+        self.response_ = resolve_response(model, self.response)
+        regression = self.response_ == "prediction"
+        groups = find_targets(y, n_rows, weights, regression=regression)
+        groups = match_model(groups, model)
         self.classes_, self._kind, self._edges = (
             groups.classes,
             groups.kind,
             groups.edges,
         )
-        return groups
+        return model, groups
 
-    def _choose_space(self, X: Matrix) -> tuple[Matrix, Columns]:
+    def _choose_space(self, model: Model, X: Matrix) -> tuple[Matrix, Columns]:
         """Return the rows to inspect: X if it is all quantities, else X transformed."""
-        names = self._user_names(self.estimator_)
+        names = self._user_names(model)
         columns = Columns(names, None)
-        self._encoded = needs_encoding(self.estimator_, X)
+        self._encoded = needs_encoding(model, X)
         if self._encoded:
-            whole = take_apart(self.estimator_)
-            X, columns = whole.transform(X), trace_columns(whole, names)
-        parts = inspected_parts(self.estimator_, self._encoded)
+            X, columns = model.transform(X), trace_columns(model, names)
+        parts = inspected_parts(model, self._encoded)
         self._container, self._sources = find_container(parts, X), columns.sources
         return check_inputs(parts, X), columns
 
-    def _probe(self) -> Probe:
+    def _probe(self, model: Model) -> Probe:
         return Probe(
-            inspected_parts(self.estimator_, self._encoded),
+            inspected_parts(model, self._encoded),
             self._container,
             self._ends,
             kind=self._kind,
@@ -330,14 +357,14 @@ array-like of shape (n_positions, n_features), default="centroids"
         """Return the output that stands for each class."""
         return np.zeros_like(classes) if self._kind == "regression" else classes
 
-    def _read_rows(self, X: Matrix, name: str) -> Matrix:
+    def _read_rows(self, model: Model, X: Matrix, name: str) -> Matrix:
         """Check further rows of the user's, and bring them to the inspected space."""
         refuse_dask(X)
         if column_names(X) is not None and hasattr(self, "feature_names_in_"):
             match_columns(self, X, reset=False)
         if self._encoded:
-            X = take_apart(self.estimator_).transform(X)
-        rows = check_inputs(inspected_parts(self.estimator_, self._encoded), X)
+            X = model.transform(X)
+        rows = check_inputs(inspected_parts(model, self._encoded), X)
         if rows.shape[1] != len(self._ends[0]):
             raise ValueError(
                 f"{name} has {rows.shape[1]} features, but PositionalSensitivity is "
@@ -346,32 +373,31 @@ array-like of shape (n_positions, n_features), default="centroids"
         return rows
 
     def _find_positions(
-        self, X: Matrix, groups: Targets, probe: Probe, seed: int
-    ) -> Positions:
-        members = groups.members
+        self, model: Model, rows: Rows, probe: Probe, seed: int
+    ) -> Rows:
         if not isinstance(self.positions, str):
-            rows = dense(self._read_rows(self.positions, "positions")).copy()
-            if groups.edges is None:
-                return Positions.alike(rows, probe.scores(rows).argmax(axis=1))
-            classes = np.searchsorted(groups.edges, probe.predictions(rows))
-            return Positions.alike(rows, classes)
+            given = dense(self._read_rows(model, self.positions, "positions")).copy()
+            if self._edges is None:
+                return Rows(given, probe.scores(given).argmax(axis=1), rows.n_classes)
+            codes = np.searchsorted(self._edges, probe.predictions(given))
+            return Rows(given, codes, rows.n_classes)
         if self.positions == "samples":
-            return _positions.samples(X, members)
+            return rows
         if self.positions == "clusters":
-            return _positions.clusters(X, members, self._ends, self.n_clusters, seed)
+            return _positions.clusters(rows, self._ends, self.n_clusters, seed)
         if self.positions == "centroids":
-            positions = _positions.centroids(X, members, self._ends)
+            positions = _positions.centroids(rows, self._ends)
         elif (own := probe.prototypes()) is not None:
-            positions = Positions.alike(own, np.arange(len(own)))
+            positions = Rows(own, np.arange(len(own)), rows.n_classes)
         else:
-            positions = _positions.learnt_prototypes(X, members, seed)
+            positions = _positions.learnt_prototypes(rows, seed)
         self._warn_of_strays(positions, probe)
         return positions
 
-    def _warn_of_strays(self, positions: Positions, probe: Probe) -> None:
+    def _warn_of_strays(self, positions: Rows, probe: Probe) -> None:
         if self._kind == "regression":
             return
-        strays = positions.classes[~probe.accepts(positions.X, positions.classes)]
+        strays = positions.codes[~probe.accepts(positions.X, positions.codes)]
         if len(strays):
             place = "centroid" if self.positions == "centroids" else "prototype"
             warn(
@@ -381,18 +407,19 @@ array-like of shape (n_positions, n_features), default="centroids"
                 "positions='clusters' or 'samples'."
             )
 
-    def _store(self, positions: Positions, found: Array, columns: Columns) -> None:
+    def _store(self, positions: Rows, found: Array, columns: Columns) -> None:
         """Average the sensitivities by class and overall, on the reported columns."""
-        n_classes = len(self.classes_)
         found = columns.place(found)
         self.positions_ = positions.X
         if columns.sources is not None:
             self.positions_ = columns.place(dense(positions.X), np.nan)
-        self.position_classes_ = self.classes_[positions.classes]
+        self.position_classes_ = self.classes_[positions.codes]
         self.position_sensitivities_ = found
-        signed = positions.class_means(found, n_classes, absolute=False)
+        signed = np.nan_to_num(class_means(replace(positions, X=found)))
         self.sensitivities_ = signed
-        self.class_importances_ = positions.class_means(found, n_classes, absolute=True)
+        self.class_importances_ = np.nan_to_num(
+            class_means(replace(positions, X=found), absolute=True)
+        )
         self.relative_sensitivities_ = relative(signed)
         totals = self.class_importances_.sum(axis=0)
         self._warn_of_zeros(positions, totals)
@@ -400,8 +427,8 @@ array-like of shape (n_positions, n_features), default="centroids"
             columns = Columns(columns.names, np.arange(len(columns.names)))
         self._set_model_importances(totals / (totals.sum() or 1), columns)
 
-    def _warn_of_zeros(self, positions: Positions, totals: Array) -> None:
-        if len(empty := np.delete(self.classes_, positions.classes)):
+    def _warn_of_zeros(self, positions: Rows, totals: Array) -> None:
+        if len(empty := np.delete(self.classes_, positions.codes)):
             warn(
                 f"No position belongs to class {listed(empty)}, so its sensitivities "
                 "are reported as 0. Pass rows of every class, or use sensitivity_at."

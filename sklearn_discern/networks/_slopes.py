@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .._engine.memberships import batches
+from .._engine.blocks import batches
 from .._typing import Array
 from ._layers import Network, Response
 

@@ -4,13 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.memberships import Members
-from .._input.labels import check_labels, check_target
+from .._engine.blocks import Rows
+from .._input.labels import check_labels, check_target, locate_labels
 from .._input.messages import listed
+from .._models.model import (
+    Model,
+)
 from .._typing import Array, Matrix
 
 # A regressor's y with more distinct values than this is cut into quartiles.
 _MAX_VALUES = 10
+
+# Larger weights are scaled down to this, so that no sum overflows.
+_MAX_WEIGHT = 1e100
 
 ONE_OUTPUT = (
     "Only a regressor with one output can be inspected. Fit a model for each column "
@@ -23,8 +29,17 @@ class Targets(NamedTuple):
 
     kind: str  # "classes", "multilabel" or "regression"
     classes: Array
-    members: Members
-    edges: Array | None = None  # for regression: the values of y between the groups
+    # An entry for each time that a row of positive weight belongs to a class.
+    positions: Array
+    codes: Array
+    weights: Array
+    edges: Array | None = None  # for regression: the values of y between the classes
+
+    def rows(self, X: Matrix) -> Rows:
+        """Return the row of X for each entry: X itself, if that is all of it."""
+        whole = np.array_equal(self.positions, np.arange(X.shape[0]))
+        taken = X if whole else X[self.positions]
+        return Rows(taken, self.codes, len(self.classes), self.weights)
 
 
 def find_targets(
@@ -37,34 +52,43 @@ def find_targets(
     if target.ndim == 2:
         return _labels(target, weights)
     classes, codes, _ = check_labels(target, n_rows, weights, min_rows=1)
-    return Targets("classes", classes, Members.of(codes, weights, len(classes)))
+    return Targets("classes", classes, *_entries(codes, weights))
 
 
-def match_model(groups: Targets, model: Any) -> Targets:
+def match_model(targets: Targets, model: Model) -> Targets:
     """Number the classes as a fitted model does; refuse a y that it cannot have had."""
-    if groups.kind == "regression":
-        if getattr(model, "n_outputs_", 1) != 1:
+    if targets.kind == "regression":
+        if getattr(model.final, "n_outputs_", 1) != 1:
             raise ValueError(ONE_OUTPUT)
-        return groups
-    n_labels = _count_labels(model)
-    if n_labels != (len(groups.classes) if groups.kind == "multilabel" else None):
+        return targets
+    n_labels = _count_labels(model.final)
+    if n_labels != (len(targets.classes) if targets.kind == "multilabel" else None):
         wanted = "a 1d array" if n_labels is None else f"{n_labels} columns of 0 and 1"
         raise ValueError(
-            f"y should be {wanted}, as it was when the {type(model).__name__} was "
+            f"y should be {wanted}, as it was when the {model.name} was "
             "fitted. Note that a one-hot y makes a model multilabel."
         )
-    if groups.kind == "multilabel":
-        return groups
-    known = {label: k for k, label in enumerate(np.asarray(model.classes_).tolist())}
-    labels = groups.classes.tolist()
-    if unknown := [label for label in labels if label not in known]:
+    if targets.kind == "multilabel":
+        return targets
+    known = locate_labels(targets.classes, model.classes)
+    if (known < 0).any():
         raise ValueError(
-            f"y has the label {listed(unknown)}, which the model does not know: its "
-            f"classes are {listed(known)}. Pass the labels as it was fitted on them."
+            f"y has the label {listed(targets.classes[known < 0])}, which the model "
+            f"does not know: its classes are {listed(model.classes)}. Pass the labels "
+            "as it was fitted on them."
         )
-    codes = np.array([known[label] for label in labels])[groups.members.groups]
-    members = groups.members._replace(groups=codes, n_groups=len(known))
-    return Targets("classes", np.array(model.classes_), members)
+    return targets._replace(classes=model.classes, codes=known[targets.codes])
+
+
+def _entries(codes: Array, weights: Array | None) -> tuple[Array, Array, Array]:
+    """Read a code a row (-1 for none), or a boolean column for each class."""
+    if codes.ndim == 2:
+        positions, codes = np.nonzero(codes)
+    else:
+        positions, codes = np.flatnonzero(codes >= 0), codes[codes >= 0].astype(np.intp)
+    shares = np.ones(len(codes)) if weights is None else weights[positions]
+    shares = shares / max(1, shares.max(initial=0) / _MAX_WEIGHT)
+    return positions[shares > 0], codes[shares > 0], shares[shares > 0]
 
 
 def _count_labels(model: Any) -> int | None:
@@ -82,10 +106,10 @@ def _labels(target: Array, weights: Array | None) -> Targets:
             "y should be a 1d array of labels, or columns of 0 and 1 for a multilabel "
             f"model; got other values, in shape {target.shape}."
         )
-    members = Members.of(target == 1, weights, target.shape[1])
-    if not len(members.rows):
+    entries = _entries(target == 1, weights)
+    if not len(entries[0]):
         raise ValueError("No row of y has a label: it is all zero.")
-    return Targets("multilabel", np.arange(target.shape[1]), members)
+    return Targets("multilabel", np.arange(target.shape[1]), *entries)
 
 
 def _ranges(target: Array, weights: Array | None) -> Targets:
@@ -104,5 +128,5 @@ def _ranges(target: Array, weights: Array | None) -> Targets:
         cuts = np.searchsorted(below / below[-1], np.array([0.25, 0.5, 0.75]) - 1e-9)
         cuts, first = np.unique(np.append(cuts, len(values) - 1), return_index=True)
         classes, edges = np.array(["Q1", "Q2", "Q3", "Q4"])[first], values[cuts[:-1]]
-    members = Members.of(np.searchsorted(edges, target), weights, len(classes))
-    return Targets("regression", classes, members, edges)
+    entries = _entries(np.searchsorted(edges, target), weights)
+    return Targets("regression", classes, *entries, edges)

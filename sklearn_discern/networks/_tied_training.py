@@ -1,28 +1,26 @@
 """Training of one set of weights in two directions."""
 
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
+from sklearn.utils import gen_batches
 
-from .._engine.blocks import dense
-from .._engine.memberships import Members, batches
-from .._typing import Array, Matrix
+from .._engine.blocks import Rows, batches, dense
+from .._typing import Array
 from ._layers import Curve, Network
 
 
-class CentredRows(NamedTuple):
-    """Labelled rows, centred one batch at a time so that X can stay sparse."""
+def _batch(rows: Rows, entries: Array | slice, centre: Array) -> tuple[Array, ...]:
+    """Return some rows with their classes and weights, centred only now.
 
-    X: Matrix
-    centre: Array
-    members: Members
-
-    def batch(self, entries: Array | slice) -> tuple[Array, Array, Array]:
-        """Return some centred rows, their classes and their weights."""
-        rows, codes, weights, _ = self.members.subset(entries)
-        return dense(self.X[rows]) - self.centre, codes, weights
+    X itself can thus stay sparse.
+    """
+    return (
+        dense(rows.X[entries]) - centre,
+        rows.codes[entries],
+        rows.row_weights[entries],
+    )
 
 
 class TiedNetworks:
@@ -82,12 +80,14 @@ class TiedNetworks:
         self._propagate(self.reverse, self._reverse_slopes, one_hot, sums, errors)
         return float(np.vdot(errors, errors) * len(means) / 2)
 
-    def loss(self, rows: CentredRows, means: Array) -> float:
+    def loss(self, rows: Rows, centre: Array, means: Array) -> float:
         """Return the mean log-loss of some rows, plus the reverse loss."""
-        weights = rows.members.weights
-        width = max(len(rows.centre), *map(len, self.forward.biases))
-        parts = (rows.batch(entries) for entries in batches(len(weights), width))
-        total = sum(self.forward_loss(*part, penalty=0) for part in parts)
+        weights = rows.row_weights
+        width = max(len(centre), *map(len, self.forward.biases))
+        parts = (
+            _batch(rows, entries, centre) for entries in batches(len(weights), width)
+        )
+        total = sum(self.forward_loss(X, codes, w, 0) for X, codes, w in parts)
         return float(total / weights.sum() + self.reverse_loss(means))
 
     def export(self, centre: Array, varying: Array) -> tuple[Network, Network]:
@@ -155,18 +155,19 @@ class Adam:
 def train_epoch(
     networks: TiedNetworks,
     adam: Adam,
-    rows: CentredRows,
+    rows: Rows,
+    centre: Array,
     means: Array,
     order: Array,
     batch_size: int,
     penalty: float,
 ) -> float:
     """Step forward and then in reverse for each batch; return the mean loss."""
-    full_weight = batch_size * rows.members.weights.mean()
+    full_weight = batch_size * rows.row_weights.mean()
     total = 0.0
     with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the loss
-        for start in range(0, len(order), batch_size):
-            X, codes, weights = rows.batch(order[start : start + batch_size])
+        for batch in gen_batches(len(order), batch_size):
+            X, codes, weights = _batch(rows, order[batch], centre)
             # A short last batch counts for less, so that each row counts alike.
             fill = len(codes) / batch_size
             shares = weights / full_weight

@@ -6,7 +6,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.containers import input_names
-from .._models.model import Parts, take_apart, trace_columns
+from .._models.lineage import trace_columns
+from .._models.model import (
+    Model,
+    read_model,
+)
 from .._typing import Array
 from ._probe import is_network
 
@@ -90,8 +94,8 @@ def hidden_index(mlp: Any) -> Array:
     return _on_user_columns(index, parts)
 
 
-def _network_parts(mlp: Any) -> Parts:
-    parts = take_apart(mlp)
+def _network_parts(mlp: Any) -> Model:
+    parts = read_model(mlp)
     if not is_network(parts.final):
         raise TypeError(
             "mlp must be an MLPClassifier, MLPRegressor or BidirectionalMLPClassifier, "
@@ -101,7 +105,7 @@ def _network_parts(mlp: Any) -> Parts:
     return parts
 
 
-def _on_user_columns(values: Array, parts: Parts) -> Array:
+def _on_user_columns(values: Array, parts: Model) -> Array:
     if not parts.steps or not hasattr(parts.steps[0], "n_features_in_"):
         return values
     return trace_columns(parts, input_names(parts.steps[0])).place(values)

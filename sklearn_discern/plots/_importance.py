@@ -3,21 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Matrix
-from ..discriminant._structure import StructureMatrixImportance
-from ..networks._sensitivity import PositionalSensitivity
-from ..separability._scorer import DIDScorer
-from ..trees._importance import TreeBenefitImportance
 from . import _drawing as drawing
-
-_LABELS = {
-    DIDScorer: "adjusted DID",
-    PositionalSensitivity: "share of sensitivity",
-    StructureMatrixImportance: "correlation with the discriminant functions",
-    TreeBenefitImportance: "errors avoided (rows)",
-}
 
 
 class ImportanceDisplay:
@@ -81,18 +69,11 @@ class ImportanceDisplay:
         display : ImportanceDisplay
             The display, which keeps its artists.
         """
-        drawing.require(estimator, tuple(_LABELS))
-        check_is_fitted(estimator)
-        label = next(
-            text for kind, text in _LABELS.items() if isinstance(estimator, kind)
+        found = drawing.findings(estimator)
+        display = cls(
+            found.values, found.names, spread=found.margins, label=found.label
         )
-        values, spread = estimator.feature_importances_, None
-        if isinstance(estimator, TreeBenefitImportance):
-            values = estimator.benefits_
-            spread = estimator.benefits_std_ if estimator.benefits_std_.any() else None
-        return cls(
-            values, estimator.importance_names_, spread=spread, label=label
-        ).plot(**kwargs)
+        return display.plot(**kwargs)
 
     def plot(self, ax: Any = None, *, top_n: int | None = 20, **kwargs: Any) -> Self:
         """Draw the display.

@@ -3,11 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
+from .._engine import moments
 from .._typing import Matrix
-from ..networks._sensitivity import PositionalSensitivity
-from ..trees._importance import TreeBenefitImportance
 from . import _drawing as drawing
 
 
@@ -81,17 +79,16 @@ class SensitivityDisplay:
         display : SensitivityDisplay
             The display, which keeps its artists.
         """
-        drawing.require(estimator, (PositionalSensitivity, TreeBenefitImportance))
-        check_is_fitted(estimator)
-        if isinstance(estimator, TreeBenefitImportance):
-            values, label = estimator.class_benefits_, "errors avoided (rows)"
-        elif relative:
-            values, label = estimator.relative_sensitivities_, "relative sensitivity"
-        else:
-            values, label = estimator.sensitivities_, "sensitivity"
-        return cls(
-            values, estimator.classes_, estimator.importance_names_, label=label
-        ).plot(**kwargs)
+        found = drawing.findings(estimator)
+        values, label = found.by_class, found.class_label
+        if values is None:
+            raise TypeError(
+                f"{type(estimator).__name__} has no table by class. This Display draws "
+                "one such as that of PositionalSensitivity or TreeBenefitImportance."
+            )
+        if relative and found.is_slope:
+            values, label = moments.relative(values), f"relative {label}"
+        return cls(values, estimator.classes_, found.names, label=label).plot(**kwargs)
 
     def plot(
         self,

@@ -93,10 +93,10 @@ class DIDCriterion:
         own *= did.leave_one_out(sizes)[codes]
         spreads = self._class_means(own)
         # The values are z-scores, so a smaller radius is the rounding of a mean.
-        radii = np.maximum(spreads[:, None] + spreads[None, :], 1e-12)[codes]
+        radii = np.maximum(did.shared_radii(spreads), 1e-12)[codes]
         pairs = did.adjusted_pairs(
-            self._class_means(np.minimum(distances / radii, 1)),
-            self._class_means(np.minimum(own[:, None] / radii, 1)),
+            self._class_means(did.ratios(distances, radii)),
+            self._class_means(did.ratios(own[:, None], radii)),
         )
         return did.mean_over_pairs(did.drop_classes(pairs, sizes > 1 + 1e-9))
 

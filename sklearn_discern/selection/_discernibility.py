@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Selector
+from .._base import Selector, atomic
 from .._engine.blocks import Rows
+from .._engine.sampling import capped_quotas, stratified_sample
 from .._engine.threads import serial_blas
 from .._input.containers import column_names, input_names
 from .._input.feature_groups import resolve_columns, resolve_groups
@@ -22,7 +23,7 @@ from ._column_statistics import ColumnStatistics, restore_bulk
 from ._did_criterion import DIDCriterion
 from ._neighbors_criterion import NeighborsCriterion
 from ._search import Criterion, ForwardSearch
-from ._table import Table, build_table, class_capped_sample
+from ._table import Table, build_table
 
 
 class DiscernibilitySelector(Selector):
@@ -110,6 +111,7 @@ class DiscernibilitySelector(Selector):
         self.random_state = random_state
         self.verbose = verbose
 
+    @atomic
     def fit(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Self:
         """Search for the features.
 
@@ -188,7 +190,8 @@ class DiscernibilitySelector(Selector):
         """Yield each feature as it enters, with the criterion."""
         rng = check_random_state(self.random_state)
         size = resolve_count(self.sample_size, "sample_size", len(rows.codes))
-        sample = class_capped_sample(rows.codes, size, rng)
+        quotas = capped_quotas(rows.codes, size, at_least=5)
+        sample = np.flatnonzero(stratified_sample(rows.codes, quotas, rng))
         table = build_table(rows, sample, groups, np.array(kept), count or len(kept))
         if self.criterion == "neighbors":
             restore_bulk(table)

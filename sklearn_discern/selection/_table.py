@@ -9,16 +9,13 @@ from functools import cached_property
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._engine.blocks import BLOCK_CELLS, Rows, dense
-from .._engine.memberships import has_nan
+from .._engine.blocks import BLOCK_CELLS, Rows, dense, has_nan
 from .._engine.moments import divide, profile, standard_deviations
-from .._engine.sampling import shuffled_ranks
 from .._typing import Array
 
 # The table takes at most 256 MB, unless more columns than fit are asked for.
 MAX_CELLS = 2**25
 _MIN_FEATURES = 256
-_MIN_CLASS_ROWS = 5
 
 # Equal rows are taken for copies if chance gives a row a twin less often than this.
 _TWIN_CHANCE = 0.5
@@ -69,15 +66,6 @@ class Table:
         return float(1 / np.sum(shares**2 * self.left_out / self.weights))
 
 
-def class_capped_sample(codes: Array, size: int, rng: np.random.RandomState) -> Array:
-    """Draw about `size` rows, thinning only the largest classes."""
-    counts = np.sort(np.bincount(codes + 1)[1:])
-    smaller = np.cumsum(counts) - counts
-    cap = np.max((size - smaller) // np.arange(len(counts), 0, -1))
-    drawn = shuffled_ranks(codes, rng) < max(cap, _MIN_CLASS_ROWS)
-    return np.flatnonzero(drawn & (codes >= 0))
-
-
 def build_table(
     rows: Rows, sample: Array, groups: Array, required: Array, at_least: int
 ) -> Table:
@@ -100,8 +88,7 @@ def build_table(
         values[cut] = (piece - means[columns]) / scales[columns]
 
     codes = rows.codes[sample].astype(np.intp)
-    weights = np.ones(len(sample)) if rows.weights is None else rows.weights[sample]
-    weights = np.maximum(weights, 1e-100)
+    weights = np.maximum(rows.row_weights[sample], 1e-100)
     left_out = np.minimum(weights, max(rows.unit, 1e-100))
     units = np.full(rows.n_classes, np.inf)
     np.minimum.at(units, codes, left_out)

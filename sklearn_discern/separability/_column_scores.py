@@ -71,7 +71,7 @@ def _adjusted_pairs(rows: Rows, classes: Profile, sample: Array | None) -> Array
     has_nan, centres = rows.has_nan, classes.means
     factors = did.leave_one_out(classes.sizes)
     spreads = factors * _mean_deviations(rows, classes)
-    radii = _positive(spreads[:, None] + spreads[None, :], classes.spans)
+    radii = _positive(did.shared_radii(spreads), classes.spans)
 
     def kernel(block: Block) -> list[Array]:
         cells, label = cells_of(block, has_nan), block.label

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._engine.blocks import Rows
-from .._input.labels import locate_labels
+from .._input.labels import check_target, locate_labels
 from .._input.messages import listed, warn
 from .._input.options import check_choice
 from .._input.rows import check_matrix_side, check_rows, draw_sample
@@ -179,7 +179,7 @@ def did_samples(
     rows, classes = rows_for_metric(X, y, sample_weight, metric, n_jobs=n_jobs)
     labels = rows.codes
     if labels.min() < 0:
-        labels = locate_labels(y, len(labels), classes)
+        labels = locate_labels(check_target(y, len(labels)), classes)
     return score_rows(rows, metric, labels, check_random_state(random_state))
 
 

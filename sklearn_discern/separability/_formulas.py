@@ -11,9 +11,23 @@ from .._engine.moments import divide
 from .._typing import Array
 
 
-def paper_pairs(ratios: Array, weights: Array) -> Array:
+def ratios(distances: Array, radii: Array, out: Array | None = None) -> Array:
+    """Return min(1, distance / radius). A zero radius gives 0 at 0, and else 1."""
+    radii = np.maximum(radii, np.finfo(float).tiny)
+    return np.divide(np.minimum(distances, radii, out=out), radii, out=out)
+
+
+def shared_radii(spreads: Array) -> Array:
+    """Return each pair's radius in the adjusted index: the sum of its two spreads.
+
+    A class's spread is the mean distance of its rows to its centre, each left out.
+    """
+    return spreads[:, None] + spreads[None, :]
+
+
+def paper_pairs(means: Array, weights: Array) -> Array:
     """Return ICD from the mean capped ratio of each class to each other's radius."""
-    sums = ratios * weights[:, None]
+    sums = means * weights[:, None]
     return divide(_both_ways(sums), weights[:, None] + weights[None, :], np.nan)
 
 

@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from .._engine.blocks import Rows, dense
 from .._engine.moments import profile, standard_deviations
-from .._engine.sampling import shuffled_ranks, stratified_sample
+from .._engine.sampling import proportional_quotas, shuffled_ranks, stratified_sample
 from .._typing import Array
 from ..discriminant import _canonical as canonical
 
@@ -47,7 +47,8 @@ def estimate(rows: Rows, rng: np.random.RandomState) -> tuple[float, float]:
     size, width = pool.X.shape
     if not width:
         return float(sizes.max() / n_rows), 0.0
-    scored = stratified_sample(pool.codes, _SCORED_ROWS / size, rng)
+    quotas = proportional_quotas(pool.codes, _SCORED_ROWS / size)
+    scored = stratified_sample(pool.codes, quotas, rng)
     # Every class is scored, however rare, so the rows are weighted back.
     shares = (sizes / n_rows / np.bincount(pool.codes[scored]))[pool.codes[scored]]
     held_out = list(_held_out(pool.codes, scored, rng))
@@ -72,7 +73,8 @@ def estimate(rows: Rows, rng: np.random.RandomState) -> tuple[float, float]:
 
 def _standardized_pool(rows: Rows, n_rows: int, rng: np.random.RandomState) -> Rows:
     size = np.clip(_POOL_CELLS / rows.X.shape[1], _LEAST_ROWS, _POOL_ROWS)
-    pool = rows.take(stratified_sample(rows.codes, size / n_rows, rng, at_least=2))
+    quotas = proportional_quotas(rows.codes, size / n_rows, at_least=2)
+    pool = rows.take(stratified_sample(rows.codes, quotas, rng))
     if sparse.issparse(pool.X):
         pool = pool.columns(np.union1d(pool.X.indices, [0]))
     classes = profile(pool.pooled())
@@ -109,7 +111,8 @@ def _measure(
         credits = np.full(len(pool.codes), np.nan)
         for train, test in splits:
             codes = np.where(train, pool.codes, -1)
-            train = stratified_sample(codes, size / train.sum(), rng)
+            quotas = proportional_quotas(codes, size / train.sum())
+            train = stratified_sample(codes, quotas, rng)
             votes = model(pool, np.flatnonzero(train), np.flatnonzero(test), rng)
             credits[test] = _credit(votes, pool.codes[test])
         return credits[~np.isnan(credits)]

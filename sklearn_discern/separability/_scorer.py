@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import ImportanceSelector
+from .._base import Findings, ImportanceSelector, atomic
 from .._engine.blocks import Rows
 from .._input.containers import input_names
 from .._input.rows import check_pair_work, draw_sample
@@ -108,6 +108,7 @@ class DIDScorer(ImportanceSelector):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @atomic
     def fit(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Self:
         """Score the classes and the columns.
 
@@ -199,6 +200,11 @@ class DIDScorer(ImportanceSelector):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.metric != "discriminant"
         return tags
+
+    def _findings(self) -> Findings:
+        return Findings(
+            self.importance_names_, self.feature_importances_, "adjusted DID"
+        )
 
     def _rows(
         self, X: Matrix, y: Matrix, weights: Matrix, *, reset: bool

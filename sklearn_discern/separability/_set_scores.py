@@ -99,15 +99,15 @@ def pair_scores(rows: Rows, space: Space, sample: Array | None) -> PairScores:
         rows = rows.project(lambda b: centre_distances(b, space).T, rows.n_classes)
         measure = _kept_distances
     radii = _radii(rows, measure)
+    shared = did.shared_radii(radii.mean)
 
     def kernel(block: Block) -> list[Array]:
         distances, label = measure(block), block.label
-        shared = radii.mean + radii.mean[label]
         own = distances[label] * radii.factors[label]
         ratios = np.empty((3, *distances.shape))
-        _ratios(distances, radii.largest, ratios[0])
-        _ratios(distances, shared, ratios[1])
-        _ratios(own, shared, ratios[2])
+        did.ratios(distances, radii.largest[:, None], ratios[0])
+        did.ratios(distances, shared[label, :, None], ratios[1])
+        did.ratios(own, shared[label, :, None], ratios[2])
         if not space.has_nan:
             return [
                 ratios @ block.weights,
@@ -133,7 +133,7 @@ def row_scores(rows: Rows, space: Space, labels: Array) -> Array:
     radii = _radii(rows, partial(centre_distances, space=space))
 
     def kernel(block: Block) -> Array:
-        ratios = _ratios(centre_distances(block, space), radii.largest)
+        ratios = did.ratios(centre_distances(block, space), radii.largest[:, None])
         others = np.arange(len(ratios))[:, None] != labels[block.positions]
         counted = others & ~np.isnan(ratios) & (radii.factors > 0)[:, None]
         return divide(ratios.sum(axis=0, where=counted), counted.sum(axis=0), np.nan)
@@ -156,9 +156,3 @@ def _radii(rows: Rows, measure: _Measure) -> Radii:
     weights, lightest, sums, largest = rows.by_class(kernel, merges)
     factors = did.leave_one_out(count_rows(weights, lightest, rows.unit))
     return Radii(weights, factors, largest, factors * divide(sums, weights))
-
-
-def _ratios(distances: Array, radii: Array, out: Array | None = None) -> Array:
-    """Return min(1, distance / radius). A zero radius gives 0 at 0, and else 1."""
-    radii = np.maximum(radii, np.finfo(float).tiny)[:, None]
-    return np.divide(np.minimum(distances, radii, out=out), radii, out=out)

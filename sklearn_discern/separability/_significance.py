@@ -1,14 +1,15 @@
 """A significance test of each column, for ``SelectFdr`` and its kin."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sklearn.utils import check_random_state, gen_batches
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._engine.blocks import Rows
 from .._input.options import check_number
 from .._input.rows import check_pair_work, check_rows
+from .._progress import run_tasks
 from .._typing import Array, Matrix, Seed
 from ._column_scores import column_adjusted_did
 from ._permutation import compare_with_null, permuted_scores, pvalues
@@ -89,7 +90,6 @@ def adjusted_did_test(
 
 def _null(rows: Rows, seeds: Array) -> Array:
     """Return the scores under each permutation, of shape (permutations, columns)."""
-    labels, task = replace(rows, X=None), delayed(permuted_scores)
     batches = np.array_split(seeds, min(_TASKS, len(seeds)))
-    parallel = Parallel(n_jobs=rows.n_jobs, prefer="threads")
-    return np.vstack(parallel(task(rows.X, labels, batch) for batch in batches))
+    task = partial(permuted_scores, rows.X, replace(rows, X=None))
+    return np.vstack(list(run_tasks([partial(task, x) for x in batches], rows.n_jobs)))

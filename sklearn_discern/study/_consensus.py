@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 
 from .._engine.moments import divide, relative
 from .._input.messages import listed
-from .._models.model import UNNAMED
+from .._models.lineage import UNNAMED
 from .._typing import Array
 from ._result import ImportanceComparison
 
@@ -22,9 +22,12 @@ class Finding(NamedTuple):
 
 
 def combine(
-    by_method: dict[str, list[Finding]], classes: Array
+    by_method: dict[str, list[Finding]], classes: Array, labels: Array
 ) -> ImportanceComparison:
-    """Average each method over its folds, then rank and correlate."""
+    """Average each method over its folds, then rank and correlate.
+
+    `labels` are the classes as the models know them.
+    """
     features = _shared_features(by_method)
     importances = np.array(
         [
@@ -49,7 +52,7 @@ def combine(
         stability=np.array([stability(r) for r in ranks_of(importances)]),
         consensus=ranks_of(-method_ranks.mean(axis=0)),
         per_class={
-            name: _class_table(findings, classes, features)
+            name: _class_table(findings, labels, features)
             for name, findings in by_method.items()
             if findings[0].by_class
         },

@@ -2,26 +2,31 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib.parallel import get_active_backend
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import check_consistent_length, check_random_state
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state
 
+from .._base import Findings, ImportanceSelector
 from .._engine.moments import divide
-from .._input.containers import column_names, refuse_dask, take_rows
+from .._input.containers import column_names, number_of_rows, refuse_dask
 from .._input.features import check_features
-from .._input.labels import check_labels, check_target
+from .._input.labels import check_labels, check_target, model_labels
+from .._input.messages import NeedsPreprocessing
 from .._input.options import check_n_jobs
-from .._models.model import seeded, take_apart, trace_columns
-from .._progress import progress_bar
+from .._models.lineage import Columns, trace_columns
+from .._models.model import (
+    read_model,
+    seeded,
+)
+from .._progress import run_tasks
 from .._typing import Array, Matrix, Seed
 from ..discriminant._default_lda import default_lda
 from ..discriminant._structure import StructureMatrixImportance
@@ -107,34 +112,28 @@ def compare_importances(
     check_n_jobs(n_jobs)
     seed = check_random_state(random_state).randint(2**31 - 1)
     X = _check_X(X, strict=inspectors is None and preprocessor is None)
-    y = check_target(y, X.shape[0])
-    classes, codes, _ = check_labels(y, X.shape[0])
+    n_rows = number_of_rows(X)
+    y = check_target(y, n_rows)
+    classes, codes, _ = check_labels(y, n_rows)
+    labels = model_labels(y)
     methods = _methods(inspectors, preprocessor, seed)
-    folds = _folds(cv, X, y, groups, codes >= 0, seed)
+    folds = _folds(cv, X, labels, groups, codes >= 0, seed)
     tasks = [
-        delayed(study_fold)(name, method, X, y, *fold)
+        partial(study_fold, name, method, X, labels, *fold)
         for name, method in methods.items()
         for fold in folds
     ]
-    streams = verbose and get_active_backend()[0].supports_return_generator
-    parallel = Parallel(
-        n_jobs=n_jobs, prefer="threads", return_as="generator" if streams else "list"
-    )
-    findings = []
-    bar = progress_bar(verbose, len(tasks), "Comparing", "fit")
-    with bar as advance, warnings.catch_warnings():
+    with warnings.catch_warnings():
         # Warning filters belong to the process, so threads undo each other's. This
         # restores the user's, and keeps up the one that the default network sets.
         if inspectors is None:
             warnings.filterwarnings("ignore", "lbfgs failed", ConvergenceWarning)
-        for finding in parallel(tasks):
-            findings.append(finding)
-            advance()
+        findings = list(run_tasks(tasks, n_jobs, verbose, "Comparing", "fit"))
     by_method = {
         name: findings[i * len(folds) : (i + 1) * len(folds)]
         for i, name in enumerate(methods)
     }
-    return combine(by_method, classes)
+    return combine(by_method, classes, np.unique(labels[codes >= 0]))
 
 
 def _check_X(X: Matrix, *, strict: bool) -> Matrix:
@@ -143,13 +142,11 @@ def _check_X(X: Matrix, *, strict: bool) -> Matrix:
     if strict:
         try:
             check_features(X)
-        except ValueError as error:
-            if "imputer" in str(error) or "Encode" in str(error):
-                raise ValueError(f"{error}\n{_PREPROCESSOR_ADVICE}") from None
-            raise
+        except NeedsPreprocessing as error:
+            raise ValueError(f"{error}\n{_PREPROCESSOR_ADVICE}") from None
     if sparse.issparse(X):
         return X.tocsr()
-    if column_names(X) is not None:
+    if column_names(X) is not None or (not strict and is_texts(X)):
         return X
     X = np.asanyarray(X, dtype=None if strict or hasattr(X, "dtype") else object)
     if X.ndim != 2:
@@ -217,42 +214,36 @@ def study_fold(
     name: str, inspector: Any, X: Matrix, y: Array, train: Array, test: Array
 ) -> Finding:
     """Fit a copy of `inspector` on the training rows, and read it."""
-    folds = [(take_rows(X, rows), y[rows]) for rows in (train, test)]
+    folds = [(_safe_indexing(X, rows), y[rows]) for rows in (train, test)]
     # The fit gets rows of its own, as a step may change them in place.
-    parts = take_apart(clone(inspector).fit(take_rows(X, train), y[train]))
+    parts = read_model(clone(inspector).fit(_safe_indexing(X, train), y[train]))
     final = parts.final
     if not hasattr(final, "feature_importances_"):
         raise TypeError(
             f"Inspector {name!r} has no feature_importances_. To inspect a "
             f"{type(final).__name__}, wrap it: PositionalSensitivity(model)."
         )
-    given = column_names(X) or [f"x{j}" for j in range(X.shape[1])]
+    width = 0 if is_texts(X) else X.shape[1]
+    given = column_names(X) or [f"x{j}" for j in range(width)]
     columns = trace_columns(parts, np.array([str(x) for x in given], dtype=object))
-    if not getattr(final, "_one_to_one", True):
-        columns = columns._replace(names=final.importance_names_, sources=None)
+    folds = [(parts.transform(rows), labels) for rows, labels in folds]
+    found = Findings(columns.names, final.feature_importances_, "importance")
+    predict = final.predict if is_classifier(final) else None
+    if isinstance(final, ImportanceSelector):
+        found, predict = final._findings(), final._classifier(*folds[0])
+    if not found.on_input:
+        columns = Columns(found.names, None)
     importances = columns.place(final.feature_importances_)
-    table = getattr(final, "sensitivities_", getattr(final, "class_benefits_", None))
     return Finding(
         list(columns.names),
         divide(importances, np.abs(importances).sum()),
         {}
-        if table is None
-        else dict(zip(final.classes_, columns.place(table), strict=True)),
-        _errors(final, [(parts.transform(rows), labels) for rows, labels in folds]),
+        if found.by_class is None
+        else dict(zip(final.classes_, columns.place(found.by_class), strict=True)),
+        [np.nan if predict is None else np.mean(predict(X) != y) for X, y in folds],
     )
 
 
-def _errors(inspector: Any, folds: list[tuple[Matrix, Array]]) -> list[float]:
-    model = (
-        inspector
-        if is_classifier(inspector)
-        else getattr(inspector, "estimator_", None)
-    )
-    if model is None and isinstance(inspector, StructureMatrixImportance):
-        model = default_lda().fit(*folds[0])
-    if model is None or not is_classifier(model):
-        return [np.nan, np.nan]
-    # A tree inspector prunes its own view of the tree, and not `estimator_`.
-    is_pruned = isinstance(inspector, TreeBenefitImportance)
-    predict = inspector._predict if is_pruned else model.predict
-    return [float(np.mean(predict(X) != y)) for X, y in folds]
+def is_texts(X: Matrix) -> bool:
+    """Tell whether X is one text a row, as a vectorizer takes it."""
+    return np.ndim(X) == 1 and all(isinstance(text, str) for text in X)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.labels import Labels
+from .._input.labels import Labels, locate_labels
 from .._input.messages import listed, warn
 from .._typing import Array, Matrix
 from ._benefit import count_into_nodes, entropy, gini
@@ -33,9 +33,9 @@ class RoutedRows(NamedTuple):
     strayed: bool  # whether the trees may have miscounted a few of them
 
 
-def route_rows(model: Any, X: Matrix, labels: Labels) -> RoutedRows:
+def route_rows(model: Any, classes: Array, X: Matrix, labels: Labels) -> RoutedRows:
     """Send rows, as the final model takes them, down every tree."""
-    known = _match_classes(labels.classes, model.classes_)
+    known = _match_classes(labels.classes, classes)
     codes = np.append(known, -1)[labels.codes]
     weights = np.where(codes < 0, 0.0, 1 if labels.weights is None else labels.weights)
     # Rows appended to the training rows are in no draw, so no count would show them.
@@ -53,8 +53,7 @@ def route_rows(model: Any, X: Matrix, labels: Labels) -> RoutedRows:
 
 def _match_classes(given: Array, classes: Array) -> Array:
     """Return the index of each given label among the model's classes, or -1."""
-    index = {label: k for k, label in enumerate(classes.tolist())}
-    known = np.array([index.get(label, -1) for label in given.tolist()])
+    known = locate_labels(given, classes)
     if known.max() < 0:
         raise ValueError(
             f"y holds the labels {listed(given)}, but the model predicts "

@@ -1,5 +1,6 @@
 """Importance as the errors that a tree avoids."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,19 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import Findings, atomic
 from .._input.containers import column_names, number_of_rows, refuse_dask
 from .._input.features import check_features, compact_csr, match_columns
-from .._input.labels import Labels, check_labels, check_target
+from .._input.labels import Labels, check_labels, check_target, model_labels
 from .._input.options import check_choice, check_n_jobs, check_number
 from .._models.default_steps import fit_default_steps
 from .._models.inspector import ModelInspector
-from .._models.model import Columns, Parts, is_search, seeded, take_apart, trace_columns
+from .._models.lineage import Columns, trace_columns
+from .._models.model import (
+    Model,
+    read_model,
+    seeded,
+)
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from ._counting import RoutedRows, are_training_rows, route_rows
@@ -170,7 +177,10 @@ class TreeBenefitImportance(ModelInspector):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Self:
+    @atomic
+    def fit(
+        self, X: Matrix, y: Matrix, sample_weight: Matrix = None, **fit_params: Any
+    ) -> Self:
         """Fit the model, unless it is frozen, and count the benefit of each feature.
 
         Parameters
@@ -181,27 +191,34 @@ class TreeBenefitImportance(ModelInspector):
             Their class labels, or None if `X` is.
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights, in fitting the model and in counting errors.
+        **fit_params : dict
+            Passed to the `fit` of an unfrozen `estimator`: as it requests them, if
+            metadata routing is on.
 
         Returns
         -------
         self : object
             The fitted inspector.
         """
-        self._check_options()
-        X, y, labels = self._check_data(X, y, sample_weight)
+        given = self._check_options()
+        X, y, labels = self._check_data(given, X, y, sample_weight)
         weights = None if labels is None else labels.weights
-        model, fitted_here = self._fit_trees(X, y, weights)
-        parts = take_apart(model)
-        self._check_model(parts.final)
-        evaluation, rows = self._choose_rows(parts, X, labels, fitted_here)
+        if given is None:
+            model = self._fit_default_tree(X, y, weights)
+        else:
+            model = self._fit_model(given, X, y, weights, fit_params)
+        self._check_model(model.final)
+        # A frozen model, or a frozen last step, is its own clone.
+        fitted_here = given is None or model.final is not given.final
+        evaluation, rows = self._choose_rows(model, X, labels, fitted_here)
         attribution = self.attribution
         if attribution == "auto":
             attribution = "subtree" if evaluation == "train" else "split"
         options = Options(evaluation, attribution, self.confidence)
-        measures = measure(parts.final, rows, options, self.n_jobs)
-        self.estimator_, self.classes_ = model, parts.final.classes_.copy()
+        measures = measure(model.final, rows, options, self.n_jobs)
+        self.classes_ = model.classes
         self.evaluation_, self.attribution_ = evaluation, attribution
-        self._store(measures, trace_columns(parts, self._user_names(model)))
+        self._store(measures, trace_columns(model, self._user_names(model)))
         return self
 
     def summary(self) -> Summary:
@@ -241,7 +258,7 @@ class TreeBenefitImportance(ModelInspector):
             notes.append(f"Mean and spread over {len(self.node_benefits_)} trees.")
         if self._stand_ins:
             notes.append(f"Pruned as by C4.5 (confidence={self.confidence}).")
-        if tree_option(take_apart(self.estimator_).final, "class_weight") is not None:
+        if tree_option(self._model.final, "class_weight") is not None:
             notes.append("Rows are weighted by the model's class_weight.")
         if self.attribution_ == "split" and self.benefits_.sum() < 0:
             notes.append(
@@ -250,17 +267,31 @@ class TreeBenefitImportance(ModelInspector):
             )
         return notes
 
+    def _findings(self) -> Findings:
+        label = "errors avoided (rows)"
+        return self._model_findings(
+            self.benefits_,
+            label,
+            margins=self.benefits_std_ if self.benefits_std_.any() else None,
+            by_class=self.class_benefits_,
+            class_label=label,
+        )
+
+    def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array]:
+        return self._predict
+
     def _predict(self, X: Matrix) -> Array:
         """Return the labels that the model gives once pruned by `confidence`."""
         check_is_fitted(self)
-        parts = take_apart(self.estimator_)
-        X = check_model_input(X, parts)
+        model = self._model
+        X = check_model_input(X, model)
         if not self._stand_ins:
-            return self.estimator_.predict(X)
+            return model.predict(X)
         match_columns(self, X, reset=False)
-        return predict_pruned(parts.final, parts.transform(X), self._stand_ins)
+        return predict_pruned(model.final, model.transform(X), self._stand_ins)
 
-    def _check_options(self) -> None:
+    def _check_options(self) -> Model | None:
+        """Check the parameters, and read the model if one is given."""
         check_choice(self.evaluation, "evaluation", ("auto", *_ROWS))
         check_choice(self.attribution, "attribution", ("auto", *_CREDIT))
         if self.confidence is not None:
@@ -268,11 +299,13 @@ class TreeBenefitImportance(ModelInspector):
         self._check_shared_parameters()
         check_n_jobs(self.n_jobs)
         check_random_state(self.random_state)
-        # Refuse before a long fit; but a search may still swap its final step.
         if self.estimator is None:
             self._check_model(DecisionTreeClassifier())
-        elif not is_search(self.estimator):
-            self._check_model(take_apart(self.estimator).final)
+            return None
+        given = read_model(seeded(self.estimator, self.random_state))
+        if given.is_settled:  # refuse before a long fit
+            self._check_model(given.final)
+        return given
 
     def _check_model(self, model: Any) -> None:
         check_supported(model)
@@ -286,8 +319,8 @@ class TreeBenefitImportance(ModelInspector):
             )
 
     def _check_data(
-        self, X: Matrix, y: Matrix, sample_weight: Matrix
-    ) -> tuple[Matrix, Array | None, Labels | None]:
+        self, given: Model | None, X: Matrix, y: Matrix, sample_weight: Matrix
+    ) -> tuple[Matrix, Matrix, Labels | None]:
         if X is None:
             if not self._is_frozen or y is not None or sample_weight is not None:
                 raise ValueError(
@@ -296,8 +329,7 @@ class TreeBenefitImportance(ModelInspector):
                     "TreeBenefitImportance.from_estimator(model)."
                 )
             return None, None, None
-        parts = None if self.estimator is None else take_apart(self.estimator)
-        X = check_model_input(X, parts)
+        X = check_model_input(X, given)
         n_rows = number_of_rows(X)
         y = check_target(y, n_rows, multilabel=True)
         if y.ndim > 1:
@@ -308,30 +340,16 @@ class TreeBenefitImportance(ModelInspector):
             )
         return X, y, check_labels(y, n_rows, sample_weight, min_rows=1)
 
-    def _fit_trees(
-        self, X: Matrix, y: Array | None, weights: Array | None
-    ) -> tuple[Any, bool]:
-        """Return the fitted model, and whether its trees were grown on these rows."""
-        if self.estimator is None:
-            return self._fit_default_tree(X, y, weights), True
-        template = seeded(self.estimator, self.random_state)
-        model = self._fit_model(template, X, y, weights)
-        # A frozen model, or a frozen last step, is its own clone.
-        return model, take_apart(model).final is not take_apart(template).final
-
-    def _fit_default_tree(
-        self, X: Matrix, y: Array | None, weights: Array | None
-    ) -> Pipeline:
+    def _fit_default_tree(self, X: Matrix, y: Array, weights: Array | None) -> Model:
         tree = DecisionTreeClassifier(
             criterion="entropy", min_samples_leaf=2, random_state=self.random_state
         )
         steps, scaled = fit_default_steps(X, weights, keep_zeros=True)
-        tree.fit(scaled, y, sample_weight=weights)
-        match_columns(self, X, reset=True)
-        return Pipeline([*steps, ("model", tree)])
+        tree.fit(scaled, model_labels(y), sample_weight=weights)
+        return self._adopt(Pipeline([*steps, ("model", tree)]), X, y)
 
     def _choose_rows(
-        self, parts: Parts, X: Matrix, labels: Labels | None, fitted_here: bool
+        self, parts: Model, X: Matrix, labels: Labels | None, fitted_here: bool
     ) -> tuple[str, RoutedRows | None]:
         """Settle the evaluation, and route the rows unless stored counts will do."""
         model, evaluation = parts.final, self.evaluation
@@ -344,7 +362,11 @@ class TreeBenefitImportance(ModelInspector):
                 f"evaluation={evaluation!r} needs rows: pass X and y, or use "
                 "evaluation='train' to read the counts stored in the trees."
             )
-        rows = None if labels is None else route_rows(model, parts.transform(X), labels)
+        rows = (
+            None
+            if labels is None
+            else route_rows(model, parts.classes, parts.transform(X), labels)
+        )
         if evaluation == "data" and self.confidence is None:
             return evaluation, rows
         trained = rows is not None and are_training_rows(model, rows)
@@ -388,10 +410,12 @@ class TreeBenefitImportance(ModelInspector):
         return tags
 
 
-def check_model_input(X: Matrix, parts: Parts | None) -> Matrix:
+def check_model_input(X: Matrix, parts: Model | None) -> Matrix:
     """Check X for a model (None: the default one), unless it encodes X itself."""
     refuse_dask(X)
-    if parts is not None and (parts.steps or _encodes_columns(parts.final, X)):
+    if parts is not None and (
+        parts.steps or not parts.is_settled or _encodes_columns(parts.final, X)
+    ):
         return X if hasattr(X, "shape") or hasattr(X, "__len__") else np.asarray(X)
     # Trees take missing values only in dense input.
     values = check_features(X, allow_nan=not sparse.issparse(X))

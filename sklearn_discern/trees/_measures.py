@@ -1,11 +1,12 @@
 """Measure the trees of a model a batch at a time, and average over them."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.parallel import Parallel, delayed
 
+from .._progress import run_tasks
 from .._typing import Array, Matrix
 from ._benefit import attribute, information_gains, split_benefits
 from ._counting import RoutedRows, training_counts, unseen_counts
@@ -49,10 +50,9 @@ def measure(
     model: Any, rows: RoutedRows | None, options: Options, n_jobs: int | None
 ) -> Measures:
     """Measure every tree. The batches, and so the sums, do not depend on `n_jobs`."""
-    parts = Parallel(n_jobs=n_jobs, prefer="threads")(
-        delayed(_measure_batch)(model, which, rows, options)
-        for which in plan_batches(model, 0 if rows is None else len(rows.codes))
-    )
+    batches = plan_batches(model, 0 if rows is None else len(rows.codes))
+    tasks = [partial(_measure_batch, model, which, rows, options) for which in batches]
+    parts = list(run_tasks(tasks, n_jobs))
     return Measures(
         benefits=np.concatenate([part.benefits for part in parts]),
         class_totals=sum(part.class_totals for part in parts),

@@ -14,7 +14,7 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
-from .._engine.memberships import has_nan
+from .._engine.blocks import has_nan
 from .._typing import Array, Matrix
 from ._nodes import Nodes, lay_out
 

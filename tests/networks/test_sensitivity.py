@@ -34,7 +34,7 @@ from sklearn_discern import (
     causal_index,
     hidden_index,
 )
-from sklearn_discern._engine import memberships
+from sklearn_discern._engine import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -244,7 +244,7 @@ def test_class_tables_follow_from_the_positions():
 def test_batches_change_nothing(monkeypatch, step):
     model = scaled_network(step).fit(X, y)
     whole = inspect(model, X[::5], y[::5], positions="samples").class_importances_
-    monkeypatch.setattr(memberships, "_BATCH_CELLS", 45)
+    monkeypatch.setattr(blocks, "_BATCH_CELLS", 45)
     cut = inspect(model, X[::5], y[::5], positions="samples").class_importances_
     assert_allclose(cut, whole)
 

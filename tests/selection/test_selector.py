@@ -9,6 +9,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.preprocessing import scale
 
 from sklearn_discern import DiscernibilitySelector, adjusted_did_score
+from sklearn_discern._engine.sampling import capped_quotas, stratified_sample
 from sklearn_discern.selection import _table as subset_table
 from sklearn_discern.selection._neighbors_criterion import BLOCK_ROWS, deal_rows
 
@@ -209,7 +210,9 @@ def test_blocks_are_bounded_and_keep_class_mates_together():
 
 def test_the_sample_thins_only_the_largest_classes():
     codes = np.repeat([-1, 0, 1, 2], [50, 5000, 10, 700])
-    sample = subset_table.class_capped_sample(codes, 410, np.random.RandomState(0))
+    sample = stratified_sample(
+        codes, capped_quotas(codes, 410, 5), np.random.RandomState(0)
+    )
     assert np.bincount(codes[sample]).tolist() == [200, 10, 200]
 
 
