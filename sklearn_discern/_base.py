@@ -11,7 +11,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._input.containers import is_dask, is_dask_frame, refuse_dask
+from ._input.containers import is_dask, is_dask_frame, refuse_lazy
 from ._input.features import match_columns
 from ._input.messages import listed, warn
 from ._input.options import resolve_n_features
@@ -78,7 +78,7 @@ class _TransformHooks:
         """
         check_is_fitted(self)
         if not (is_dask(X) and self._takes_dask):
-            refuse_dask(X)
+            refuse_lazy(X)
             return SelectorMixin.transform(self, X)
         match_columns(self, X, reset=False)
         kept = self.get_support(indices=True).tolist()

@@ -122,7 +122,9 @@ def count_rows(weights: Array, lightest: Array, unit: float = 1.0) -> Array:
     as repeated rows, and weights of 1/n as no weights.
     """
     with np.errstate(over="ignore"):
-        return np.minimum(weights / np.minimum(lightest, unit), 1e300)
+        counts = np.minimum(weights / np.minimum(lightest, unit), 1e300)
+    # One row has no radius, and must not become more by the rounding of a sum.
+    return np.where(np.abs(counts - 1) < 1e-9, 1, counts)
 
 
 def class_sizes(codes: Array, weights: Array | None, n_classes: int) -> Array:

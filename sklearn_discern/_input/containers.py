@@ -1,8 +1,9 @@
-"""Recognise the containers of optional libraries without importing them."""
+"""Recognise and read the containers of optional libraries without importing them."""
 
 import sys
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._typing import Array, Matrix
@@ -23,6 +24,11 @@ def is_polars(X: Matrix) -> bool:
     return _is_instance(X, "polars", "DataFrame")
 
 
+def is_frame(X: Matrix) -> bool:
+    """Tell whether X is a data frame in memory: of pandas, polars or pyarrow."""
+    return is_pandas(X) or is_polars(X) or _is_instance(X, "pyarrow", "Table")
+
+
 def is_dask_frame(X: Matrix) -> bool:
     """Tell whether X is a Dask data frame or series."""
     return _is_instance(X, "dask.dataframe", "DataFrame", "Series")
@@ -33,8 +39,12 @@ def is_dask(X: Matrix) -> bool:
     return _is_instance(X, "dask.array", "Array") or is_dask_frame(X)
 
 
-def refuse_dask(X: Matrix) -> None:
-    """Stop before a Dask collection is gathered into memory unasked."""
+def refuse_lazy(X: Matrix) -> None:
+    """Stop before a lazy collection is gathered into memory unasked."""
+    if _is_instance(X, "polars", "LazyFrame"):
+        raise TypeError(
+            "X is a polars LazyFrame, which has no rows yet. Pass X.collect()."
+        )
     if is_dask(X):
         raise TypeError(
             "X is a Dask collection, which this method does not support. Only the "
@@ -46,8 +56,43 @@ def refuse_dask(X: Matrix) -> None:
 
 def column_names(X: Matrix) -> list[Any] | None:
     """Return the column labels of a data frame, or None for other containers."""
-    is_frame = is_pandas(X) or is_polars(X) or is_dask_frame(X)
-    return list(X.columns) if is_frame and hasattr(X, "columns") else None
+    if _is_instance(X, "pyarrow", "Table"):
+        return X.column_names
+    has_names = (is_frame(X) or is_dask_frame(X)) and hasattr(X, "columns")
+    return list(X.columns) if has_names else None
+
+
+def column_values(X: Matrix, j: int) -> Array:
+    """Return a column of a data frame or 2-D array, with None or NaN if missing."""
+    if is_pandas(X):
+        column = X.iloc[:, j]
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype != object
+        return (
+            column.to_numpy()
+            if is_plain
+            else column.astype(object).to_numpy(na_value=None)
+        )
+    if not is_frame(X):
+        return _nones(X[:, j]) if X.dtype == object else X[:, j]
+    series = nw.from_native(X[:, j] if is_polars(X) else X[j], series_only=True)
+    if series.dtype in (nw.Int128, nw.UInt128):
+        series = series.cast(nw.Float64)
+    if series.dtype.is_numeric():
+        return series.to_numpy()
+    return np.fromiter(series.to_list(), dtype=object, count=len(series))
+
+
+def is_missing(value: Any) -> bool:
+    """Tell None, NaN, NaT and pandas' NA."""
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return True
+    return not isinstance(value, np.ndarray) and bool(value != value)
+
+
+def _nones(values: Array) -> Array:
+    return np.where(
+        np.fromiter(map(is_missing, values), bool, len(values)), None, values
+    )
 
 
 def number_of_rows(X: Matrix) -> int:

@@ -6,13 +6,18 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
+from dask.utils import key_split
 from scipy import sparse
 
 from .._typing import Array, Matrix
-from .containers import is_dask_frame
+from .containers import is_dask, is_dask_frame
 from .features import canonical_csr, refuse_text
 
 _FINGERPRINT_ROWS = 64
+
+# What the tasks that shuffle a data frame are called.
+_SHUFFLES = "diskshuffle", "taskshuffle", "simpleshuffle", "p2p"
 
 
 def as_row_chunks(X: Matrix) -> Matrix:
@@ -20,6 +25,11 @@ def as_row_chunks(X: Matrix) -> Matrix:
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D X, with one row a sample; got {X.ndim}D.")
     refuse_text(X)
+    if not is_dask_frame(X) and np.isnan(X.shape[1]):
+        raise ValueError(
+            "X is a Dask array whose number of columns is unknown. Call "
+            "X.compute_chunk_sizes() first."
+        )
     if is_dask_frame(X):
         X = _frame_as_array(X)
     elif X.dtype.kind not in "biuf":
@@ -68,7 +78,30 @@ def _partitions(frame: Matrix) -> list[Any]:
     sort differently. Of its shuffles, only "tasks" has a repeatable order.
     """
     with dask.config.set({"dataframe.shuffle.method": "tasks"}):
-        return frame.to_delayed(optimize_graph=False)
+        parts = frame.to_delayed(optimize_graph=False)
+    # The aliases that a cut by `.loc` leaves do not survive the fusing of an array's
+    # tasks. A bare key means the same, and does.
+    graph = {key: getattr(task, "target", task) for key, task in parts[0].dask.items()}
+    return [Delayed(part.key, graph) for part in parts]
+
+
+def refuse_misaligned(*collections: Matrix) -> None:
+    """Refuse an array that Dask took from a shuffled frame apart from the others."""
+    plans = [
+        set() if is_dask_frame(x) else _shuffles(x) for x in collections if is_dask(x)
+    ]
+    if any(plan != plans[0] for plan in plans):
+        raise ValueError(
+            "X, y or sample_weight is a Dask array taken from a shuffled, sorted or "
+            "merged data frame, so its rows may come in another order than the "
+            "others'. Pass the frame's own columns (y=frame.y, not frame.y.values), "
+            "or persist the frame first."
+        )
+
+
+def _shuffles(array: Matrix) -> set[Any]:
+    keys = array.__dask_graph__()
+    return {key for key in keys if any(word in key_split(key) for word in _SHUFFLES)}
 
 
 def fingerprint(chunk: Matrix) -> Array:

@@ -1,15 +1,25 @@
 """Checks of the feature matrix."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
+from narwhals.exceptions import DuplicateError
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from .._typing import Array, Matrix
-from .containers import column_names, is_dask_frame, is_pandas, is_polars, refuse_dask
+from .containers import (
+    column_names,
+    column_values,
+    is_dask_frame,
+    is_frame,
+    is_pandas,
+    is_polars,
+    refuse_lazy,
+)
 from .messages import NeedsPreprocessing, listed
 
 # Differences and sums of larger values could overflow float64.
@@ -46,13 +56,13 @@ def as_numeric(
     X: Matrix, *, estimator: Any = None, reset: bool = True, accept_sparse: bool = True
 ) -> Matrix:
     """Do what `check_features` does, but without reading the values."""
-    refuse_dask(X)
+    refuse_lazy(X)
     if estimator is not None and not reset and column_names(X) is not None:
         match_columns(estimator, X, reset=False)
         estimator = None
     refuse_text(X)
     values = check_array(
-        _missing_as_nan(X),
+        _plain(X),
         accept_sparse="csr" if accept_sparse else False,
         dtype=_DTYPES,
         ensure_all_finite=False,
@@ -70,7 +80,13 @@ def match_columns(estimator: Any, X: Matrix, *, reset: bool) -> None:
         import pandas as pd
 
         X = pd.DataFrame(columns=X.columns)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    try:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    except DuplicateError:
+        twice = [name for name, n in Counter(column_names(X) or ()).items() if n > 1]
+        raise ValueError(
+            f"X has duplicate column names: {listed(twice)}. Rename or drop them."
+        ) from None
 
 
 def check_extremes(
@@ -104,9 +120,9 @@ def check_extremes(
     return bool(missing.any())
 
 
-def refuse_text(X: Matrix) -> None:
+def refuse_text(X: Matrix, skip: Container[int] = ()) -> None:
     """Refuse columns of text, string categories or dates, by name."""
-    if columns := _text_columns(X):
+    if columns := [j for j in text_columns(X) if j not in skip]:
         raise NeedsPreprocessing(
             f"Column {listed(_named(columns, column_names(X)))} of X holds text or "
             "other values that are not numbers. Encode it first, for example with "
@@ -119,56 +135,47 @@ def _named(columns: Any, names: Sequence[Any] | None) -> list[Any]:
     return [j if names is None else names[j] for j in columns]
 
 
-def _text_columns(X: Matrix) -> list[int]:
-    if is_polars(X):
-        return [
-            j
-            for j, dtype in enumerate(X.dtypes)
-            if not (dtype.is_numeric() or str(dtype) in ("Boolean", "Null"))
-        ]
+def text_columns(X: Matrix) -> list[int]:
+    """Find the columns that hold text, dates or anything else but numbers."""
     if is_dask_frame(X):
         return [j for j, dtype in enumerate(X.dtypes) if dtype.kind not in "biuf"]
-    if is_pandas(X):
-        return [
-            j
-            for j, dtype in enumerate(X.dtypes)
-            if dtype.kind not in "biufc" and _holds_no_numbers(X.iloc[:, j])
-        ]
     if isinstance(X, list | tuple):
         X = np.asarray(X, dtype=object)
-    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind not in "biufc":
-        return [j for j in range(X.shape[1]) if _holds_text(X[:, j])]
-    return []
+    if is_pandas(X):
+        suspects = [j for j, dtype in enumerate(X.dtypes) if dtype.kind not in "biufc"]
+    elif is_polars(X):
+        suspects = [j for j, dtype in enumerate(X.dtypes) if not dtype.is_numeric()]
+    elif is_frame(X) or (isinstance(X, np.ndarray) and X.dtype.kind not in "biufc"):
+        suspects = list(range(X.shape[1])) if len(X.shape) == 2 else []
+    else:
+        return []
+    return [j for j in suspects if _holds_no_numbers(column_values(X, j), is_frame(X))]
 
 
-def _holds_text(column: Array) -> bool:
+def _holds_no_numbers(column: Array, in_frame: bool) -> bool:
+    """Judge a column. In an array, NumPy's own refusal of odd objects is expected."""
     if column.dtype != object:
         return column.dtype.kind not in "biufc"
-    return any(
-        issubclass(kind, str | bytes) or hasattr(kind, "isoformat")
-        for kind in set(map(type, column))
-    )
+    kinds = set(map(type, column)) - {type(None)}
+    if in_frame:
+        return not all(issubclass(kind, Number | np.bool_) for kind in kinds)
+    return any(issubclass(x, str | bytes) or hasattr(x, "isoformat") for x in kinds)
 
 
-def _holds_no_numbers(column: Any) -> bool:
-    """Judge a pandas column, which may also hold intervals, periods or lists."""
-    values = np.asarray(column.dropna())
-    if values.dtype != object:
-        return _holds_text(values)
-    return not all(
-        issubclass(kind, Number | np.bool_) for kind in set(map(type, values))
-    )
-
-
-def _missing_as_nan(X: Matrix) -> Matrix:
-    """Spell masked entries, and pandas' other kinds of missing value, as NaN."""
+def _plain(X: Matrix) -> Matrix:
+    """Make an array of numbers and NaN of whatever `check_array` would misread."""
     if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X.astype(float), np.nan)
-    if is_pandas(X) and any(
-        dtype.kind == "O" or getattr(dtype, "fill_value", 0) != 0 for dtype in X.dtypes
-    ):
-        return X.to_numpy(dtype=object, na_value=np.nan).astype(float)
-    return X
+    if is_pandas(X):
+        X = X if X.columns.is_unique else X.set_axis(range(X.shape[1]), axis=1)
+        odd = any(x.kind == "O" or getattr(x, "fill_value", 0) != 0 for x in X.dtypes)
+    elif is_polars(X):
+        odd = not all(x.is_float() for x in X.dtypes)
+    else:
+        odd = is_frame(X) or (isinstance(X, np.ndarray) and X.dtype == object)
+    if not odd or len(X.shape) != 2 or not X.shape[1]:
+        return X
+    return np.array([column_values(X, j).astype(float) for j in range(X.shape[1])]).T
 
 
 def canonical_csr(X: Matrix) -> Matrix:

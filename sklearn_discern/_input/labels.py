@@ -1,14 +1,14 @@
 """Checks of class labels and sample weights."""
 
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .._engine.moments import class_sizes
 from .._typing import Array, Matrix
-from .containers import is_dask
+from .containers import is_dask, is_missing
 from .messages import listed, warn
 
 # Tables over pairs of classes take 200 MB each at this limit.
@@ -128,7 +128,13 @@ def _gather(values: Matrix) -> Array:
         from .dask_arrays import gather
 
         values = gather(values)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return np.where(
+            np.ma.getmaskarray(values), None, np.asarray(values, dtype=object)
+        )
     array = np.asarray(values)
+    if array.dtype.kind == "T":  # NumPy's StringDType, which scikit-learn refuses
+        return array.astype(object)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         # NumPy has spelled any NaN or number among the strings as a string.
         mixed = np.asarray(values, dtype=object)
@@ -144,17 +150,12 @@ def _check_length(values: Array, name: str, n_rows: int) -> None:
         )
 
 
-def _is_missing(value: Any) -> bool:
-    same = value == value  # False for NaN and NaT; pandas' NA gives NA
-    return value is None or not (isinstance(same, bool | np.bool_) and same)
-
-
 def _missing(values: Array) -> Array:
     if values.dtype != object:
         finite = values.dtype.kind in "fmM"
         return ~np.isfinite(values) if finite else np.zeros(values.shape, dtype=bool)
-    if any(map(_is_missing, set(values.flat))):
-        return np.vectorize(_is_missing, otypes=[bool])(values)
+    if any(map(is_missing, set(values.flat))):
+        return np.vectorize(is_missing, otypes=[bool])(values)
     return np.zeros(values.shape, dtype=bool)
 
 

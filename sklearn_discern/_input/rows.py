@@ -10,7 +10,7 @@ from .._engine.blocks import Rows
 from .._engine.moments import count_all_rows
 from .._engine.sampling import proportional_quotas, stratified_sample
 from .._typing import Array, Matrix, Seed
-from .containers import column_names, is_dask, refuse_dask
+from .containers import column_names, is_dask, refuse_lazy
 from .features import as_numeric, check_extremes, match_columns, odd_extremes
 from .labels import check_labels
 from .messages import warn
@@ -44,7 +44,11 @@ def check_rows(
     """Return the checked rows, which share the memory of X, and the class labels."""
     check_n_jobs(n_jobs)
     if not accept_dask:
-        refuse_dask(X)
+        refuse_lazy(X)
+    elif is_dask(X):
+        from .dask_arrays import refuse_misaligned
+
+        refuse_misaligned(X, y, sample_weight)
     kind, values = _read(X, estimator, reset)
     classes, codes, weights = check_labels(
         y, values.shape[0], sample_weight, min_rows=min_rows

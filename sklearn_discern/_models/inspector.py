@@ -21,7 +21,7 @@ from sklearn.utils.metadata_routing import (
 )
 
 from .._base import Findings, ImportanceSelector
-from .._input.containers import column_names, input_names, number_of_rows, refuse_dask
+from .._input.containers import column_names, input_names, number_of_rows, refuse_lazy
 from .._input.features import match_columns
 from .._input.labels import check_labels, check_target, model_labels
 from .._input.messages import listed, warn
@@ -149,7 +149,7 @@ class ModelInspector(ImportanceSelector):
             self.estimator_, self._labels = estimator.estimator, None
             self._match_frozen(given, X)
             return given._replace(estimator=self.estimator_)
-        refuse_dask(X)
+        refuse_lazy(X)
         if is_fitted(estimator):
             warn(
                 f"The {type(estimator).__name__} is already fitted, but will be cloned "

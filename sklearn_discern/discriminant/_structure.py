@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
 from .._engine.blocks import Rows
-from .._input.containers import input_names, refuse_dask
+from .._input.containers import input_names, refuse_lazy
 from .._input.features import match_columns
 from .._input.messages import listed, warn
 from .._input.options import check_choice, check_number
@@ -208,7 +208,7 @@ class StructureMatrixImportance(ModelInspector):
         """
         check_is_fitted(self)
         if (model := self._model).steps:
-            refuse_dask(X)
+            refuse_lazy(X)
             match_columns(self, X, reset=False)
             rows = unlabelled_rows(model.transform(X))
         else:
@@ -261,7 +261,7 @@ class StructureMatrixImportance(ModelInspector):
         if given.is_settled:
             _require_lda(given.final)
         if not self._is_frozen:
-            refuse_dask(X)
+            refuse_lazy(X)
         if is_bare := given.is_settled and not given.steps:
             rows = self._check_rows(X, y, weights)  # so that a refusal is ours
         try:
@@ -275,7 +275,7 @@ class StructureMatrixImportance(ModelInspector):
             ) from error
         _require_lda(model.final)
         if not is_bare:
-            refuse_dask(X)
+            refuse_lazy(X)
             rows = self._check_rows(model.transform(X), y, weights)
         if not np.array_equal(self.classes_, model.classes):
             raise ValueError(

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Findings, atomic
 from .._engine.blocks import Rows, dense
 from .._engine.moments import class_means, column_ends, relative
-from .._input.containers import column_names, number_of_rows, refuse_dask
+from .._input.containers import column_names, number_of_rows, refuse_lazy
 from .._input.features import check_features, match_columns
 from .._input.labels import check_target, check_weights
 from .._input.messages import listed, warn
@@ -293,7 +293,7 @@ array-like of shape (n_positions, n_features), default="centroids"
                 "PositionalSensitivity needs X and y, to place the classes and to find "
                 "the range of each feature; got X=None."
             )
-        refuse_dask(X)
+        refuse_lazy(X)
         if given is None:
             return check_features(X).shape[0]
         if needs_numbers(given):
@@ -359,7 +359,7 @@ array-like of shape (n_positions, n_features), default="centroids"
 
     def _read_rows(self, model: Model, X: Matrix, name: str) -> Matrix:
         """Check further rows of the user's, and bring them to the inspected space."""
-        refuse_dask(X)
+        refuse_lazy(X)
         if column_names(X) is not None and hasattr(self, "feature_names_in_"):
             match_columns(self, X, reset=False)
         if self._encoded:

@@ -16,7 +16,7 @@ from sklearn.utils import _safe_indexing, check_consistent_length, check_random_
 
 from .._base import Findings, ImportanceSelector
 from .._engine.moments import divide
-from .._input.containers import column_names, number_of_rows, refuse_dask
+from .._input.containers import column_names, number_of_rows, refuse_lazy
 from .._input.features import check_features
 from .._input.labels import check_labels, check_target, model_labels
 from .._input.messages import NeedsPreprocessing
@@ -138,7 +138,7 @@ def compare_importances(
 
 def _check_X(X: Matrix, *, strict: bool) -> Matrix:
     """Return X in a container that gives rows. The user's own steps check theirs."""
-    refuse_dask(X)
+    refuse_lazy(X)
     if strict:
         try:
             check_features(X)

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
-from .._input.containers import column_names, number_of_rows, refuse_dask
+from .._input.containers import column_names, number_of_rows, refuse_lazy
 from .._input.features import check_features, compact_csr, match_columns
 from .._input.labels import Labels, check_labels, check_target, model_labels
 from .._input.options import check_choice, check_n_jobs, check_number
@@ -412,7 +412,7 @@ class TreeBenefitImportance(ModelInspector):
 
 def check_model_input(X: Matrix, parts: Model | None) -> Matrix:
     """Check X for a model (None: the default one), unless it encodes X itself."""
-    refuse_dask(X)
+    refuse_lazy(X)
     if parts is not None and (
         parts.steps or not parts.is_settled or _encodes_columns(parts.final, X)
     ):
