@@ -2,16 +2,20 @@
 
 from . import _moved, datasets  # noqa: F401
 from ._summary import Summary
+from .any_model._importance import SeparationImportance
 from .discriminant._stepwise import StepwiseWilksSelector
 from .discriminant._structure import StructureMatrixImportance
 from .networks._bidirectional import BidirectionalMLPClassifier
 from .networks._sensitivity import PositionalSensitivity
 from .networks._weight_indices import causal_index, hidden_index
+from .plots._canonical import CanonicalDisplay
 from .plots._comparison import ComparisonDisplay
 from .plots._discernibility import DiscernibilityDisplay
+from .plots._effect import EffectDisplay
 from .plots._importance import ImportanceDisplay
 from .plots._selection_path import SelectionPathDisplay
 from .plots._sensitivity import SensitivityDisplay
+from .selection._cross_validated import DiscernibilitySelectorCV
 from .selection._discernibility import DiscernibilitySelector
 from .separability._accuracy import AccuracyEstimate, estimate_accuracy
 from .separability._classif import (
@@ -35,21 +39,27 @@ from .separability._significance import adjusted_did_test
 from .study._result import ImportanceComparison
 from .study._run import compare_importances
 from .trees._importance import TreeBenefitImportance
+from .trees.c45._classifier import C45Classifier
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AccuracyEstimate",
     "BidirectionalMLPClassifier",
+    "C45Classifier",
+    "CanonicalDisplay",
     "ComparisonDisplay",
     "DIDScorer",
     "DiscernibilityDisplay",
     "DiscernibilitySelector",
+    "DiscernibilitySelectorCV",
+    "EffectDisplay",
     "ImportanceComparison",
     "ImportanceDisplay",
     "PositionalSensitivity",
     "SelectionPathDisplay",
     "SensitivityDisplay",
+    "SeparationImportance",
     "StepwiseWilksSelector",
     "StructureMatrixImportance",
     "Summary",

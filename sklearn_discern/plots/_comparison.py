@@ -137,8 +137,8 @@ class ComparisonDisplay:
         places = np.arange(has_model.sum())
         train, test = result.train_error[has_model], result.test_error[has_model]
         self.bars_ = [
-            ax.bar(places - 0.2, train, 0.4, label="train", color=drawing.BLUE),
-            ax.bar(places + 0.2, test, 0.4, label="test", color=drawing.VERMILION),
+            ax.bar(places - 0.2, train, 0.4, label="train", color=drawing.NEUTRAL),
+            ax.bar(places + 0.2, test, 0.4, label="test", color=drawing.HELPS),
         ]
         drawing.label_columns(ax, np.array(result.names)[has_model])
         ax.set_title("Share of rows misclassified")
@@ -152,7 +152,7 @@ class ComparisonDisplay:
     def _plot_agreement(self, ax: Any) -> None:
         values, names = self.result.agreement.copy(), self.result.names
         np.fill_diagonal(values, self.result.stability)
-        style: dict[str, Any] = {"cmap": drawing.DIVERGING, "vmin": -1, "vmax": 1}
+        style: dict[str, Any] = {"cmap": drawing.HELP_MAP, "vmin": -1, "vmax": 1}
         self.agreement_, _ = drawing.heatmap(
             ax, values, names, names, number_format=".2f", **style
         )

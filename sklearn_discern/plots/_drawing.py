@@ -12,9 +12,11 @@ from .._base import Findings, ImportanceSelector
 from .._input.options import check_number
 from .._typing import Array
 
-# Okabe and Ito's blue and vermilion, and two maps: all suit colour-blind readers.
-BLUE, VERMILION = "#0072B2", "#D55E00"
-SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+# A colour has one meaning in every Display, and all suit colour-blind readers.
+HELPS, HARMS = "#35978F", "#8C510A"  # a measured amount, and one below zero
+RAISES, LOWERS = "#B2182B", "#2166AC"  # a direction of a class's probability
+NEUTRAL = "#999999"  # a reference, such as chance or the training rows
+HELP_MAP, DIRECTION_MAP, SEQUENTIAL = "BrBG", "RdBu_r", "viridis"
 
 MOST_TICKS = 60
 _LONGEST_LABEL = 32

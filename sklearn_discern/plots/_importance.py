@@ -97,7 +97,7 @@ class ImportanceDisplay:
         self.ax_ = drawing.axes_or_new(ax, 7, 1.4 + 0.26 * len(shown))
         self.figure_ = self.ax_.figure
         style = {
-            "color": np.where(importances[shown] < 0, drawing.VERMILION, drawing.BLUE),
+            "color": np.where(importances[shown] < 0, drawing.HARMS, drawing.HELPS),
             "xerr": None if self.spread is None else np.asarray(self.spread)[shown],
         }
         self.bars_ = self.ax_.barh(

@@ -129,7 +129,7 @@ class SensitivityDisplay:
             np.asarray(self.feature_names)[shown],
             number_format=".0f" if limit >= 10 else ".2g",
             include_values=include_values,
-            **{"cmap": drawing.DIVERGING, "vmin": -limit, "vmax": limit} | kwargs,
+            **{"cmap": drawing.DIRECTION_MAP, "vmin": -limit, "vmax": limit} | kwargs,
         )
         self.colorbar_ = self.figure_.colorbar(self.im_, ax=self.ax_, label=self.label)
         self.ax_.set_xlabel(drawing.counted("features", len(shown), values.shape[1]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -33,14 +34,31 @@ def column_fisher_ratio(rows: Rows) -> Array:
     return _by_strips(rows, _fisher_pairs)
 
 
-def _by_strips(rows: Rows, pairs: Callable[[Rows, Profile], Array]) -> Array:
-    def score(strip: Rows) -> Array:
-        classes = profile(strip)
-        scorable = did.drop_classes(pairs(strip, classes), classes.sizes > 1)
-        return did.mean_over_pairs(scorable)
+def map_adjusted_pairs(
+    rows: Rows, sample: Array | None, condense: Callable[[Array], Any]
+) -> list[Any]:
+    """Condense, for each strip of columns in turn, the adjusted index of every pair.
 
-    width = max(1, _TABLE_CELLS // rows.n_classes**2)
-    return np.concatenate(rows.map_strips(score, width))
+    `condense` gets an array of shape (classes, classes, columns of the strip), with
+    NaN for a pair that cannot be scored, and nothing of meaning on its diagonal.
+    """
+    return _map_pairs(rows, partial(_adjusted_pairs, sample=sample), condense)
+
+
+def _by_strips(rows: Rows, pairs: Callable[[Rows, Profile], Array]) -> Array:
+    return np.concatenate(_map_pairs(rows, pairs, did.mean_over_pairs))
+
+
+def _map_pairs(
+    rows: Rows,
+    pairs: Callable[[Rows, Profile], Array],
+    condense: Callable[[Array], Any],
+) -> list[Any]:
+    def score(strip: Rows) -> Any:
+        classes = profile(strip)
+        return condense(did.drop_classes(pairs(strip, classes), classes.sizes > 1))
+
+    return rows.map_strips(score, max(1, _TABLE_CELLS // rows.n_classes**2))
 
 
 def _fisher_pairs(rows: Rows, classes: Profile) -> Array:

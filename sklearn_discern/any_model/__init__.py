@@ -1,0 +1,1 @@
+"""What any classifier relies on, from its predictions alone."""

@@ -1,0 +1,5 @@
+"""The rows on two discriminant functions."""
+
+
+class CanonicalDisplay:
+    """The rows on two discriminant functions."""

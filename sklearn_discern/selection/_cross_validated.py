@@ -1,0 +1,5 @@
+"""Forward selection, with the count chosen on held-out rows."""
+
+
+class DiscernibilitySelectorCV:
+    """Forward selection, with the count chosen on held-out rows."""
