@@ -13,16 +13,22 @@ _DEVIATES = (4, 3.09, 2.58, 2.33, 1.65, 1.28, 0.84, 0.25, 0)
 _MARGIN = 0.1
 
 
-def predicted_errors(errors: Array, sizes: Array, confidence: float) -> Array:
-    """Return N * U(E, N): the errors that C4.5 expects of leaves on new rows."""
+def predicted_errors(
+    errors: Array, sizes: Array, confidence: float, deviate: float | None = None
+) -> Array:
+    """Return N * U(E, N): the errors that C4.5 expects of leaves on new rows.
+
+    `deviate` is the confidence level's normal deviate; by default, Quinlan's.
+    """
+    if deviate is None:
+        deviate = float(np.interp(confidence, _CONFIDENCES, _DEVIATES))
     at_zero = sizes * (1 - confidence ** (1 / sizes))
-    from_one = _upper_limit(np.maximum(errors, 1), sizes, confidence)
+    from_one = _upper_limit(np.maximum(errors, 1), sizes, deviate)
     return np.where(errors < 1, at_zero + errors * (from_one - at_zero), from_one)
 
 
-def _upper_limit(errors: Array, n: Array, confidence: float) -> Array:
+def _upper_limit(errors: Array, n: Array, z: float) -> Array:
     """Return N * U(E, N) for one error or more, by the normal approximation."""
-    z = np.interp(confidence, _CONFIDENCES, _DEVIATES)
     a = np.minimum(errors + 0.5, n)
     rate = (a + z**2 / 2 + z * np.sqrt(a * (1 - a / n) + z**2 / 4)) / (n + z**2)
     return np.where(errors + 0.5 >= n, errors + 0.67 * (n - errors), n * rate)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_discern.trees import _pruning as pruning
 from sklearn_discern.trees._benefit import attribute, information_gains, split_benefits
 from sklearn_discern.trees._nodes import cut, lay_out, stand_ins, subtree_sums
 from sklearn_discern.trees._pruning import collapsed_nodes, predicted_errors
@@ -127,13 +126,12 @@ def test_quinlans_bounds(errors, size, bound):
     assert cost / size == pytest.approx([bound], abs=5e-4)
 
 
-def test_bounds_are_wekas_given_its_deviate(monkeypatch):
-    monkeypatch.setattr(pruning, "_DEVIATES", [0.6744897502] * 9)
+def test_bounds_are_wekas_given_its_deviate():
     sizes, errors, added = np.array(WEKA["add_errs"]).T
     # Where E + 0.5 >= N, Weka adds all of N - E and C4.5 adds 0.67 of it.
     same = (errors + 0.5 < sizes) | (errors < 1) | (errors == sizes)
     assert same.sum() > 20
-    costs = predicted_errors(errors, sizes, 0.25)
+    costs = predicted_errors(errors, sizes, 0.25, deviate=0.6744897502)
     assert_allclose((costs - errors)[same], added[same], atol=1e-6)
 
 
