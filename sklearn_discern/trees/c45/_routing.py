@@ -1,0 +1,123 @@
+"""How rows go down a C4.5 tree, whole or in parts.
+
+A tree is a Bunch of flat arrays with the root at 0: `first_child` (-1 at a leaf),
+`n_children`, `feature` and `threshold` (NaN for a branch for each level). The children
+of a node are consecutive, and come after it.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from ..._typing import Array, Matrix
+
+# Weights, in rows, and gains, in bits, that are closer than this are equal.
+TIE = 1e-6
+
+
+class Parts(NamedTuple):
+    """Rows at nodes. A row that lacks a tested value is at several, in parts."""
+
+    rows: Array
+    nodes: Array
+    weights: Array
+
+    def take(self, which: Any) -> "Parts":
+        return Parts(self.rows[which], self.nodes[which], self.weights[which])
+
+
+def joined(pieces: Iterable[Parts]) -> Parts:
+    """Put several sets of parts into one."""
+    return Parts(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """Concatenate ``arange(start, start + length)`` over some starts and lengths."""
+    shifts = starts - (np.cumsum(lengths) - lengths)
+    return np.repeat(shifts, lengths) + np.arange(lengths.sum())
+
+
+def children(tree: Bunch, nodes: Array) -> Array:
+    """List the children of some nodes, family by family."""
+    return ranges(tree.first_child[nodes], tree.n_children[nodes])
+
+
+def generations(tree: Bunch) -> list[Array]:
+    """List the nodes at each depth."""
+    found = [np.zeros(1, dtype=np.intp)]
+    while len(below := children(tree, found[-1])):
+        found.append(below)
+    return found
+
+
+def add_upward(tree: Bunch, values: Array, own: int = 0) -> Array:
+    """Give each split, in place, the sum of its children's values, plus `own`."""
+    for nodes in reversed(generations(tree)[:-1]):
+        splits = nodes[tree.n_children[nodes] > 0]
+        starts = np.cumsum(tree.n_children[splits]) - tree.n_children[splits]
+        values[splits] = own + np.add.reduceat(values[children(tree, splits)], starts)
+    return values
+
+
+def class_counts(
+    nodes: Array, labels: Array, weights: Array, shape: tuple[int, int]
+) -> Array:
+    """Add up weights in a table of nodes by classes."""
+    cells = np.bincount(nodes * shape[1] + labels, weights, shape[0] * shape[1])
+    return cells.reshape(shape)
+
+
+def step_down(
+    tree: Bunch, X: Matrix, parts: Parts, sizes: Array, *, training: bool
+) -> tuple[Parts, Array]:
+    """Move parts from splits to their children, and say which part each came from.
+
+    A part that lacks the tested value is divided in proportion to the `sizes` of the
+    children. In `training`, the parts that do have the value add to those sizes.
+    """
+    rows, nodes, weights = parts
+    values = np.asarray(X[rows, tree.feature[nodes]], dtype=float).ravel()
+    thresholds, lacking = tree.threshold[nodes], np.isnan(values)
+    branches = np.where(np.isnan(thresholds) & ~lacking, values, values > thresholds)
+    targets = tree.first_child[nodes] + branches.astype(np.intp)
+    if not lacking.any():
+        return Parts(rows, targets, weights), np.arange(len(rows))
+    if training:
+        sizes = sizes + np.bincount(targets, weights * ~lacking, len(sizes))
+    copies = np.ones(len(rows), dtype=np.intp)
+    copies[lacking], heirs, shares = _shares(tree, nodes[lacking], sizes)
+    origins = np.repeat(np.arange(len(rows)), copies)
+    moved, divided = Parts(rows, targets, weights).take(origins), lacking[origins]
+    moved.nodes[divided] = heirs
+    moved.weights[divided] *= shares
+    return moved, origins
+
+
+def _shares(tree: Bunch, nodes: Array, sizes: Array) -> tuple[Array, Array, Array]:
+    """Count and list the children of each node that are not empty, with shares."""
+    splits, which = np.unique(nodes, return_inverse=True)
+    heirs = children(tree, splits)
+    family = np.repeat(np.arange(len(splits)), tree.n_children[splits])
+    filled = sizes[heirs] > 0
+    heirs, family = heirs[filled], family[filled]
+    shares = sizes[heirs] / np.bincount(family, sizes[heirs])[family]
+    counts = np.bincount(family)
+    picks = ranges((np.cumsum(counts) - counts)[which], counts[which])
+    return counts[which], heirs[picks], shares[picks]
+
+
+def send_down(
+    tree: Bunch, X: Matrix, parts: Parts, sizes: Array, *, training: bool = False
+) -> Parts:
+    """Move parts all the way to the leaves, as `step_down` does."""
+    arrived = []
+    while True:
+        inside = tree.first_child[parts.nodes] >= 0
+        if not inside.any():
+            return joined([*arrived, parts])
+        if not inside.all():
+            arrived.append(parts.take(~inside))
+            parts = parts.take(inside)
+        parts, _ = step_down(tree, X, parts, sizes, training=training)

@@ -1,0 +1,198 @@
+"""C4.5's pruning: a split gives way to a leaf, or to its own largest branch."""
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+from sklearn.utils import Bunch
+
+from ..._typing import Array
+from .._pruning import predicted_errors
+from ._growing import Training
+from ._routing import (
+    Parts,
+    add_upward,
+    children,
+    class_counts,
+    generations,
+    joined,
+    send_down,
+)
+from ._splits import Runs
+
+# A split must save more training errors than this.
+_LEAST_SAVING = 1e-3
+
+# The simpler tree is taken even if it is predicted to make this many more errors.
+_MARGIN = 0.1
+
+
+class Pruner:
+    """Changes a tree in place, and keeps track of the training rows at its leaves.
+
+    Nodes keep their numbers until `finish`. In depth-first order the nodes below a
+    node fill one span, and pruning moves no node out of a span, so sums over subtrees
+    need no walk.
+    """
+
+    def __init__(self, tree: Bunch, data: Training, parts: Parts) -> None:
+        self.tree, self.data, self.parts = tree, data, parts
+        self.n_nodes = len(tree.feature)
+        self.start, self.stop = _spans(tree)
+
+    def drop_idle_splits(self) -> None:
+        """Make a leaf of each subtree that corrects no training error."""
+        counts = self._counts(self.parts, self.n_nodes)
+        as_subtree = add_upward(self.tree, _errors(counts))
+        as_leaf = _errors(add_upward(self.tree, counts))
+        idle = (as_subtree >= as_leaf - _LEAST_SAVING) & (self.tree.n_children > 0)
+        nodes = np.flatnonzero(idle)[np.argsort(self.start[idle])]
+        covered = np.maximum.accumulate(np.append(0, self.stop[nodes]))[:-1]
+        self._make_leaves(nodes[self.start[nodes] >= covered])
+
+    def prune(self, confidence: float, raising: bool) -> None:
+        """Judge each split after those below it, as many at a time as are ready."""
+        tree = self.tree
+        has_gaps = self._rows_with_gaps()
+        waiting = self._splits_above(self.parts)
+        while waiting.any():
+            ready = self._lowest(waiting)
+            waiting[ready] = False
+            owners = self._owners(ready)
+            parts = self.parts.take(owners[self.parts.nodes] >= 0)
+            merged = parts._replace(nodes=ready[owners[parts.nodes]])
+            as_leaf = self._expected(merged, owners, confidence)
+            as_subtree = as_branch = self._expected(parts, owners, confidence)
+            if raising:
+                largest = self._largest_children(ready, parts)
+                stayed, moved = self._divert(parts, largest, owners, has_gaps)
+                as_branch = self._expected(joined([stayed, moved]), owners, confidence)
+            to_leaf = as_leaf <= np.minimum(as_subtree, as_branch) + _MARGIN
+            to_branch = ~to_leaf & (as_branch <= as_subtree + _MARGIN) & raising
+            if to_branch.any():
+                lifted = np.append(to_branch, False)[owners]
+                stayed, moved = (x.take(lifted[x.nodes]) for x in (stayed, moved))
+                others = self.parts.take(~lifted[self.parts.nodes])
+                self.parts = joined([others, stayed, moved])
+                for field in tree.values():
+                    field[ready[to_branch]] = field[largest[to_branch]]
+                self._clear(largest[to_branch])
+                # The splits that have new rows are judged again.
+                waiting |= self._splits_above(moved) & lifted
+            self._make_leaves(ready[to_leaf])
+
+    def finish(self) -> Bunch:
+        """Return the nodes that are left, with their counts and probabilities."""
+        kept = np.concatenate(generations(self.tree))
+        numbers = np.full(self.n_nodes + 1, -1)
+        numbers[kept] = np.arange(len(kept))
+        tree = Bunch(**{key: field[kept] for key, field in self.tree.items()})
+        tree.first_child = numbers[tree.first_child]
+        parts = self.parts._replace(nodes=numbers[self.parts.nodes])
+        tree.counts = add_upward(tree, self._counts(parts, len(kept)))
+        # An empty leaf predicts as its parent does.
+        nodes = np.arange(len(kept))
+        parents = np.append(0, np.repeat(nodes, tree.n_children))
+        tree.proba = tree.counts[np.where(tree.counts.any(axis=1), nodes, parents)]
+        tree.proba /= tree.proba.sum(axis=1, keepdims=True)
+        return tree
+
+    def _counts(self, parts: Parts, n_nodes: int) -> Array:
+        labels, shape = self.data.labels[parts.rows], (n_nodes, self.data.n_classes)
+        return class_counts(parts.nodes, labels, parts.weights, shape)
+
+    def _expected(self, parts: Parts, owners: Array, confidence: float) -> Array:
+        """Sum, for each owner, the errors predicted of the leaves that hold `parts`."""
+        filled = np.bincount(parts.nodes, parts.weights, self.n_nodes) > 0
+        leaves, numbers = np.flatnonzero(filled), np.cumsum(filled) - 1
+        places = np.maximum(numbers, 0)[parts.nodes]
+        counts = self._counts(parts._replace(nodes=places), len(leaves))
+        sizes = np.maximum(counts.sum(axis=1), 1e-100)
+        costs = predicted_errors(_errors(counts), sizes, confidence, -ndtri(confidence))
+        return np.bincount(owners[leaves], costs)
+
+    def _divert(
+        self, parts: Parts, largest: Array, owners: Array, has_gaps: Array
+    ) -> tuple[Parts, Parts]:
+        """Send all the rows of some splits down their `largest` branches.
+
+        Return the parts that stay where they are, which are the complete rows of
+        those branches, and the others at their new leaves.
+        """
+        stays = (self._owners(largest)[parts.nodes] >= 0) & ~has_gaps[parts.rows]
+        stayed, moved = parts.take(stays), parts.take(~stays)
+        moved = moved._replace(nodes=largest[owners[moved.nodes]])
+        if has_gaps.any():
+            moved = _reunited(moved, len(has_gaps))
+        sizes = self._sum_below(stayed.nodes, stayed.weights)
+        return stayed, send_down(self.tree, self.data.X, moved, sizes, training=True)
+
+    def _largest_children(self, splits: Array, parts: Parts) -> Array:
+        """Find each split's heaviest child: the last, in a tie."""
+        nodes = children(self.tree, splits)[::-1]
+        families = Runs(np.repeat(splits, self.tree.n_children[splits])[::-1])
+        sizes = self._sum_below(parts.nodes, parts.weights)
+        return nodes[families.first_best(sizes[nodes])][::-1]
+
+    def _rows_with_gaps(self) -> Array:
+        """Mark the rows that lack a value which the tree may ask for."""
+        X, tested = self.data.X, np.unique(self.tree.feature[self.tree.feature >= 0])
+        gaps = np.zeros(X.shape[0], dtype=bool)
+        if sparse.issparse(X):
+            cells = X[:, tested].tocoo()
+            gaps[cells.row[np.isnan(cells.data)]] = True
+        else:
+            for j in tested:
+                gaps |= np.isnan(X[:, j])
+        return gaps
+
+    def _sum_below(self, nodes: Array, values: Array | None = None) -> Array:
+        """Add up, for every node, the values at those of `nodes` in its subtree."""
+        sums = np.cumsum(np.bincount(self.start[nodes] + 1, values, self.n_nodes + 1))
+        return sums[self.stop] - sums[self.start]
+
+    def _splits_above(self, parts: Parts) -> Array:
+        return (self._sum_below(parts.nodes) > 0) & (self.tree.n_children > 0)
+
+    def _lowest(self, marked: Array) -> Array:
+        """List the marked nodes that have no other below them."""
+        return np.flatnonzero(marked & (self._sum_below(np.flatnonzero(marked)) == 1))
+
+    def _owners(self, roots: Array) -> Array:
+        """Tell which of some separate subtrees each node is in, or -1."""
+        steps = np.zeros(self.n_nodes + 1, dtype=np.intp)
+        steps[self.start[roots]] = np.arange(1, len(roots) + 1)
+        steps[self.stop[roots]] -= np.arange(1, len(roots) + 1)
+        return np.cumsum(steps)[self.start] - 1
+
+    def _make_leaves(self, nodes: Array) -> None:
+        if len(nodes):
+            owners = self._owners(nodes)
+            leaves = np.where(owners >= 0, nodes[owners], np.arange(self.n_nodes))
+            self.parts = self.parts._replace(nodes=leaves[self.parts.nodes])
+            self._clear(nodes)
+
+    def _clear(self, nodes: Array) -> None:
+        tree = self.tree
+        tree.first_child[nodes] = tree.feature[nodes] = -1
+        tree.n_children[nodes], tree.threshold[nodes] = 0, np.nan
+
+
+def _errors(counts: Array) -> Array:
+    return counts.sum(axis=1) - counts.max(axis=1)
+
+
+def _spans(tree: Bunch) -> tuple[Array, Array]:
+    """Return where each subtree starts and stops in depth-first order."""
+    sizes = add_upward(tree, np.ones(len(tree.feature), dtype=np.intp), own=1)
+    before, start = np.cumsum(sizes) - sizes, np.zeros_like(sizes)
+    for nodes in generations(tree):
+        below, parents = children(tree, nodes), np.repeat(nodes, tree.n_children[nodes])
+        elder_siblings = before[below] - before[tree.first_child[parents]]
+        start[below] = start[parents] + 1 + elder_siblings
+    return start, start + sizes
+
+
+def _reunited(parts: Parts, n_rows: int) -> Parts:
+    """Merge the parts of one row that are at one node."""
+    keys, which = np.unique(parts.nodes * n_rows + parts.rows, return_inverse=True)
+    return Parts(keys % n_rows, keys // n_rows, np.bincount(which, parts.weights))
