@@ -1,9 +1,11 @@
 """Scores of each column alone, for ``SelectKBest`` and its kin."""
 
 from .._engine.blocks import Rows
+from .._input.containers import column_names
 from .._input.rows import check_pair_work, check_rows, draw_sample
 from .._typing import Array, Matrix, Seed
 from ._column_scores import column_adjusted_did, column_did, column_fisher_ratio
+from ._extremes import check_extreme_values, ranked
 
 
 def did_classif(
@@ -57,6 +59,7 @@ def adjusted_did_classif(
     X: Matrix,
     y: Matrix,
     *,
+    ranks: bool = False,
     sample_size: float | None = None,
     sample_weight: Matrix = None,
     n_jobs: int | None = None,
@@ -66,6 +69,8 @@ def adjusted_did_classif(
 
     This is the recommended score for :class:`~sklearn.feature_selection.SelectKBest`.
     It does not depend on a column's units, and weighs all pairs of classes equally.
+    A column with few values present scores by chance: :class:`DIDScorer` allows for
+    that, and takes categories too.
 
     Parameters
     ----------
@@ -73,6 +78,9 @@ def adjusted_did_classif(
         The rows. NaN marks a missing value.
     y : array-like of shape (n_samples,)
         Their classes. A class of one row is left out, with a warning.
+    ranks : bool, default=False
+        Whether to score the ranks of each column, which a few extreme values cannot
+        hide. This copies X, and takes no Dask collection.
     sample_size : int or float, default=None
         Sum over only this many rows, or this fraction, drawn in proportion from
         each class. Centres and radii still use every row.
@@ -97,7 +105,7 @@ def adjusted_did_classif(
     >>> SelectKBest(adjusted_did_classif, k=2).fit(X, y).get_support(indices=True)
     array([2, 3])
     """
-    rows = _column_rows(X, y, sample_weight, n_jobs)
+    rows = _column_rows(X, y, sample_weight, n_jobs, ranks)
     return column_adjusted_did(rows, draw_sample(rows.codes, sample_size, random_state))
 
 
@@ -135,7 +143,12 @@ def fisher_ratio_classif(
     return column_fisher_ratio(_column_rows(X, y, sample_weight, None))
 
 
-def _column_rows(X: Matrix, y: Matrix, weights: Matrix, n_jobs: int | None) -> Rows:
+def _column_rows(
+    X: Matrix, y: Matrix, weights: Matrix, n_jobs: int | None, ranks: bool = False
+) -> Rows:
     rows, _ = check_rows(X, y, weights, allow_nan=True, accept_dask=True, n_jobs=n_jobs)
     check_pair_work(rows)
+    rows = ranked(rows, ranks)
+    if not ranks:
+        check_extreme_values(rows, column_names(X))
     return rows

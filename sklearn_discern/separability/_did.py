@@ -1,18 +1,21 @@
 """The Distance-based Index of Discernibility of a whole data set, and of its rows."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils import check_random_state
 
 from .._engine.blocks import Rows
+from .._input.containers import column_names
 from .._input.labels import check_target, locate_labels
 from .._input.messages import listed, warn
 from .._input.options import check_choice
 from .._input.rows import check_matrix_side, check_rows, draw_sample
 from .._typing import Array, Matrix, Seed
+from ._extremes import check_extreme_values
 from ._formulas import mean_over_pairs
 from ._set_scores import METRICS, PairScores, score_pairs, score_rows
+
+# The discriminant metric needs two rows of every class in each half.
+HALVED_ROWS = 4
 
 
 def did_score(
@@ -72,7 +75,7 @@ def did_score(
     >>> round(did_score(X, y), 4)
     0.9413
     """
-    rows, classes = rows_for_metric(X, y, sample_weight, metric, n_jobs=n_jobs)
+    rows, classes = _rows_for_metric(X, y, sample_weight, metric, n_jobs)
     scores, _ = measure_pairs(rows, classes, metric, sample_size, random_state)
     return float(mean_over_pairs(scores.paper))
 
@@ -127,8 +130,9 @@ def adjusted_did_score(
     >>> round(adjusted_did_score(X, y), 4)
     0.9249
     """
-    rows, classes = rows_for_metric(X, y, sample_weight, metric, n_jobs=n_jobs)
+    rows, classes = _rows_for_metric(X, y, sample_weight, metric, n_jobs)
     scores, _ = measure_pairs(rows, classes, metric, sample_size, random_state)
+    check_extreme_values(rows, column_names(X))
     return float(mean_over_pairs(scores.adjusted))
 
 
@@ -176,25 +180,24 @@ def did_samples(
     >>> int(did_samples(X, y).argmin())
     77
     """
-    rows, classes = rows_for_metric(X, y, sample_weight, metric, n_jobs=n_jobs)
+    rows, classes = _rows_for_metric(X, y, sample_weight, metric, n_jobs)
     labels = rows.codes
     if labels.min() < 0:
         labels = locate_labels(check_target(y, len(labels)), classes)
     return score_rows(rows, metric, labels, check_random_state(random_state))
 
 
-def rows_for_metric(
-    X: Matrix, y: Matrix, sample_weight: Matrix, metric: str, **options: Any
+def _rows_for_metric(
+    X: Matrix, y: Matrix, sample_weight: Matrix, metric: str, n_jobs: int | None
 ) -> tuple[Rows, Array]:
     """Check the input against what the metric needs. Return rows and classes."""
     check_choice(metric, "metric", METRICS)
     if metric != "discriminant":
         return check_rows(
-            X, y, sample_weight, allow_nan=True, accept_dask=True, **options
+            X, y, sample_weight, allow_nan=True, accept_dask=True, n_jobs=n_jobs
         )
-    # Each half needs two rows of every class.
     rows, classes = check_rows(
-        X, y, sample_weight, min_rows=4, accept_dask=True, **options
+        X, y, sample_weight, min_rows=HALVED_ROWS, accept_dask=True, n_jobs=n_jobs
     )
     check_matrix_side(rows)
     return rows, classes

@@ -1,30 +1,73 @@
 """DID as an estimator: pairs of classes, scores of features, and selection."""
 
-from typing import Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags, _safe_indexing, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, ImportanceSelector, atomic
-from .._engine.blocks import Rows
-from .._input.containers import input_names
-from .._input.rows import check_pair_work, draw_sample
+from .._input.categories import Levels, find_levels
+from .._input.containers import column_names, input_names, is_frame
+from .._input.features import match_columns
+from .._input.messages import listed
+from .._input.options import check_choice
+from .._input.rows import check_matrix_side, check_pair_work, draw_sample
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._classif import adjusted_did_classif
-from ._column_scores import column_adjusted_did, column_did
-from ._did import measure_pairs, rows_for_metric
+from ._centres import fit_space
+from ._did import HALVED_ROWS, measure_pairs
+from ._extremes import check_extreme_values, ranked
+from ._features import adjusted_scores, score_features
 from ._formulas import mean_over_pairs
-from ._set_scores import PairScores
+from ._set_scores import METRICS, PairScores
+from ._table import Table, completed, joined, read_table, standardized
 
 _PAIRS_LISTED = 1000
 
 
-class DIDScorer(ImportanceSelector):
+class _FrameColumns(TransformerMixin):
+    """scikit-learn wraps this `transform`, so that it follows `set_output`."""
+
+    def transform(self: Any, X: Matrix) -> Matrix:
+        match_columns(self, X, reset=False)
+        return _safe_indexing(X, self.get_support(indices=True).tolist(), axis=1)
+
+
+class _KeepsCategories:
+    """Spares categories the conversion to an array of one dtype."""
+
+    def transform(self: Any, X: Matrix) -> Matrix:
+        """Reduce X to the selected features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the columns seen in `fit`.
+
+        Returns
+        -------
+        X_selected : array-like of shape (n_samples, n_selected)
+            The selected columns, in their original order. A data frame with
+            categorical columns stays a data frame, with its dtypes. A Dask
+            collection stays lazy, whatever `set_output` says.
+        """
+        check_is_fitted(self)
+        if self._levels and is_frame(X):
+            return _FrameColumns.transform(self, X)
+        if self._levels and isinstance(X, list | tuple):
+            X = np.asarray(X, dtype=object)
+        return ImportanceSelector.transform(self, X)
+
+
+class DIDScorer(_KeepsCategories, ImportanceSelector):
     """Measure how well classes can be told apart, and keep the best columns.
 
-    Calling an instance returns the adjusted DID of each column and leaves it
+    It takes a data frame as it is, with text columns and missing values.
+
+    Calling an instance returns the signed importance of each column and leaves it
     unfitted, so it can be the `score_func` of ``SelectKBest``. It is not a
     ``scoring=`` object: to tune a pipeline by DID, make this its last step, and
     pass ``cv=StratifiedKFold(...)``. See :ref:`separability`.
@@ -34,8 +77,15 @@ class DIDScorer(ImportanceSelector):
     metric : {"euclidean", "standardized", "discriminant"}, default="euclidean"
         Measure distances in the columns as given, in their z-scores, or in the
         shrunk discriminant space. That space is learnt on one half of the rows and
-        scored on the other, both ways; it takes no NaN, and needs four rows a class.
-        The scores of single columns do not depend on it.
+        scored on the other, both ways; it needs four rows a class, and is the one to
+        use on columns of mixed kinds. The scores of single columns do not depend on it.
+    ranks : bool, default=False
+        Whether to replace each numeric column by its ranks, so that a few extreme
+        values cannot hide it. This copies X, and takes no Dask collection.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns that hold categories: by default those of text or of string
+        categories, or else their names, their positions or a mask. Each is one
+        feature, scored by its indicator columns together. A missing value is a level.
     sample_size : int or float, default=None
         Sum over only this many rows, or this fraction, drawn in proportion from
         each class. Centres and radii still use every row.
@@ -56,8 +106,13 @@ class DIDScorer(ImportanceSelector):
         The paper's index of each pair: symmetric, with a zero diagonal.
     pairwise_adjusted_did_ : ndarray of shape (n_classes, n_classes)
         The adjusted index of each pair.
+    pair_features_ : ndarray of shape (n_classes, n_classes, 3)
+        The indices of the columns that best tell each pair apart, best first. It is
+        -1 on the diagonal, and where fewer than three columns can be scored.
+    pair_importances_ : ndarray of shape (n_classes, n_classes, 3)
+        The importances of those columns for that pair alone, not clipped; else NaN.
     centers_ : ndarray of shape (n_classes, n_features)
-        The class means, in the units of X.
+        The class means, in the units of X. They are NaN in a categorical column.
     radii_ : ndarray of shape (n_classes,)
         Each class's largest distance to its centre, under `metric`.
     classes_ : ndarray of shape (n_classes,)
@@ -65,7 +120,8 @@ class DIDScorer(ImportanceSelector):
     feature_did_ : ndarray of shape (n_features,)
         The paper's index of each column.
     feature_importances_ : ndarray of shape (n_features,)
-        The adjusted index of each column, clipped at 0.
+        The adjusted index of each column, clipped at 0, times the share of the rows
+        that have the column.
     importance_names_ : ndarray of shape (n_features,)
         The name of each column.
     ranking_ : ndarray of shape (n_features,)
@@ -93,16 +149,25 @@ class DIDScorer(ImportanceSelector):
 
     _takes_dask = True
 
+    # What a pickle of release 0.1.0 lacks.
+    _levels: Levels = {}
+    _present = np.ones(0)
+    _dominated = np.zeros(0, dtype=np.intp)
+
     def __init__(
         self,
         *,
         metric: str = "euclidean",
+        ranks: bool = False,
+        categorical_features: Any = "from_dtype",
         sample_size: float | None = None,
         n_features_to_select: float | None = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
         self.metric = metric
+        self.ranks = ranks
+        self.categorical_features = categorical_features
         self.sample_size = sample_size
         self.n_features_to_select = n_features_to_select
         self.n_jobs = n_jobs
@@ -115,7 +180,7 @@ class DIDScorer(ImportanceSelector):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The rows: dense, sparse or Dask. NaN marks a missing value.
+            The rows: a data frame, or dense, sparse or Dask. NaN marks a gap.
         y : array-like of shape (n_samples,)
             Their classes. A class of one row is left out, with a warning.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -126,16 +191,20 @@ class DIDScorer(ImportanceSelector):
         self : DIDScorer
             The fitted scorer.
         """
-        rows, classes = self._rows(X, y, sample_weight, reset=True)
-        check_pair_work(rows)
-        scores, self.centers_ = self._measure(rows, classes)
-        self.classes_ = classes
+        self._levels = find_levels(X, self.categorical_features)
+        given, self.classes_ = self._read(X, y, sample_weight, reset=True)
+        check_pair_work(given.numbers)
+        table = self._ranked(given)
+        scores, centres = self._measure(table, self.classes_)
         self.pairwise_did_, self.pairwise_adjusted_did_, self.radii_ = scores
         self.did_ = float(mean_over_pairs(scores.paper))
         self.adjusted_did_ = float(mean_over_pairs(scores.adjusted))
-        sample = draw_sample(rows.codes, self.sample_size, self.random_state)
-        self.feature_did_ = column_did(rows, sample)
-        importances = np.maximum(column_adjusted_did(rows, sample), 0)
+        self.centers_ = _centres(given) if centres is None or self.ranks else centres
+        found = score_features(table, self._sample(table))
+        self.feature_did_, self._present = found.paper, found.present
+        self.pair_features_, self.pair_importances_ = found.best, found.best_scores
+        self._dominated = self._check_extremes(table, X)
+        importances = np.maximum(found.adjusted, 0) * found.present
         self._set_importances(importances, input_names(self))
         return self
 
@@ -159,10 +228,9 @@ class DIDScorer(ImportanceSelector):
             About 0 for noise, and 1 for clean separation.
         """
         check_is_fitted(self)
-        rows, classes = self._rows(X, y, sample_weight, reset=False)
-        if not self.support_.all():
-            rows = rows.columns(self.get_support(indices=True))
-        return float(mean_over_pairs(self._measure(rows, classes)[0].adjusted))
+        table, classes = self._read(X, y, sample_weight, reset=False)
+        scores, _ = self._measure(self._ranked(table.select(self.support_)), classes)
+        return float(mean_over_pairs(scores.adjusted))
 
     def summary(self) -> Summary:
         """Tabulate the features, and the pairs of classes that overlap most.
@@ -173,32 +241,32 @@ class DIDScorer(ImportanceSelector):
             The features, best first, with the section "Class pairs".
         """
         check_is_fitted(self)
-        note = (
-            f"All columns, {self.metric} metric: adjusted DID "
-            f"{self.adjusted_did_:.4f}, raw DID {self.did_:.4f}."
-        )
+        columns = {"raw DID": self.feature_did_}
+        if np.any(self._present < 1):
+            columns["present"] = self._present
         return self._ranked_table(
-            "Discernibility of each feature (importance = adjusted DID)",
-            {"raw DID": self.feature_did_},
-            notes=[note],
+            "Discernibility of each feature (importance = adjusted DID"
+            + (" x share present)" if "present" in columns else ")"),
+            columns,
+            notes=self._notes(),
             sections=[self._pair_table()],
         )
 
     def __call__(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Array:
-        """Return :func:`adjusted_did_classif` of X and y, without fitting."""
-        return adjusted_did_classif(
-            X,
-            y,
-            sample_size=self.sample_size,
-            sample_weight=sample_weight,
-            n_jobs=self.n_jobs,
-            random_state=self.random_state,
+        """Return each column's importance, not clipped at 0, without fitting."""
+        levels = find_levels(X, self.categorical_features)
+        table, _ = read_table(
+            X, y, sample_weight, levels, accept_dask=True, n_jobs=self.n_jobs
         )
+        check_pair_work(table.numbers)
+        table = self._ranked(table)
+        self._check_extremes(table, X)
+        return adjusted_scores(table, self._sample(table))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.metric != "discriminant"
+        tags.input_tags.allow_nan = True
         return tags
 
     def _findings(self) -> Findings:
@@ -206,30 +274,97 @@ class DIDScorer(ImportanceSelector):
             self.importance_names_, self.feature_importances_, "adjusted DID"
         )
 
-    def _rows(
+    def _read(
         self, X: Matrix, y: Matrix, weights: Matrix, *, reset: bool
-    ) -> tuple[Rows, Array]:
-        options = {"estimator": self, "reset": reset, "n_jobs": self.n_jobs}
-        return rows_for_metric(X, y, weights, self.metric, **options)
-
-    def _measure(self, rows: Rows, classes: Array) -> tuple[PairScores, Array]:
-        return measure_pairs(
-            rows, classes, self.metric, self.sample_size, self.random_state
+    ) -> tuple[Table, Array]:
+        check_choice(self.metric, "metric", METRICS)
+        return read_table(
+            X,
+            y,
+            weights,
+            self._levels,
+            estimator=self,
+            reset=reset,
+            accept_dask=True,
+            min_rows=HALVED_ROWS if self.metric == "discriminant" else 2,
+            n_jobs=self.n_jobs,
         )
+
+    def _ranked(self, table: Table) -> Table:
+        return replace(table, numbers=ranked(table.numbers, self.ranks))
+
+    def _sample(self, table: Table) -> Array | None:
+        return draw_sample(table.numbers.codes, self.sample_size, self.random_state)
+
+    def _check_extremes(self, table: Table, X: Matrix) -> Array:
+        """Return the columns of X that a few extreme values dominate."""
+        if self.ranks:
+            return table.numeric[:0]
+        names = np.array(column_names(X) or range(table.width), dtype=object)
+        numeric = table.numeric
+        return numeric[
+            check_extreme_values(table.numbers, names[numeric], thorough=True)
+        ]
+
+    def _measure(self, table: Table, classes: Array) -> tuple[PairScores, Array | None]:
+        """Score the pairs. Return the centres too, if the columns were used as is."""
+        metric, rng = self.metric, check_random_state(self.random_state)
+        if metric == "discriminant":
+            check_matrix_side(rows := completed(table, rng))
+        elif metric == "standardized" and table.indicators:
+            rows, metric = standardized(table), "euclidean"
+        else:
+            rows = joined(table)
+        scores, centres = measure_pairs(rows, classes, metric, self.sample_size, rng)
+        return scores, centres if rows.X is table.numbers.X else None
+
+    def _notes(self) -> list[str]:
+        notes = [
+            f"All columns, {self.metric} metric{' on ranks' if self.ranks else ''}: "
+            f"adjusted DID {self.adjusted_did_:.4f}, raw DID {self.did_:.4f}."
+        ]
+        is_mixed = 0 < len(self._levels) < self.n_features_in_
+        if is_mixed and self.metric == "euclidean" and not self.ranks:
+            notes.append(
+                "Numbers in large units outweigh categories there and in the pairs: "
+                'use metric="discriminant".'
+            )
+        if len(self._dominated):
+            names = listed(self.importance_names_[self._dominated], 20)
+            notes.append(f"A few extreme values dominate {names}: try ranks=True.")
+        return notes
 
     def _pair_table(self) -> Summary:
         first, second = np.triu_indices(len(self.classes_), k=1)
         order = np.argsort(self.pairwise_adjusted_did_[first, second], kind="stable")
         pairs = first[order[:_PAIRS_LISTED]], second[order[:_PAIRS_LISTED]]
         names = zip(self.classes_[pairs[0]], self.classes_[pairs[1]], strict=True)
+        columns: dict[str, Any] = {
+            "adjusted DID": self.pairwise_adjusted_did_[pairs],
+            "raw DID": self.pairwise_did_[pairs],
+        }
+        if hasattr(self, "pair_features_"):
+            best = self.importance_names_[self.pair_features_[pairs]]
+            scores = self.pair_importances_[pairs]
+            columns["best features"] = list(map(_with_scores, best, scores))
         cut = f"The {_PAIRS_LISTED} of {len(order)} pairs that overlap most."
         return Summary(
             "Class pairs",
             [f"{a} / {b}" for a, b in names],
-            {
-                "adjusted DID": self.pairwise_adjusted_did_[pairs],
-                "raw DID": self.pairwise_did_[pairs],
-            },
+            columns,
             index_name="pair",
             notes=[cut] if len(order) > _PAIRS_LISTED else [],
         )
+
+
+def _centres(table: Table) -> Array:
+    centres = np.full((table.numbers.n_classes, table.width), np.nan)
+    if len(table.numeric):
+        centres[:, table.numeric] = fit_space(table.numbers, standardize=False).centres
+    return centres
+
+
+def _with_scores(names: Array, scores: Array) -> str:
+    """List the features whose score does not round to zero or less."""
+    pairs = zip(names, scores, strict=True)
+    return ", ".join(f"{name}: {score:.2f}" for name, score in pairs if score >= 0.005)

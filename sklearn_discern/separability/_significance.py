@@ -7,11 +7,13 @@ import numpy as np
 from sklearn.utils import check_random_state, gen_batches
 
 from .._engine.blocks import Rows
+from .._input.containers import column_names
 from .._input.options import check_number
 from .._input.rows import check_pair_work, check_rows
 from .._progress import run_tasks
 from .._typing import Array, Matrix, Seed
 from ._column_scores import column_adjusted_did
+from ._extremes import check_extreme_values, ranked
 from ._permutation import compare_with_null, permuted_scores, pvalues
 
 _TASKS = 20
@@ -24,6 +26,7 @@ def adjusted_did_test(
     X: Matrix,
     y: Matrix,
     *,
+    ranks: bool = False,
     n_permutations: int = 200,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -42,6 +45,9 @@ def adjusted_did_test(
         The rows. NaN marks a missing value.
     y : array-like of shape (n_samples,)
         Their classes. A class of one row is left out, with a warning.
+    ranks : bool, default=False
+        Whether to score the ranks of each column, which a few extreme values cannot
+        hide. This copies X.
     n_permutations : int, default=200
         How often the labels are shuffled. Each costs one call of
         :func:`adjusted_did_classif`.
@@ -76,6 +82,9 @@ def adjusted_did_test(
     rng = check_random_state(random_state)
     rows, _ = check_rows(X, y, allow_nan=True, n_jobs=n_jobs)
     check_pair_work(rows)
+    rows = ranked(rows, ranks)
+    if not ranks:
+        check_extreme_values(rows, column_names(X), thorough=True)
     seeds = rng.randint(np.iinfo(np.int32).max, size=n_permutations)
     scores = column_adjusted_did(rows, None)
     strips = gen_batches(len(scores), max(1, _NULL_CELLS // n_permutations))
