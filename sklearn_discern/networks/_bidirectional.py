@@ -169,6 +169,16 @@ class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
         self : object
             The fitted classifier.
         """
+        if not self._fit(X, y, sample_weight):
+            warn(
+                f"The loss was still falling after max_iter={self.max_iter} passes. "
+                "Raise max_iter or tol.",
+                ConvergenceWarning,
+            )
+        return self
+
+    def _fit(self, X: Matrix, y: Matrix, sample_weight: Matrix) -> bool:
+        """Fit, and tell whether the loss settled."""
         hidden = self._check_parameters()
         rng = check_random_state(self.random_state)
         X = check_features(X, estimator=self)
@@ -188,14 +198,14 @@ class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
         centre = means.mean(axis=0)
         sizes = [len(centre), *hidden, len(classes)]
         networks = TiedNetworks(sizes, ACTIVATIONS[self.activation], rng)
-        self._train(networks, rows, centre, means - centre, rng)
+        settled = self._train(networks, rows, centre, means - centre, rng)
         forward, reverse = networks.export(centre, varying)
         prototypes = scaler.inverse_transform(reverse.logits(np.eye(len(classes))))
         self.prototypes_ = np.clip(prototypes, low, high)
         self.classes_, self.scaler_, self.out_activation_ = classes, scaler, "softmax"
         self.coefs_, self.intercepts_ = forward.weights, forward.biases
         self.reverse_intercepts_ = reverse.biases
-        return self
+        return settled
 
     def predict_log_proba(self, X: Matrix) -> Array:
         """Return the logarithm of each class's probability.
@@ -258,8 +268,8 @@ class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
         centre: Array,
         means: Array,
         rng: np.random.RandomState,
-    ) -> None:
-        """Make passes over the rows until the stopping rule holds."""
+    ) -> bool:
+        """Make passes over the rows, and tell whether the loss settled."""
         rows, held_out = self._hold_out(rows, rng)
         weights = rows.row_weights
         size = min(
@@ -291,12 +301,7 @@ class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
         networks.values[:] = kept
         self.validation_loss_curve_ = None if held_out is None else watched
         self.n_iter_ = len(watched)
-        if stalled <= self.n_iter_no_change:
-            warn(
-                f"The loss was still falling after max_iter={self.max_iter} passes. "
-                "Raise max_iter or tol.",
-                ConvergenceWarning,
-            )
+        return stalled > self.n_iter_no_change
 
     def _hold_out(
         self, rows: Rows, rng: np.random.RandomState

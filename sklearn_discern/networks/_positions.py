@@ -3,21 +3,26 @@
 They are rows with a class each, and a weight within that class.
 """
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from .._engine.blocks import Rows, dense, has_nan
-from .._engine.moments import class_means
-from .._input.features import compact_csr
+from .._engine.moments import class_means, divide
+from .._models.default_steps import fit_default_steps
 from .._typing import Array, Matrix
 from ._bidirectional import BidirectionalMLPClassifier
+from ._columns import Ends
+from ._probe import Probe
 
-Ends = tuple[Array, Array]
+# A class is tried at up to this many places, each the mean of a few close rows.
+_N_PLACES, _N_CLOSE = 60, 3
+
+# The model knows a class if it assigns it more than this share of those places.
+_KNOWN_SHARE = 0.7
 
 
 def centroids(rows: Rows, ends: Ends) -> Rows:
@@ -28,11 +33,11 @@ def centroids(rows: Rows, ends: Ends) -> Rows:
 
 def clusters(rows: Rows, ends: Ends, n_clusters: int, seed: int) -> Rows:
     """Take the k-means centres of each class, weighted by their rows."""
+    _, scaled = fit_default_steps(_filled(rows), None, keep_zeros=True)
     found = np.zeros(len(rows.codes), dtype=np.intp)
     for code in np.unique(rows.codes):
-        part = rows.take(members := rows.codes == code)
-        scaled = _scaled(_filled(part), ends)
-        found[members] = _k_means(scaled, part.weights, n_clusters, seed)
+        part = replace(rows, X=scaled).take(members := rows.codes == code)
+        found[members] = _k_means(part.X, part.row_weights, n_clusters, seed)
     pairs, codes = np.unique(
         np.column_stack([rows.codes, found]), axis=0, return_inverse=True
     )
@@ -41,52 +46,58 @@ def clusters(rows: Rows, ends: Ends, n_clusters: int, seed: int) -> Rows:
     return Rows(centroids(split, ends).X, pairs[:, 0], rows.n_classes, sizes)
 
 
-def learnt_prototypes(rows: Rows, seed: int) -> Rows:
-    """Train a bidirectional network on the classes, and take its prototypes."""
+def prototypes(rows: Rows, probe: Probe, seed: int) -> Rows:
+    """Take a bidirectional network's prototypes: the model's own, if it has them."""
+    if (own := probe.prototypes()) is not None:
+        return Rows(own, np.arange(len(own)), rows.n_classes)
     network = BidirectionalMLPClassifier(random_state=seed)
-    with warnings.catch_warnings():
-        # The user cannot set its max_iter, and prototypes settle long before it.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        network.fit(_filled(rows), rows.codes, sample_weight=rows.weights)
+    # Prototypes settle long before the loss does, so running out of passes is no news.
+    network._fit(_filled(rows), rows.codes, rows.weights)
     return Rows(network.prototypes_, network.classes_, rows.n_classes)
 
 
-def _filled(labelled: Rows) -> Matrix:
+def lobed_classes(rows: Rows, centres: Rows, probe: Probe, units: Array) -> list[int]:
+    """Find the classes that the model knows where their rows lie, but not at `centres`.
+
+    A rare or weak class is outvoted in both places. The means of close rows stand for
+    the rows themselves, which a model may have learnt by heart.
+    """
+    lobed = []
+    for code in centres.codes[~probe.accepts(centres.X, centres.codes)]:
+        members = np.flatnonzero(rows.codes == code)
+        if len(members) <= _N_CLOSE:
+            continue
+        some = dense(rows.X[members[:: -(-len(members) // _N_PLACES)]])
+        offsets = np.nan_to_num(divide(some - centres.X[centres.codes == code], units))
+        close = np.argsort(cdist(offsets, offsets))[:, :_N_CLOSE]
+        places = probe.snapped(some[close].mean(axis=1))
+        if probe.accepts(places, np.full(len(places), code)).mean() > _KNOWN_SHARE:
+            lobed.append(code)
+    return lobed
+
+
+def _filled(rows: Rows) -> Matrix:
     """Replace NaN by the mean of its class, or else by that of all the rows."""
-    rows, groups = labelled.X, labelled.codes
-    if not has_nan(rows):
-        return rows
-    overall = np.nan_to_num(class_means(labelled.pooled()))
-    means = class_means(labelled)
+    X, codes = rows.X, rows.codes
+    if not has_nan(X):
+        return X
+    overall = np.nan_to_num(class_means(rows.pooled()))
+    means = class_means(rows)
     means = np.where(np.isnan(means), overall, means)
-    if not sparse.issparse(rows):
-        return np.where(np.isnan(rows), means[groups], rows)
-    cells = rows.tocoo(copy=True)
+    if not sparse.issparse(X):
+        return np.where(np.isnan(X), means[codes], X)
+    cells = X.tocoo(copy=True)
     missing = np.isnan(cells.data)
-    cells.data[missing] = means[groups[cells.row[missing]], cells.col[missing]]
+    cells.data[missing] = means[codes[cells.row[missing]], cells.col[missing]]
     return cells.tocsr()
 
 
-def _scaled(rows: Matrix, ends: Ends) -> Matrix:
-    """Divide the varying columns by their ranges, so that units do not matter."""
-    low, high = ends
-    varying = np.flatnonzero(high > low)
-    spans = (high - low)[varying]
-    if not sparse.issparse(rows):
-        return (dense(rows[:, varying]) - low[varying]) / spans
-    rows = rows[:, varying]
-    rows.data = rows.data / spans[rows.indices]
-    return compact_csr(rows)
-
-
-def _k_means(rows: Matrix, weights: Matrix, n_clusters: int, seed: int) -> Array:
-    """Label the rows by cluster, whatever their order."""
-    labels = np.zeros(rows.shape[0], dtype=np.intp)
-    if rows.shape[1]:
-        order = np.argsort(rows @ np.log(np.arange(rows.shape[1]) + np.pi))
-        model = KMeans(min(n_clusters, len(order)), n_init=3, random_state=seed)
-        with warnings.catch_warnings():
-            # Too few distinct rows leave a cluster empty, and it gives no position.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            labels[order] = model.fit_predict(rows[order], sample_weight=weights[order])
-    return labels
+def _k_means(X: Matrix, weights: Array, n_clusters: int, seed: int) -> Array:
+    """Label rescaled rows by cluster, whatever their order."""
+    keys = X @ np.log(np.arange(X.shape[1]) + np.pi)  # which differ if the rows do
+    order = np.argsort(keys)
+    # KMeans warns if it is asked for more clusters than there are distinct rows.
+    count = min(n_clusters, len(np.unique(keys.round(6))))
+    model = KMeans(count, n_init=3, random_state=seed)
+    labels = model.fit_predict(X[order], sample_weight=weights[order])
+    return labels[np.argsort(order)]

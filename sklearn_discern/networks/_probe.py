@@ -1,5 +1,8 @@
-"""Evaluate a fitted model, and its sensitivity, at rows of our own making."""
+"""Evaluate a fitted model, and its slopes, at rows of our own making."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +13,15 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from .._engine.blocks import batches, dense
+from .._engine.moments import divide
 from .._input.containers import input_names
 from .._input.messages import listed, warn
 from .._models.lineage import trace_columns
-from .._models.model import (
-    Model,
-    is_fitted,
-)
+from .._models.model import Model, is_fitted
 from .._typing import Array, Matrix
 from ._bidirectional import BidirectionalMLPClassifier
-from ._inspected_columns import Container, is_linear, wrap
+from ._columns import Container, Ends, is_linear, wrap
 from ._layers import ACTIVATIONS, LINKS, Network, Response
-from ._slopes import model_dither, network_dither, network_gradient
 from ._targets import ONE_OUTPUT
 
 # The most values in a result: 8 GB.
@@ -31,190 +31,9 @@ MAX_VALUES = 10**9
 MAX_DITHERED_VALUES = 10**11
 
 
-def is_network(model: Any) -> bool:
+def is_network(final: Any) -> bool:
     """Tell whether we can read a model's weights."""
-    return isinstance(model, MLPClassifier | MLPRegressor | BidirectionalMLPClassifier)
-
-
-class Probe:
-    """A fitted model, seen as one output for each class.
-
-    `kind` is "classes", "multilabel" or "regression". `ends` are the least and
-    greatest value of each feature.
-    """
-
-    def __init__(
-        self,
-        parts: Model,
-        container: Container,
-        ends: tuple[Array, Array],
-        *,
-        kind: str,
-        n_outputs: int,
-        response: str,
-    ) -> None:
-        self.parts, self.container, self.ends = parts, container, ends
-        self.kind, self.n_outputs, self.response_name = kind, n_outputs, response
-        self.network = _read_network(parts.final, kind)
-        self.response = _response(parts.final, kind, response)
-        self.sources = self._linear_sources()
-        units = [] if self.network is None else map(len, self.network.biases)
-        self.width = max(len(ends[0]), n_outputs, *units)
-
-    def scores(self, X: Matrix) -> Array:
-        """Return a network's logits, or another model's probabilities."""
-        return np.vstack(
-            [self._raw(dense(X[rows])) for rows in batches(X.shape[0], self.width)]
-        )
-
-    def accepts(self, X: Array, targets: Array) -> Array:
-        """Tell whether the model assigns each row to its target class."""
-        outputs = self.scores(X)
-        own = outputs[np.arange(len(X)), targets]
-        if self.kind == "multilabel":
-            return own > (0.5 if self.network is None else 0)
-        return outputs.argmax(axis=1) == targets
-
-    def predictions(self, X: Matrix) -> Array:
-        """Return what a regressor predicts."""
-        return self.response.link.value(self.scores(X)[:, 0])
-
-    def prototypes(self) -> Array | None:
-        """Return a bidirectional network's own prototypes, if they map back to X."""
-        final = self.parts.final
-        if self.sources is None or not isinstance(final, BidirectionalMLPClassifier):
-            return None
-        low, high = self.ends
-        start, stop = dense(_unframed(self._transform(np.array(self.ends))))
-        shares = (final.prototypes_ - start) / np.where(start == stop, 1, stop - start)
-        rows = np.tile((low + high) / 2, (len(shares), 1))  # for columns it never sees
-        rows[:, self.sources] = low[self.sources] + shares * (high - low)[self.sources]
-        return rows
-
-    def sensitivities(
-        self, X: Matrix, targets: Array, method: str, dither: float
-    ) -> Array:
-        """Return rows x t x features, for `targets` of shape (rows, t)."""
-        _refuse_size(targets.size, X.shape[1])
-        if self.network is not None and self.sources is not None:
-            return self._through_weights(self.network, X, targets, method, dither)
-        if method == "gradient":
-            raise ValueError(self._why_no_gradient())
-        _refuse_dither_size(X.shape[0], X.shape[1])
-        try:
-            return self._through_outputs(X, targets, dither, inside=False)
-        except ValueError:  # say, the logarithm of a negative number
-            result = self._through_outputs(X, targets, dither, inside=True)
-            warn(
-                "The model fails on dithered values outside the range of X, so the "
-                "dither stops at the ends of that range."
-            )
-            return result
-
-    def _through_weights(
-        self, network: Network, X: Matrix, targets: Array, method: str, dither: float
-    ) -> Array:
-        start, stop = dense(self._inputs(np.array(self.ends)))
-        moves = np.zeros((X.shape[1], len(network.biases[0])))
-        moves[self.sources] = (stop - start)[:, None] * network.weights[0]
-        result = np.empty((*targets.shape, X.shape[1]))
-        for batch in batches(X.shape[0], self.width):
-            rows = dense(X[batch])
-            sums = network.first_sums(self._inputs(rows))
-            arguments = network, self.response, sums, moves, targets[batch]
-            if method == "gradient":
-                result[batch] = network_gradient(*arguments)
-            else:
-                result[batch] = network_dither(*arguments, dither)
-            np.copyto(result[batch], 0, where=np.isnan(rows)[:, None])
-        return result
-
-    def _through_outputs(
-        self, X: Matrix, targets: Array, dither: float, *, inside: bool
-    ) -> Array:
-        low, high = self.ends
-        spans = high - low
-        result = np.empty((*targets.shape, X.shape[1]))
-        for batch in batches(X.shape[0], self.width):
-            rows = dense(X[batch])
-            below, above = rows - dither * spans, rows + dither * spans
-            if inside:
-                below = np.maximum(below, np.minimum(rows, low))
-                above = np.minimum(above, np.maximum(rows, high))
-            result[batch] = model_dither(
-                self._outputs,
-                self.response,
-                rows,
-                (below, above),
-                spans,
-                targets[batch],
-                self.width,
-            )
-        return result
-
-    def _transform(self, rows: Array) -> Matrix:
-        return self.parts.transform(wrap(rows, self.container))
-
-    def _inputs(self, rows: Array) -> Matrix:
-        """Return what the first layer of a network sees."""
-        inputs = _unframed(self._transform(rows)) if self.parts.steps else rows
-        if isinstance(self.parts.final, BidirectionalMLPClassifier):
-            return self.parts.final.scaler_.transform(inputs)
-        return inputs
-
-    def _raw(self, rows: Array) -> Array:
-        """Return a network's logits, or another model's probabilities or values."""
-        final = self.parts.final
-        with np.errstate(all="ignore"):
-            if self.network is not None:
-                outputs = self.network.logits(self._inputs(rows))
-            elif self.kind == "regression":
-                outputs = _as_column(final.predict(self._transform(rows)))
-            else:
-                outputs = _as_table(final.predict_proba(self._transform(rows)))
-        if not np.isfinite(outputs).all():
-            raise ValueError(
-                "The model's output is NaN or infinite at some position. Check X and "
-                "the positions for values that its transformers cannot take."
-            )
-        return outputs
-
-    def _outputs(self, rows: Array) -> Array:
-        """Return the outputs that the response is a function of."""
-        outputs = self._raw(rows)
-        if self.network is not None or self.response_name != "log_odds":
-            return outputs
-        with np.errstate(divide="ignore"):
-            logits = np.log(outputs) if self.response.softmax else logit(outputs)
-        if not np.isfinite(logits).all():
-            raise ValueError(
-                f"{type(self.parts.final).__name__} gives probabilities of exactly 0 "
-                "or 1, whose log-odds are infinite. Use response='probability'."
-            )
-        return logits
-
-    def _linear_sources(self) -> Array | None:
-        """Find the column behind each input, if the steps only scale columns."""
-        steps = self.parts.steps
-        if not steps:
-            return np.arange(len(self.ends[0]))
-        if self.network is None or not all(map(is_linear, self.parts.leaves)):
-            return None
-        if not hasattr(steps[0], "n_features_in_"):
-            return None
-        return trace_columns(self.parts, input_names(steps[0])).sources
-
-    def _why_no_gradient(self) -> str:
-        if self.network is None:
-            problem = f"{type(self.parts.final).__name__} is not one"
-        elif others := [x for x in self.parts.leaves if not is_linear(x)]:
-            problem = f"{listed(others)} is not such a scaler"
-        else:
-            problem = "this pipeline does not map its columns one to one"
-        return (
-            "method='gradient' needs a multi-layer perceptron, with nothing but "
-            f"linear scalers in front, and {problem}. Use method='dither'."
-        )
+    return isinstance(final, MLPClassifier | MLPRegressor | BidirectionalMLPClassifier)
 
 
 def resolve_response(model: Model, response: str) -> str:
@@ -228,7 +47,8 @@ def resolve_response(model: Model, response: str) -> str:
     if not hasattr(final, "predict_proba") and (is_fitted(final) or not model.members):
         raise TypeError(
             f"{name} is neither a regressor nor a classifier with predict_proba. For "
-            "a classifier, wrap it in sklearn.calibration.CalibratedClassifierCV."
+            "a classifier, wrap it in sklearn.calibration.CalibratedClassifierCV, or "
+            "use SeparationImportance, which needs only predict."
         )
     if response == "auto":
         fixed = any(isinstance(x, FixedThresholdClassifier) for x in model.wrappers)
@@ -236,57 +56,298 @@ def resolve_response(model: Model, response: str) -> str:
     return response
 
 
-def _read_network(model: Any, kind: str) -> Network | None:
-    if not is_network(model):
-        return None
-    weights = [np.asarray(w, dtype=float) for w in model.coefs_]
-    biases = [np.asarray(b, dtype=float) for b in model.intercepts_]
-    if kind == "classes" and len(biases[-1]) == 1:
-        # One logistic unit for two classes is a softmax over 0 and its logit.
-        weights[-1] = np.pad(weights[-1], [(0, 0), (1, 0)])
-        biases[-1] = np.pad(biases[-1], (1, 0))
-    return Network(weights, biases, ACTIVATIONS[model.activation])
+@dataclass
+class Probe:
+    """A fitted model, seen as a score for each class.
+
+    The scores are a network's logits, or another model's probabilities or prediction.
+    `targets` always name outputs: one for each row, or a table of shape (rows, t).
+    """
+
+    model: Model  # the part that lies after the inspected columns
+    container: Container
+    ends: Ends
+    kind: str  # "classes", "multilabel" or "regression"
+    n_outputs: int
+    response: str
+    levels: dict[int, Array]  # the values of the columns that move only among them
+
+    @cached_property
+    def spans(self) -> Array:
+        """The range of each column."""
+        return self.ends[1] - self.ends[0]
+
+    @property
+    def reads_weights(self) -> bool:
+        """Whether this is a network, with nothing but linear steps in front."""
+        return self._sources is not None
+
+    @property
+    def cost(self) -> int:
+        """How many values it takes to score a row with one cell moved."""
+        hidden = max(map(len, self._network.biases)) if is_network(self._final) else 0
+        return max(hidden, self.n_outputs, 0 if self.reads_weights else len(self.spans))
+
+    def scores(self, X: Matrix) -> Array:
+        """Score rows of numbers."""
+        pieces = (wrap(dense(X[rows]), self.container) for rows in self._batches(X))
+        return np.vstack([self.ask(piece) for piece in pieces])
+
+    def ask(self, X: Matrix) -> Array:
+        """Score rows that are in the model's own container."""
+        try:
+            with np.errstate(all="ignore"):
+                if is_network(self._final):
+                    scores = self._network.logits(self._network_inputs(X))
+                elif self.kind == "regression":
+                    scores = self._final.predict(self.model.transform(X))
+                else:
+                    scores = self._final.predict_proba(self.model.transform(X))
+        except (LookupError, TypeError, ValueError) as error:
+            raise ValueError(
+                "The model fails at or beside a position. If it takes only values that "
+                "occur in X, as an encoder of categories does, use "
+                f"SeparationImportance, which tries no others. Its error was: {error}"
+            ) from error
+        return _as_table(scores, self.kind)
+
+    def respond(self, scores: Array, targets: Array) -> Array:
+        """Turn each row's scores into the response of its target."""
+        if self.response == "log_odds" and not is_network(self._final):
+            with np.errstate(divide="ignore"):
+                scores = np.log(scores) if self.kind == "classes" else logit(scores)
+            if not np.isfinite(scores).all():
+                raise ValueError(
+                    f"{self.model.name} gives probabilities of exactly 0 or 1, whose "
+                    "log-odds are infinite. Use response='probability'."
+                )
+        return self._response.value(scores, targets)
+
+    def targets(self, codes: Array) -> Array:
+        """Return the output that stands for each class."""
+        return np.zeros_like(codes) if self.kind == "regression" else codes
+
+    def accepts(self, X: Array, codes: Array) -> Array:
+        """Tell whether a classifier assigns each row to its class."""
+        scores = self.scores(X)
+        if self.kind == "classes":
+            return scores.argmax(axis=1) == codes
+        even = 0 if is_network(self._final) else 0.5
+        return scores[np.arange(len(X)), codes] > even
+
+    def prototypes(self) -> Array | None:
+        """Return a bidirectional network's own prototypes, if they map back to X."""
+        final, sources = self._final, self._sources
+        if sources is None or not isinstance(final, BidirectionalMLPClassifier):
+            return None
+        low, high = self.ends
+        ends = self.model.transform(wrap(np.array(self.ends), self.container))
+        start, stop = dense(_unframed(ends))
+        shares = (final.prototypes_ - start) / np.where(start == stop, 1, stop - start)
+        rows = np.tile((low + high) / 2, (len(shares), 1))  # for columns it never sees
+        rows[:, sources] = low[sources] + shares * self.spans[sources]
+        return rows
+
+    def snapped(self, rows: Array) -> Array:
+        """Round each column that has `levels` to the nearest of them."""
+        rows = rows.copy()
+        for j, levels in self.levels.items():
+            nearest = np.searchsorted((levels[:-1] + levels[1:]) / 2, rows[:, j])
+            rows[:, j] = np.where(np.isnan(rows[:, j]), np.nan, levels[nearest])
+        return rows
+
+    def moved(
+        self, rows: Array, cells: Array, *tables: Array
+    ) -> Iterator[tuple[Array, Array, list[Array]]]:
+        """Move each cell of a mask, alone, to its value in each table.
+
+        Yield, in batches, the cells' rows and columns and their scores for each table.
+        A network's first-layer sums are moved in place of the rows, which keeps the
+        work linear in the number of features.
+        """
+        sums = self._first_sums(rows) if self.reads_weights else None
+
+        def scores(i: Array, j: Array, values: Array) -> Array:
+            if sums is None:
+                changed = rows[i]
+                changed[np.arange(len(i)), j] = values
+                return self.ask(wrap(changed, self.container))
+            shares = np.nan_to_num(divide(values - rows[i, j], self.spans[j]))
+            return self._network.forward(sums[i] + shares[:, None] * self._moves[j])[-1]
+
+        places = np.array(np.nonzero(cells))
+        for batch in batches(places.shape[1], self.cost):
+            i, j = places[:, batch]
+            yield i, j, [scores(i, j, table[i, j]) for table in tables]
+
+    def check_work(self, n_rows: int, n_targets: int, method: str) -> None:
+        """Refuse a method that the model does not allow, and work that explodes."""
+        width = len(self.spans)
+        if n_rows * n_targets * width > MAX_VALUES:
+            raise ValueError(
+                f"The sensitivities would be {n_rows * n_targets:,} x {width:,} "
+                f"values, above the limit of {MAX_VALUES:,}. Pass fewer rows, or "
+                "use positions='clusters'."
+            )
+        if self.reads_weights:
+            return
+        if method == "gradient":
+            raise ValueError(_why_no_gradient(self.model))
+        if 2 * n_rows * width**2 > MAX_DITHERED_VALUES:
+            raise ValueError(
+                f"Dithering {width:,} features at {n_rows:,} positions would pass the "
+                f"model more than the limit of {MAX_DITHERED_VALUES:,} values. Use "
+                "fewer positions or features, or a network with only scalers in front."
+            )
+
+    def slopes(self, X: Matrix, targets: Array, method: str, dither: float) -> Array:
+        """Return the change per full range of each feature, as rows x t x features."""
+        self.check_work(*targets.shape, method)
+        if method == "gradient":
+            return self._in_batches(self._gradients, X, targets)
+        differences = partial(self._differences, dither=dither)
+        try:
+            return self._in_batches(partial(differences, inside=False), X, targets)
+        except ValueError:  # say, the logarithm of a negative number
+            found = self._in_batches(partial(differences, inside=True), X, targets)
+        warn(
+            "The model fails on dithered values outside the range of X, so the dither "
+            "of PositionalSensitivity stops at the ends of that range."
+        )
+        return found
+
+    def _in_batches(
+        self, slopes: Callable[[Array, Array], Array], X: Matrix, targets: Array
+    ) -> Array:
+        result = np.empty((*targets.shape, X.shape[1]))
+        for batch in self._batches(X):
+            result[batch] = slopes(dense(X[batch]), targets[batch])
+        return result
+
+    def _gradients(self, rows: Array, targets: Array) -> Array:
+        """Apply the chain rule. A missing cell has no slope."""
+        network = self._network
+        sums = network.forward(self._first_sums(rows))
+        by_target = [
+            network.backward(sums, self._response.slopes(sums[-1], k))[0]
+            @ self._moves.T
+            for k in targets.T
+        ]
+        return np.where(np.isnan(rows)[:, None], 0, np.stack(by_target, axis=1))
+
+    def _differences(
+        self, rows: Array, targets: Array, *, dither: float, inside: bool
+    ) -> Array:
+        """Divide the change in the response by the step, as a share of the range."""
+        below, above = self._steps(rows, dither, inside)
+        result = np.zeros((*targets.shape, rows.shape[1]))
+        cells = (below < above) & ~np.isnan(rows)
+        for i, j, (down, up) in self.moved(rows, cells, below, above):
+            step = (above[i, j] - below[i, j]) / self.spans[j]
+            for t, k in enumerate(targets[i].T):
+                result[i, t, j] = (self.respond(up, k) - self.respond(down, k)) / step
+        return result
+
+    def _steps(self, rows: Array, dither: float, inside: bool) -> tuple[Array, Array]:
+        """Return the value to each side of each cell: a level, if it has those."""
+        below, above = rows - dither * self.spans, rows + dither * self.spans
+        if inside:
+            below = np.maximum(below, np.minimum(rows, self.ends[0]))
+            above = np.minimum(above, np.maximum(rows, self.ends[1]))
+        for j, levels in self.levels.items():
+            under = np.searchsorted(levels, below[:, j], side="right") - 1
+            below[:, j] = levels.take(under, mode="clip")
+            above[:, j] = levels.take(np.searchsorted(levels, above[:, j]), mode="clip")
+        return below, above
+
+    def _batches(self, X: Matrix) -> list[slice]:
+        return list(batches(X.shape[0], max(self.cost, len(self.spans))))
+
+    @property
+    def _final(self) -> Any:
+        return self.model.final
+
+    @cached_property
+    def _network(self) -> Network:
+        weights = [np.asarray(w, dtype=float) for w in self._final.coefs_]
+        biases = [np.asarray(b, dtype=float) for b in self._final.intercepts_]
+        if self.kind == "classes" and len(biases[-1]) == 1:
+            # One logistic unit for two classes is a softmax over 0 and its logit.
+            weights[-1] = np.pad(weights[-1], [(0, 0), (1, 0)])
+            biases[-1] = np.pad(biases[-1], (1, 0))
+        return Network(weights, biases, ACTIVATIONS[self._final.activation])
+
+    @cached_property
+    def _response(self) -> Response:
+        compete, link = self.kind == "classes", "identity"
+        if not is_network(self._final):
+            compete &= self.response == "log_odds"
+        elif self.kind == "regression":
+            link = self._final.out_activation_
+        elif self.response == "probability":
+            link = "logistic"
+        return Response(compete, LINKS[link])
+
+    @cached_property
+    def _sources(self) -> Array | None:
+        """The column behind each input of a network, if the steps are all linear."""
+        model = self.model
+        if not is_network(model.final) or not all(map(is_linear, model.leaves)):
+            return None
+        if not model.steps:
+            return np.arange(len(self.spans))
+        if not hasattr(model.first, "n_features_in_"):
+            return None
+        return trace_columns(model, input_names(model.first)).sources
+
+    @cached_property
+    def _moves(self) -> Array:
+        """What the full range of each column adds to the first-layer sums."""
+        ends = wrap(np.array(self.ends), self.container)
+        start, stop = dense(self._network_inputs(ends))
+        moves = np.zeros((len(self.spans), len(self._network.biases[0])))
+        moves[self._sources] = (stop - start)[:, None] * self._network.weights[0]
+        return moves
+
+    def _first_sums(self, rows: Array) -> Array:
+        X = wrap(rows, self.container) if self.model.steps else rows
+        return self._network.first_sums(self._network_inputs(X))
+
+    def _network_inputs(self, X: Matrix) -> Matrix:
+        inputs = _unframed(self.model.transform(X))
+        if isinstance(self._final, BidirectionalMLPClassifier):
+            return self._final.scaler_.transform(inputs)
+        return inputs
 
 
-def _response(model: Any, kind: str, response: str) -> Response:
-    if not is_network(model):
-        return Response(kind == "classes" and response == "log_odds", LINKS["identity"])
-    if kind == "regression":
-        return Response(False, LINKS[model.out_activation_])
-    link = "logistic" if response == "probability" else "identity"
-    return Response(kind == "classes", LINKS[link])
+def _why_no_gradient(model: Model) -> str:
+    if not is_network(model.final):
+        problem = f"{model.name} is not one"
+    elif others := [x for x in model.leaves if not is_linear(x)]:
+        problem = f"{listed(others)} is not such a scaler"
+    else:
+        problem = "this pipeline does not map its columns one to one"
+    return (
+        "method='gradient' needs a multi-layer perceptron, with nothing but linear "
+        f"scalers in front, and {problem}. Use method='dither'."
+    )
 
 
 def _unframed(values: Matrix) -> Matrix:
     return values if sparse.issparse(values) else np.asarray(values, dtype=float)
 
 
-def _as_column(predictions: Matrix) -> Array:
-    column = _unframed(predictions).reshape(len(predictions), -1)
-    if column.shape[1] != 1:
+def _as_table(scores: Any, kind: str) -> Array:
+    """Check what a model returned, and give it a column for each output."""
+    if isinstance(scores, list) and kind == "multilabel":  # a table for each label
+        scores = np.column_stack([table[:, -1] for table in scores])
+    table = dense(_unframed(scores))
+    table = table.reshape(len(table), -1)
+    if kind == "regression" and table.shape[1] != 1:
         raise ValueError(ONE_OUTPUT)
-    return column
-
-
-def _as_table(proba: Any) -> Array:
-    """Read probabilities, which some multilabel models give as a table a label."""
-    if not isinstance(proba, list):
-        return dense(_unframed(proba))
-    return np.column_stack([table[:, -1] for table in proba])
-
-
-def _refuse_size(n_rows: int, n_features: int) -> None:
-    if n_rows * n_features > MAX_VALUES:
+    if not np.isfinite(table).all():
         raise ValueError(
-            f"The sensitivities would be {n_rows:,} x {n_features:,} values, above the "
-            f"limit of {MAX_VALUES:,}. Pass fewer rows, or use positions='clusters'."
+            "The model's output is NaN or infinite at some position. Check X and the "
+            "positions for values that its transformers cannot take."
         )
-
-
-def _refuse_dither_size(n_rows: int, n_features: int) -> None:
-    if 2 * n_rows * n_features**2 > MAX_DITHERED_VALUES:
-        raise ValueError(
-            f"Dithering {n_features:,} features at {n_rows:,} positions would pass the "
-            f"model more than the limit of {MAX_DITHERED_VALUES:,} values. Use fewer "
-            "positions or features, or a network with only scalers in front."
-        )
+    return table

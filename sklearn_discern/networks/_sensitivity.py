@@ -9,29 +9,34 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
 from .._engine.blocks import Rows, dense
-from .._engine.moments import class_means, column_ends, relative
+from .._engine.moments import class_means, relative
 from .._input.containers import column_names, number_of_rows, refuse_lazy
-from .._input.features import check_features, match_columns
+from .._input.features import match_columns
 from .._input.labels import check_target, check_weights
 from .._input.messages import listed, warn
 from .._input.options import check_choice, check_number
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns
-from .._models.model import (
-    Model,
-    read_model,
-)
+from .._models.model import Model, read_model
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from . import _positions
-from ._default_network import fit_default_network
-from ._inspected_columns import (
+from ._blind_spots import (
+    inflated_columns,
+    missed_columns,
+    refuse_dtype_reader,
+    stepped_columns,
+    trial_rows,
+)
+from ._columns import (
     check_inputs,
+    column_spreads,
     find_container,
-    inspected_parts,
+    has_rare_column,
     needs_encoding,
     needs_numbers,
 )
+from ._default_network import fit_default_network
+from ._positions import centroids, clusters, lobed_classes, prototypes
 from ._probe import Probe, resolve_response
 from ._targets import Targets, find_targets, match_model
 
@@ -41,10 +46,13 @@ _POSITIONS = ["centroids", "bidirectional", "clusters", "samples"]
 class PositionalSensitivity(ModelInspector):
     """How a model's output for each class responds to each feature.
 
-    A sensitivity is the change in the response for a class per full range of a
-    feature in X, at a position that is typical of that class. The units of the
-    features thus drop out. To inspect a model that is already fitted, use
-    :meth:`from_estimator`.
+    A sensitivity is the change in the response for a class per full range, or per
+    standard deviation, of a feature in X, at a position that is typical of that class.
+    The units of the features thus drop out. To inspect a model that is already fitted,
+    use :meth:`from_estimator`.
+
+    Slopes suit smooth models. If they miss a feature that the model uses, `fit` warns
+    and names it; :class:`SeparationImportance` has no such blind spots.
 
     Parameters
     ----------
@@ -71,7 +79,13 @@ array-like of shape (n_positions, n_features), default="centroids"
         The central difference, which needs only predictions; or the exact
         derivative, which needs a network with only linear scalers in front.
     dither : float, default=0.05
-        The step to each side, as a share of the feature's range, in (0, 1].
+        The step to each side, as a share of the feature's range, in (0, 1]. If a
+        feature has few values and the model is flat between them, as a tree is, the
+        step goes on to the next value that occurs.
+    scale : {"range", "std", "auto"}, default="range"
+        The unit of each feature: its range, as in the paper, or its standard
+        deviation, which keeps rare and skewed features from leading. "auto" is "std"
+        if some feature varies in under 5% of the rows, and else "range".
     response : {"auto", "log_odds", "probability"}, default="auto"
         What responds: the log-odds of the class against the rest, or its
         probability, which saturates. "auto" is the log-odds for a network and the
@@ -93,6 +107,8 @@ array-like of shape (n_positions, n_features), default="centroids"
         "Q1" to "Q4". A class with no position gets rows of zeros, and a warning.
     response_ : {"log_odds", "probability", "prediction"}
         The response that was used.
+    scale_ : {"range", "std"}
+        The unit that was used.
     positions_ : {ndarray, sparse array} of shape (n_positions, n_features)
         The positions. With "samples" this is X itself where possible, not a copy.
     position_classes_ : ndarray of shape (n_positions,)
@@ -122,6 +138,7 @@ array-like of shape (n_positions, n_features), default="centroids"
 
     See Also
     --------
+    SeparationImportance : What any classifier relies on, in columns of any kind.
     causal_index : A global measure, from the weights alone.
     BidirectionalMLPClassifier : A network that learns its own prototypes.
 
@@ -150,6 +167,7 @@ array-like of shape (n_positions, n_features), default="centroids"
         n_clusters: int = 3,
         method: str = "dither",
         dither: float = 0.05,
+        scale: str = "range",
         response: str = "auto",
         n_features_to_select: float | None = None,
         random_state: Seed = None,
@@ -159,6 +177,7 @@ array-like of shape (n_positions, n_features), default="centroids"
         self.n_clusters = n_clusters
         self.method = method
         self.dither = dither
+        self.scale = scale
         self.response = response
         self.n_features_to_select = n_features_to_select
         self.random_state = random_state
@@ -191,22 +210,34 @@ array-like of shape (n_positions, n_features), default="centroids"
         self._where = self.positions if isinstance(self.positions, str) else "given"
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         given = None if self.estimator is None else read_model(self.estimator)
-        n_rows = self._check_rows(given, X)
-        weights = check_weights(sample_weight, n_rows)
-        model, groups = self._fit_estimator(given, X, y, weights, seed, fit_params)
-        values, columns = self._choose_space(model, X)
-        self._ends = column_ends(values, weights)
-        probe = self._probe(model)
-        positions = self._find_positions(model, groups.rows(values), probe, seed)
-        targets = self._targets(positions.codes)[:, None]
-        found = probe.sensitivities(positions.X, targets, self._method, self._dither)
-        self._store(positions, found[:, 0], columns)
+        weights = check_weights(sample_weight, _count_rows(given, X))
+        model, targets = self._fit_estimator(given, X, y, weights, seed, fit_params)
+        inputs, columns = self._inspected_columns(model, X)
+        values = check_inputs(self._inspected_part(model), inputs)
+        rows, names = targets.rows(values), _inspected_names(columns)
+        deviations = self._set_units(values, weights, rows)
+
+        probe = self._probe(model, levels={})
+        probe.check_work(len(np.unique(rows.codes)), 1, self.method)
+        index = trial_rows(rows, probe)
+        trial = Rows(dense(rows.X[index]), rows.codes[index], rows.n_classes)
+        refuse_dtype_reader(probe, inputs, values, targets.members[index], names)
+        self._levels = stepped_columns(probe, rows.X, trial.X, self.dither)
+        probe.levels = self._levels
+
+        positions = self._find_positions(model, rows, probe, seed)
+        found = self._measure(
+            probe, positions.X, probe.targets(positions.codes[:, None])
+        )
+        importances = self._store(positions, found[:, 0], columns)
+        self._warn_of_positions(rows, positions, probe, deviations)
+        self._warn_of_columns(probe, trial, importances, deviations, names)
         return self
 
     def sensitivity_at(self, X: Matrix) -> Array:
         """Measure the sensitivity of every class at any rows.
 
-        The method, the response and the ranges of the features are those of `fit`.
+        The method, the response and the units of the features are those of `fit`.
 
         Parameters
         ----------
@@ -222,10 +253,9 @@ array-like of shape (n_positions, n_features), default="centroids"
         """
         check_is_fitted(self)
         model = self._model
-        rows, probe = self._read_rows(model, X, "X"), self._probe(model)
+        rows, probe = self._read_rows(model, X, "X"), self._probe(model, self._levels)
         shape = rows.shape[0], probe.n_outputs
-        targets = np.broadcast_to(np.arange(probe.n_outputs), shape)
-        found = probe.sensitivities(rows, targets, self._method, self._dither)
+        found = self._measure(probe, rows, np.broadcast_to(np.arange(shape[1]), shape))
         return Columns(self.importance_names_, self._sources).place(found)
 
     def summary(self) -> Summary:
@@ -258,12 +288,18 @@ array-like of shape (n_positions, n_features), default="centroids"
             sections=[overall],
         )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_ends" in state:  # fitted, perhaps by a release that had none of these
+            state = {"scale_": "range", "_units": 1.0, "_levels": {}} | state
+        super().__setstate__(state)
+
     def _findings(self) -> Findings:
         return self._model_findings(
             self.feature_importances_,
             "share of sensitivity",
             by_class=self.sensitivities_,
-            class_label="sensitivity",
+            class_label="sensitivity"
+            + " per standard deviation" * (self.scale_ == "std"),
             is_slope=True,
         )
 
@@ -272,6 +308,14 @@ array-like of shape (n_positions, n_features), default="centroids"
             f"Response: {self.response_}. Method: {self._method}. "
             f"Positions: {self._where}."
         ]
+        if self.scale_ == "std":
+            notes.append("Sensitivities are per standard deviation of each feature.")
+        if self._levels:
+            names = _inspected_names(Columns(self.importance_names_, self._sources))
+            notes.append(
+                f"In {listed(names[list(self._levels)])} the steps go to the next "
+                "values that occur. If those are category codes, ignore their signs."
+            )
         if self._edges is not None and self.classes_.dtype.kind == "U":
             edges = ", ".join(f"{edge:g}" for edge in self._edges)
             notes.append(f"The classes are the quartiles of y, cut at {edges}.")
@@ -283,22 +327,9 @@ array-like of shape (n_positions, n_features), default="centroids"
         check_number(self.n_clusters, "n_clusters", 1, integer=True)
         check_choice(self.method, "method", ["dither", "gradient"])
         check_number(self.dither, "dither", 0, 1, closed="right")
+        check_choice(self.scale, "scale", ["range", "std", "auto"])
         check_choice(self.response, "response", ["auto", "log_odds", "probability"])
         self._check_shared_parameters()
-
-    def _check_rows(self, given: Model | None, X: Matrix) -> int:
-        """Count the rows, and check them unless a pipeline is there to do so."""
-        if X is None:
-            raise ValueError(
-                "PositionalSensitivity needs X and y, to place the classes and to find "
-                "the range of each feature; got X=None."
-            )
-        refuse_lazy(X)
-        if given is None:
-            return check_features(X).shape[0]
-        if needs_numbers(given):
-            return check_inputs(given, X).shape[0]
-        return number_of_rows(X)
 
     def _fit_estimator(
         self,
@@ -313,8 +344,8 @@ array-like of shape (n_positions, n_features), default="centroids"
         n_rows = number_of_rows(X)
         if given is None:
             y = check_target(y, n_rows)  # refuses a multilabel y
-            groups = find_targets(y, n_rows, weights, regression=False)
-            network = fit_default_network(X, groups, weights, seed)
+            targets = find_targets(y, n_rows, weights, regression=False)
+            network = fit_default_network(X, targets, weights, seed)
             model = self._adopt(network, X, y if weights is None else y[weights > 0])
         else:
             if given.is_settled:  # refuse before a long fit
@@ -323,39 +354,50 @@ array-like of shape (n_positions, n_features), default="centroids"
             model = self._fit_model(given, X, y, weights, params)
         self.response_ = resolve_response(model, self.response)
         regression = self.response_ == "prediction"
-        groups = find_targets(y, n_rows, weights, regression=regression)
-        groups = match_model(groups, model)
-        self.classes_, self._kind, self._edges = (
-            groups.classes,
-            groups.kind,
-            groups.edges,
-        )
-        return model, groups
+        targets = find_targets(y, n_rows, weights, regression=regression)
+        targets = match_model(targets, model)
+        self.classes_ = targets.classes
+        self._kind, self._edges = targets.kind, targets.edges
+        return model, targets
 
-    def _choose_space(self, model: Model, X: Matrix) -> tuple[Matrix, Columns]:
+    def _inspected_columns(self, model: Model, X: Matrix) -> tuple[Matrix, Columns]:
         """Return the rows to inspect: X if it is all quantities, else X transformed."""
         names = self._user_names(model)
         columns = Columns(names, None)
         self._encoded = needs_encoding(model, X)
         if self._encoded:
             X, columns = model.transform(X), trace_columns(model, names)
-        parts = inspected_parts(model, self._encoded)
-        self._container, self._sources = find_container(parts, X), columns.sources
-        return check_inputs(parts, X), columns
+        self._container = find_container(self._inspected_part(model), X)
+        self._sources = columns.sources
+        return X, columns
 
-    def _probe(self, model: Model) -> Probe:
+    def _inspected_part(self, model: Model) -> Model:
+        """Return the part of the model that lies after the inspected columns."""
+        return model._replace(steps=[]) if self._encoded else model
+
+    def _set_units(self, values: Matrix, weights: Array | None, rows: Rows) -> Array:
+        """Measure the columns. Return their deviations, as shares of their ranges."""
+        self._ends, deviations = column_spreads(values, weights)
+        self.scale_ = self.scale
+        if self.scale == "auto":
+            self.scale_ = "std" if has_rare_column(rows.X) else "range"
+        self._units = deviations if self.scale_ == "std" else 1.0
+        return deviations
+
+    def _probe(self, model: Model, levels: dict[int, Array]) -> Probe:
         return Probe(
-            inspected_parts(model, self._encoded),
+            self._inspected_part(model),
             self._container,
             self._ends,
-            kind=self._kind,
-            n_outputs=1 if self._kind == "regression" else len(self.classes_),
-            response=self.response_,
+            self._kind,
+            1 if self._kind == "regression" else len(self.classes_),
+            self.response_,
+            levels,
         )
 
-    def _targets(self, classes: Array) -> Array:
-        """Return the output that stands for each class."""
-        return np.zeros_like(classes) if self._kind == "regression" else classes
+    def _measure(self, probe: Probe, X: Matrix, targets: Array) -> Array:
+        slopes = probe.slopes(X, targets, self._method, self._dither)
+        return np.multiply(slopes, self._units, out=slopes)
 
     def _read_rows(self, model: Model, X: Matrix, name: str) -> Matrix:
         """Check further rows of the user's, and bring them to the inspected space."""
@@ -364,7 +406,7 @@ array-like of shape (n_positions, n_features), default="centroids"
             match_columns(self, X, reset=False)
         if self._encoded:
             X = model.transform(X)
-        rows = check_inputs(inspected_parts(model, self._encoded), X)
+        rows = check_inputs(self._inspected_part(model), X)
         if rows.shape[1] != len(self._ends[0]):
             raise ValueError(
                 f"{name} has {rows.shape[1]} features, but PositionalSensitivity is "
@@ -377,65 +419,105 @@ array-like of shape (n_positions, n_features), default="centroids"
     ) -> Rows:
         if not isinstance(self.positions, str):
             given = dense(self._read_rows(model, self.positions, "positions")).copy()
-            if self._edges is None:
-                return Rows(given, probe.scores(given).argmax(axis=1), rows.n_classes)
-            codes = np.searchsorted(self._edges, probe.predictions(given))
+            scores = probe.scores(given)
+            codes = scores.argmax(axis=1)
+            if self._edges is not None:
+                codes = np.searchsorted(self._edges, probe.respond(scores, codes))
             return Rows(given, codes, rows.n_classes)
         if self.positions == "samples":
             return rows
-        if self.positions == "clusters":
-            return _positions.clusters(rows, self._ends, self.n_clusters, seed)
         if self.positions == "centroids":
-            positions = _positions.centroids(rows, self._ends)
-        elif (own := probe.prototypes()) is not None:
-            positions = Rows(own, np.arange(len(own)), rows.n_classes)
+            found = centroids(rows, self._ends)
+        elif self.positions == "clusters":
+            found = clusters(rows, self._ends, self.n_clusters, seed)
         else:
-            positions = _positions.learnt_prototypes(rows, seed)
-        self._warn_of_strays(positions, probe)
-        return positions
+            found = prototypes(rows, probe, seed)
+        return replace(found, X=probe.snapped(found.X))
 
-    def _warn_of_strays(self, positions: Rows, probe: Probe) -> None:
-        if self._kind == "regression":
-            return
-        strays = positions.codes[~probe.accepts(positions.X, positions.codes)]
-        if len(strays):
-            place = "centroid" if self.positions == "centroids" else "prototype"
-            warn(
-                f"The model does not assign the {place} of class "
-                f"{listed(self.classes_[strays])} to that class, so the sensitivities "
-                "there are not typical of it. The class may have several lobes: try "
-                "positions='clusters' or 'samples'."
-            )
-
-    def _store(self, positions: Rows, found: Array, columns: Columns) -> None:
-        """Average the sensitivities by class and overall, on the reported columns."""
-        found = columns.place(found)
+    def _store(self, positions: Rows, found: Array, columns: Columns) -> Array:
+        """Average by class and overall. Return the inspected columns' importances."""
         self.positions_ = positions.X
         if columns.sources is not None:
             self.positions_ = columns.place(dense(positions.X), np.nan)
         self.position_classes_ = self.classes_[positions.codes]
-        self.position_sensitivities_ = found
-        signed = np.nan_to_num(class_means(replace(positions, X=found)))
-        self.sensitivities_ = signed
-        self.class_importances_ = np.nan_to_num(
-            class_means(replace(positions, X=found), absolute=True)
+        self.position_sensitivities_ = columns.place(found)
+        signed, sizes = (
+            np.nan_to_num(class_means(replace(positions, X=found), absolute=absolute))
+            for absolute in (False, True)
         )
-        self.relative_sensitivities_ = relative(signed)
-        totals = self.class_importances_.sum(axis=0)
-        self._warn_of_zeros(positions, totals)
+        self.sensitivities_ = columns.place(signed)
+        self.class_importances_ = columns.place(sizes)
+        self.relative_sensitivities_ = relative(self.sensitivities_)
+        importances = sizes.sum(axis=0) / (sizes.sum() or 1)
         if not self._encoded:
             columns = Columns(columns.names, np.arange(len(columns.names)))
-        self._set_model_importances(totals / (totals.sum() or 1), columns)
+        self._set_model_importances(columns.place(importances), columns)
+        return importances
 
-    def _warn_of_zeros(self, positions: Rows, totals: Array) -> None:
+    def _warn_of_positions(
+        self, rows: Rows, positions: Rows, probe: Probe, deviations: Array
+    ) -> None:
         if len(empty := np.delete(self.classes_, positions.codes)):
             warn(
-                f"No position belongs to class {listed(empty)}, so its sensitivities "
-                "are reported as 0. Pass rows of every class, or use sensitivity_at."
+                f"No position belongs to class {listed(empty)}, so "
+                "PositionalSensitivity reports 0 for it. Pass rows of every class, or "
+                "use sensitivity_at."
             )
-        if not totals.any():
+        place = {"centroids": "centroid", "bidirectional": "prototype"}.get(self._where)
+        if place is None or self._kind == "regression":
+            return
+        if lobed := lobed_classes(rows, positions, probe, deviations * probe.spans):
             warn(
-                "The model does not respond to any feature at these positions. If it "
-                "is flat there, as a tree can be, try a larger dither or "
-                "positions='samples'."
+                f"The model does not assign the {place} of class "
+                f"{listed(self.classes_[lobed])} to that class, as it does most of its "
+                "rows, so the sensitivities there are not typical of it. The class may "
+                "have several lobes: try PositionalSensitivity(positions='clusters') "
+                "or 'samples'."
             )
+
+    def _warn_of_columns(
+        self,
+        probe: Probe,
+        trial: Rows,
+        importances: Array,
+        deviations: Array,
+        names: Array,
+    ) -> None:
+        if len(missed := missed_columns(probe, trial, importances, deviations)):
+            other = "" if self._where == "samples" else "Try positions='samples'. "
+            warn(
+                f"The model relies on column {listed(names[missed])}, which "
+                "PositionalSensitivity scores 0 or ranks below columns that matter far "
+                "less. Small steps at these positions miss what the model does, as "
+                f"they can with trees, bins and categories. {other}"
+                "SeparationImportance measures any classifier without this blind spot."
+            )
+        elif not importances.any():
+            warn(
+                "The model does not respond to any feature, so PositionalSensitivity "
+                "reports 0 for all. Check that it has learnt something."
+            )
+        inflated = inflated_columns(importances, deviations)
+        if self.scale_ == "range" and len(inflated):
+            warn(
+                f"Column {listed(names[inflated])} is rare or skewed, and owes its "
+                "high rank to a range that few rows cover. To measure per standard "
+                "deviation instead, use PositionalSensitivity(scale='std')."
+            )
+
+
+def _count_rows(given: Model | None, X: Matrix) -> int:
+    """Count the rows, and check them unless a pipeline is there to do so."""
+    if X is None:
+        raise ValueError(
+            "PositionalSensitivity needs X and y, to place the classes and to find the "
+            "range of each feature; got X=None."
+        )
+    refuse_lazy(X)
+    if given is None or needs_numbers(given):
+        return check_inputs(given, X).shape[0]
+    return number_of_rows(X)
+
+
+def _inspected_names(columns: Columns) -> Array:
+    return columns.names if columns.sources is None else columns.names[columns.sources]

@@ -7,9 +7,7 @@ import numpy as np
 from .._engine.blocks import Rows
 from .._input.labels import check_labels, check_target, locate_labels
 from .._input.messages import listed
-from .._models.model import (
-    Model,
-)
+from .._models.model import Model
 from .._typing import Array, Matrix
 
 # A regressor's y with more distinct values than this is cut into quartiles.
@@ -30,15 +28,15 @@ class Targets(NamedTuple):
     kind: str  # "classes", "multilabel" or "regression"
     classes: Array
     # An entry for each time that a row of positive weight belongs to a class.
-    positions: Array
+    members: Array  # where those rows stand in X
     codes: Array
     weights: Array
     edges: Array | None = None  # for regression: the values of y between the classes
 
     def rows(self, X: Matrix) -> Rows:
         """Return the row of X for each entry: X itself, if that is all of it."""
-        whole = np.array_equal(self.positions, np.arange(X.shape[0]))
-        taken = X if whole else X[self.positions]
+        whole = np.array_equal(self.members, np.arange(X.shape[0]))
+        taken = X if whole else X[self.members]
         return Rows(taken, self.codes, len(self.classes), self.weights)
 
 
@@ -83,21 +81,21 @@ def match_model(targets: Targets, model: Model) -> Targets:
 def _entries(codes: Array, weights: Array | None) -> tuple[Array, Array, Array]:
     """Read a code a row (-1 for none), or a boolean column for each class."""
     if codes.ndim == 2:
-        positions, codes = np.nonzero(codes)
+        members, codes = np.nonzero(codes)
     else:
-        positions, codes = np.flatnonzero(codes >= 0), codes[codes >= 0].astype(np.intp)
-    shares = np.ones(len(codes)) if weights is None else weights[positions]
+        members, codes = np.flatnonzero(codes >= 0), codes[codes >= 0].astype(np.intp)
+    shares = np.ones(len(codes)) if weights is None else weights[members]
     shares = shares / max(1, shares.max(initial=0) / _MAX_WEIGHT)
-    return positions[shares > 0], codes[shares > 0], shares[shares > 0]
+    return members[shares > 0], codes[shares > 0], shares[shares > 0]
 
 
-def _count_labels(model: Any) -> int | None:
+def _count_labels(final: Any) -> int | None:
     """Count the labels of a multilabel model; None for any other."""
-    if isinstance(model.classes_, list):
-        return len(model.classes_)
-    if getattr(model, "out_activation_", None) == "logistic" and model.n_outputs_ > 1:
-        return model.n_outputs_
-    return len(model.classes_) if getattr(model, "multilabel_", False) else None
+    if isinstance(final.classes_, list):
+        return len(final.classes_)
+    if getattr(final, "out_activation_", None) == "logistic" and final.n_outputs_ > 1:
+        return final.n_outputs_
+    return len(final.classes_) if getattr(final, "multilabel_", False) else None
 
 
 def _labels(target: Array, weights: Array | None) -> Targets:

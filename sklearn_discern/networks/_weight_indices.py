@@ -7,10 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.containers import input_names
 from .._models.lineage import trace_columns
-from .._models.model import (
-    Model,
-    read_model,
-)
+from .._models.model import Model, read_model
 from .._typing import Array
 from ._probe import is_network
 
@@ -51,11 +48,11 @@ def causal_index(mlp: Any) -> Array:
     >>> causal_index(network)[:, 2] > 0  # long petals speak against setosa
     array([False, ...,  True])
     """
-    parts = _network_parts(mlp)
-    product = np.array(parts.final.coefs_[-1].T, dtype=float)
-    for weights in parts.final.coefs_[-2::-1]:
+    model = _read_network(mlp)
+    product = np.array(model.final.coefs_[-1].T, dtype=float)
+    for weights in model.final.coefs_[-2::-1]:
         product = product @ weights.T
-    return _on_user_columns(product, parts)
+    return _on_user_columns(product, model)
 
 
 def hidden_index(mlp: Any) -> Array:
@@ -88,24 +85,24 @@ def hidden_index(mlp: Any) -> Array:
     >>> hidden_index(BidirectionalMLPClassifier(random_state=0).fit(X, y)).shape
     (4,)
     """
-    parts = _network_parts(mlp)
-    weights = np.asarray(parts.final.coefs_[0], dtype=float)
-    index = weights @ (weights.mean(axis=0) - parts.final.intercepts_[0])
-    return _on_user_columns(index, parts)
+    model = _read_network(mlp)
+    weights = np.asarray(model.final.coefs_[0], dtype=float)
+    index = weights @ (weights.mean(axis=0) - model.final.intercepts_[0])
+    return _on_user_columns(index, model)
 
 
-def _network_parts(mlp: Any) -> Model:
-    parts = read_model(mlp)
-    if not is_network(parts.final):
+def _read_network(mlp: Any) -> Model:
+    model = read_model(mlp)
+    if not is_network(model.final):
         raise TypeError(
             "mlp must be an MLPClassifier, MLPRegressor or BidirectionalMLPClassifier, "
-            f"or a pipeline that ends in one; got {type(parts.final).__name__}."
+            f"or a pipeline that ends in one; got {type(model.final).__name__}."
         )
-    check_is_fitted(parts.final)
-    return parts
+    check_is_fitted(model.final)
+    return model
 
 
-def _on_user_columns(values: Array, parts: Model) -> Array:
-    if not parts.steps or not hasattr(parts.steps[0], "n_features_in_"):
+def _on_user_columns(values: Array, model: Model) -> Array:
+    if not model.steps or not hasattr(model.first, "n_features_in_"):
         return values
-    return trace_columns(parts, input_names(parts.steps[0])).place(values)
+    return trace_columns(model, input_names(model.first)).place(values)

@@ -1,0 +1,190 @@
+"""Find, by a model's behaviour, what a small step would miss or overrate.
+
+Trees, bins and encoders of categories are flat between the values that occur. Where
+those are few, the step goes to the neighbouring ones. Whatever else the slopes miss
+shows when rows exchange values, so that the user can be warned.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from .._engine.blocks import Rows
+from .._engine.sampling import capped_quotas, stratified_sample
+from .._input.messages import listed
+from .._typing import Array, Matrix
+from ._columns import each_column, retyped_columns
+from ._probe import Probe, is_network
+
+# The rows of a trial, and the values that the model may be given for it.
+_FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 8, 100, 10**8
+
+_MAX_LEVELS = 256
+
+# Where the model is tried on the way from one level to the next.
+_WAY = 0, 0.001, 0.002, 0.999, 1
+
+# A normal column spans fewer standard deviations than this, in up to a million rows.
+_LONG_RANGE = 10
+
+# How many times more than a column that outranks it the model may rely on another.
+_MAX_INVERSION = 4
+
+# How many times its share by standard deviation a leading column may get by range.
+_MAX_INFLATION, _N_LEADERS = 3, 10
+
+
+def trial_rows(rows: Rows, probe: Probe) -> Array:
+    """Pick a few rows of each class, in mixed order, and the same ones each time."""
+    rng = np.random.RandomState(0)
+    width = len(probe.spans)
+    size = _MOST_VALUES // (width * max(probe.cost, _MOST_ROWS // 4))
+    size = int(np.clip(size, _FEWEST_ROWS, _MOST_ROWS))
+    chosen = stratified_sample(rows.codes, capped_quotas(rows.codes, size, 1), rng)
+    return rng.permutation(np.flatnonzero(chosen))[:size]
+
+
+def refuse_dtype_reader(
+    probe: Probe, X: Matrix, values: Matrix, index: Array, names: Array
+) -> None:
+    """Refuse a model that treats some rows of X differently once they are floats."""
+    if probe.reads_weights or not (columns := retyped_columns(X, probe.container)):
+        return
+    try:
+        expected = probe.ask(_safe_indexing(X, index))
+    except ValueError:  # it was fitted on other dtypes than these
+        return
+    try:
+        change = np.abs(probe.scores(values[index]) - expected).mean()
+    except ValueError:
+        change = np.inf
+    if change > 0.01 * expected.std(axis=0).mean() + 1e-9 * np.abs(expected).mean():
+        raise ValueError(
+            f"The model reads column {listed(names[columns])} by its dtype, as "
+            "categories rather than as amounts, and categories have no slope. Use "
+            "SeparationImportance, which measures a model in such columns as they are."
+        )
+
+
+def stepped_columns(
+    probe: Probe, X: Matrix, trial: Array, dither: float
+) -> dict[int, Array]:
+    """Return the values of the columns in which a dither would tell nothing."""
+    if probe.reads_weights:
+        return {}
+    # With no more levels than this, a dither does not get halfway to the next.
+    few = min(_MAX_LEVELS, 1 + 0.5 / dither + 1e-9)
+    candidates = _discrete_columns(X, trial, probe.spans > 0, few)
+    rows = trial[: max(2, len(trial) // 12)]
+    try:
+        found = _flat_columns(probe, rows, candidates, few)
+    except ValueError:  # it takes nothing between the levels of some columns
+        found = [
+            j
+            for j, levels in candidates.items()
+            if _fails_or_is_flat(probe, rows, {j: levels}, few)
+        ]
+    return {j: candidates[j] for j in found}
+
+
+def _discrete_columns(
+    X: Matrix, trial: Array, varying: Array, few: float
+) -> dict[int, Array]:
+    """Return the values of the columns that have few, or hold whole numbers."""
+    distinct = 1 + (np.diff(np.sort(trial, axis=0), axis=0) > 0).sum(axis=0)
+    likely = (distinct <= few) | ~(trial % 1 > 0).any(axis=0)
+    columns, found = np.flatnonzero(varying & likely), {}
+    for j, values in zip(columns.tolist(), each_column(X, columns), strict=True):
+        levels = np.unique(values[~np.isnan(values)])
+        if 1 < len(levels) <= (few if (levels % 1).any() else _MAX_LEVELS):
+            found[j] = levels
+    return found
+
+
+def _flat_columns(
+    probe: Probe, rows: Array, candidates: dict[int, Array], few: float
+) -> list[int]:
+    """Find where the model is flat between few levels, or knows only the levels."""
+    start, stop = np.zeros((2, *rows.shape))
+    for j, levels in candidates.items():
+        index = np.searchsorted(levels, rows[:, j]).clip(max=len(levels) - 2)
+        start[:, j], stop[:, j] = levels[index], levels[index + 1]
+    tables = [start * (1 - share) + stop * share for share in _WAY]
+    flat, unknown = np.zeros((2, *rows.shape), dtype=bool)
+    for i, j, (first, near, nearby, far, last) in probe.moved(
+        rows, start < stop, *tables
+    ):
+        flat[i, j] = _same(near, nearby)
+        unknown[i, j] = _same(near, far) & ~_same(near, first) & ~_same(near, last)
+    return [
+        j
+        for j, levels in candidates.items()
+        if flat[:, j].mean() > 0.5 and (len(levels) <= few or unknown[:, j].any())
+    ]
+
+
+def _fails_or_is_flat(
+    probe: Probe, rows: Array, candidate: dict[int, Array], few: float
+) -> bool:
+    try:
+        return bool(_flat_columns(probe, rows, candidate, few))
+    except ValueError:
+        return True
+
+
+def _same(first: Array, second: Array) -> Array:
+    """Compare rows of scores, allowing for sums that threads take in any order."""
+    return np.isclose(first, second, rtol=1e-12, atol=0).all(axis=1)
+
+
+def missed_columns(
+    probe: Probe, trial: Rows, importances: Array, deviations: Array
+) -> Array:
+    """Find the columns that the model uses, but that get 0 or rank far too low.
+
+    Use is judged by giving each row the values of another, one column at a time. The
+    columns come most used first. `deviations` are shares of the ranges.
+    """
+    rows, zero = trial.X, importances == 0
+    donors = np.roll(rows, 1, axis=0)
+    # Only a rare value may matter, so a column that seems unused also tries its ends.
+    donors[::16, zero], donors[1::16, zero] = (end[zero] for end in probe.ends)
+    cells = (donors != rows) & ~(np.isnan(donors) & np.isnan(rows))
+    try:
+        use = _use(probe, trial, donors, cells)
+    except ValueError:  # it takes no mixed rows, so its use is unknown
+        return np.array([], dtype=np.intp)
+    missed = zero & (use > 1e-4 * use.max())
+    # So few rows cannot measure the use of a rare or skewed column.
+    known = (cells.sum(axis=0) >= _MOST_ROWS // 5) & (deviations * _LONG_RANGE > 1)
+    order = np.argsort(-importances, kind="stable")
+    least_above = np.minimum.accumulate(np.where(known & ~zero, use, np.inf)[order])
+    missed[order] |= use[order] > np.maximum(
+        _MAX_INVERSION * least_above, use.max() / 2
+    )
+    return np.flatnonzero(missed)[np.argsort(-use[missed], kind="stable")]
+
+
+def _use(probe: Probe, trial: Rows, donors: Array, cells: Array) -> Array:
+    """Return the size of the changes that the donors' values make to the response."""
+    if not is_network(probe.model.final):  # whose log-odds may be infinite
+        probe = replace(probe, response="probability")
+    targets = probe.targets(trial.codes)
+    before = probe.respond(probe.scores(trial.X), targets)
+    changes = np.zeros(cells.shape)
+    for i, j, (scores,) in probe.moved(trial.X, cells, donors):
+        changes[i, j] = probe.respond(scores, targets[i]) - before[i]
+    return np.hypot.reduce(changes)
+
+
+def inflated_columns(importances: Array, deviations: Array) -> Array:
+    """Find the leading columns that owe their rank to a long range, best first."""
+    by_deviation = importances * deviations
+    order = np.argsort(-importances, kind="stable")
+    leaders = order[: min(_N_LEADERS, len(order) // 2)]
+    falls = (by_deviation > by_deviation[leaders, None]).sum(axis=1)
+    typical = by_deviation.sum() / (importances.sum() or 1)
+    limit = min(1 / _LONG_RANGE, typical / _MAX_INFLATION)
+    inflated = (deviations[leaders] < limit) & (importances[leaders] > 0)
+    return leaders[inflated & (falls > np.arange(len(leaders)))]

@@ -1,0 +1,153 @@
+"""The columns in which a model is inspected: their checks, container and spread.
+
+They are the user's columns or, behind an encoder, the encoded ones.
+"""
+
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    RobustScaler,
+    StandardScaler,
+)
+
+from .._engine.blocks import Rows, batches, dense, has_nan
+from .._engine.moments import divide, profile, standard_deviations
+from .._input.containers import column_names, is_pandas, is_polars
+from .._input.features import as_numeric, check_features, text_columns
+from .._input.messages import NeedsPreprocessing, listed
+from .._models.default_steps import RangeScaler
+from .._models.model import Model, is_passthrough
+from .._typing import Array, Matrix
+
+# A kind of container, and the labels of its columns.
+Container: TypeAlias = tuple[str, list[Any] | None]
+
+# The least and the greatest value of each column.
+Ends: TypeAlias = tuple[Array, Array]
+
+_SCALERS = (MaxAbsScaler, MinMaxScaler, RangeScaler, RobustScaler, StandardScaler)
+
+# A column is rare if more than this share of the rows have one value in it.
+_COMMON_SHARE = 0.95
+
+
+def is_linear(step: Any) -> bool:
+    """Tell whether a step only shifts, scales or drops the present values."""
+    if type(step) in _SCALERS:
+        return not getattr(step, "clip", False)
+    if type(step) is SimpleImputer:
+        fills_nan = str(step.missing_values) in ("nan", "<NA>")
+        return fills_nan and not step.add_indicator
+    return is_passthrough(step) or isinstance(step, SelectorMixin)
+
+
+def needs_numbers(model: Model) -> bool:
+    """Tell, before a fit, whether X itself will have to be inspected."""
+    return model.is_settled and (not model.steps or type(model.first) in _SCALERS)
+
+
+def needs_encoding(model: Model, X: Matrix) -> bool:
+    """Tell whether a fitted pipeline turns text or categories of X into numbers."""
+    encodes = any(hasattr(step, "categories_") for step in model.leaves)
+    return bool(model.steps) and (encodes or not _is_numeric(X))
+
+
+def check_inputs(model: Model | None, X: Matrix) -> Matrix:
+    """Check the inspected rows, leaving NaN to any part that might deal with it."""
+    if text := text_columns(X):
+        names = column_names(X) or range(max(text) + 1)
+        raise NeedsPreprocessing(
+            f"Column {listed(names[j] for j in text)} of X holds text or other values "
+            "that are not numbers, and so has no slope. SeparationImportance measures "
+            "a model in such columns as they are. PositionalSensitivity needs them "
+            "encoded in the outermost pipeline, for example with "
+            "sklearn.preprocessing.OneHotEncoder in a ColumnTransformer."
+        )
+    return check_features(X, allow_nan=model is not None and _may_take_nan(model))
+
+
+def find_container(model: Model, X: Matrix) -> Container:
+    """Describe the container that a model was fitted on, given its user's X."""
+    first, labels = model.first, column_names(X)
+    if hasattr(first, "feature_names_in_"):
+        labels = labels or list(first.feature_names_in_)
+    elif labels is None:
+        return "sparse" if sparse.issparse(X) else "array", None
+    elif hasattr(first, "n_features_in_") and isinstance(labels[0], str):
+        return "array", None  # it would have kept the names, had it seen any
+    return "pandas" if not is_polars(X) and find_spec("pandas") else "polars", labels
+
+
+def wrap(rows: Array, container: Container) -> Matrix:
+    """Put rows into a container."""
+    kind, labels = container
+    if kind == "pandas":
+        return import_module("pandas").DataFrame(rows, columns=labels)
+    if kind == "polars":
+        return import_module("polars").DataFrame(rows, schema=labels, orient="row")
+    # A copy, because a transformer with copy=False writes to its input.
+    return sparse.csr_matrix(rows) if kind == "sparse" else rows.copy()
+
+
+def retyped_columns(X: Matrix, container: Container) -> list[int]:
+    """Find the columns of X whose dtype `wrap` changes: the categories, if any."""
+    if is_pandas(X) and container[0] == "pandas":
+        kinds = [dtype.kind for dtype in X.dtypes]
+    elif is_polars(X) and container[0] == "polars":
+        kinds = ["f" if dtype.is_float() else "i" for dtype in X.dtypes]
+    elif isinstance(X, np.ndarray) and container[0] == "array":
+        kinds = [X.dtype.kind] * X.shape[1]
+    else:
+        return []
+    changed = "O" if "O" in kinds else "biu"
+    return [j for j, kind in enumerate(kinds) if kind in changed]
+
+
+def column_spreads(X: Matrix, weights: Array | None) -> tuple[Ends, Array]:
+    """Return each column's ends, and its standard deviation as a share of its range."""
+    codes = np.zeros(X.shape[0], dtype=np.int8)
+    if weights is not None:
+        weights = weights / weights.max()
+        codes[weights == 0] = -1
+    rows = Rows(X, codes, 1, weights, has_nan=has_nan(X))
+    found = profile(rows)
+    low, high = np.where(found.low <= found.high, [found.low, found.high], 0)[:, 0]
+    return (low, high), divide(standard_deviations(rows, found), high - low)
+
+
+def has_rare_column(X: Matrix) -> bool:
+    """Tell whether some column varies, but only in a few rows."""
+    run = int(_COMMON_SHARE * X.shape[0])
+    return any(
+        values[0] < values[-1] and (values[: len(values) - run] == values[run:]).any()
+        for values in map(np.sort, each_column(X, np.arange(X.shape[1])))
+    )
+
+
+def each_column(X: Matrix, columns: Array) -> Iterator[Array]:
+    """Yield some columns of X, dense and in float64."""
+    X = X.tocsc() if sparse.issparse(X) else X
+    for strip in batches(len(columns), X.shape[0]):
+        yield from dense(X[:, columns[strip]]).T
+
+
+def _may_take_nan(model: Model) -> bool:
+    unknown = not all(map(is_linear, model.leaves)) or not model.is_settled
+    return model.takes_nan or unknown or any(map(_may_take_nan, model.members))
+
+
+def _is_numeric(X: Matrix) -> bool:
+    try:
+        as_numeric(X)
+    except (TypeError, ValueError):
+        return False
+    return True
