@@ -57,6 +57,9 @@ class Findings(NamedTuple):
     class_label: str = ""  # what that table holds
     is_slope: bool = False  # whether its sign is a direction, and not help or harm
     on_input: bool = True  # whether the features are the columns of X
+    classes: Array | None = None  # of those tables, if not the estimator's `classes_`
+    focus: int | None = None  # of two classes, the one that directions should speak of
+    title: str = ""  # a line on the whole, such as what the values add up to
 
 
 class _TransformHooks:

@@ -1,0 +1,211 @@
+"""Which way a feature moves each probability, and how far at each of its levels."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+from sklearn.utils import Bunch
+
+from .._typing import Array, Matrix
+from ._shares import add_rows
+from ._tables import Reading, cells
+from ._walks import Pool, Steps, split_by
+
+N_BINS, MOST_LEVELS = 10, 100
+
+# Only differences between levels are observed. This pins their mean until it is set.
+_RIDGE = 1e-7
+
+
+class _Column(NamedTuple):
+    """A feature as one column of numbers."""
+
+    values: Array  # of the pool's rows; if those are sparse, the stored ones and a 0
+    weights: Array
+    levels: list[Any] | None  # what the numbers 0, 1, ... stand for
+    is_ordered: bool
+
+
+class EffectTally:
+    """Adds up the changes of the steps, as the model gives them, by level."""
+
+    def __init__(
+        self, table: Reading, groups: Array, names: Array, pool: Pool, steps: Steps
+    ) -> None:
+        n_features, n_classes = groups.max() + 1, pool.codes.max() + 1
+        table = _one_column_each(table, groups, names)
+        self.features, self.is_ordered = steps.features, table.is_ordered
+        ends = steps.rows, steps.donors
+        values = np.array([cells(table.values, rows, self.features) for rows in ends])
+        self.signs = (values[0] > values[1]).astype(np.int8) - (values[0] < values[1])
+        self.places = np.empty(values.shape, dtype=np.intp)  # the levels of each step
+        self.labels: list[Any] = []
+        masses, self.starts = [], np.zeros(n_features + 1, dtype=np.intp)
+        # Narrow integers sort in linear time. The last feature may have no step.
+        padded = np.append(self.features, n_features)
+        taken = split_by(padded.astype(np.min_scalar_type(n_features)))
+        for j, column in enumerate(_columns(table, pool.weights)):
+            distinct, level, mass, labels = _cut(column)
+            found = level[np.searchsorted(distinct, values[:, taken[j]])]
+            self.places[:, taken[j]] = self.starts[j] + found
+            self.starts[j + 1] = self.starts[j] + len(labels)
+            self.labels += labels
+            masses.append(mass / mass.sum())
+        self.frequencies = np.concatenate(masses)
+        self.sums = np.zeros((len(self.labels), n_classes))
+        self.along, self.moved = np.zeros((2, n_features, n_classes))
+
+    def add(self, batch: slice, changes: Array) -> None:
+        """Record the change in each class's probability at some steps."""
+        add_rows(self.sums, self.places[0, batch], changes)
+        add_rows(self.sums, self.places[1, batch], -changes)
+        signed = changes * self.signs[batch, None]
+        add_rows(self.along, self.features[batch], signed)
+        add_rows(self.moved, self.features[batch], np.abs(signed))
+
+    def directions(self, used: Array) -> Array:
+        """Return the net part of a probability's movement that follows the value."""
+        moves = used[:, None] & (self.moved > 0)
+        net = np.divide(self.along, self.moved, np.zeros(moves.shape), where=moves)
+        return np.where(self.is_ordered, net.T, np.nan)
+
+    def effects(self, used: Array) -> Bunch:
+        """Give each level the effect whose differences best match the steps' changes.
+
+        A plain mean by level would compare each level with donors of its own, since a
+        row's donors come from the other classes.
+        """
+        n_levels, features = len(self.labels), np.arange(len(used))
+        features = features.repeat(np.diff(self.starts))
+        counts = np.ones(self.places.shape[1])
+        links = sparse.csr_array((counts, tuple(self.places)), (n_levels, n_levels))
+        links = links + links.T
+        visits = np.asarray(links.sum(axis=0)).ravel()
+        laplacian = sparse.diags_array(visits + _RIDGE) - links
+        effects = splu(laplacian.tocsc()).solve(self.sums)
+        weights = np.where(visits > 0, self.frequencies, 0)[:, None]
+        totals = np.add.reduceat(weights, self.starts[:-1])
+        means = np.add.reduceat(weights * effects, self.starts[:-1])
+        effects -= (means / np.where(totals > 0, totals, 1))[features]
+        effects[visits == 0] = np.nan
+        effects[~used[features]] = 0
+        return Bunch(
+            starts=self.starts,
+            labels=self.labels,
+            frequencies=self.frequencies,
+            changes=effects,
+            is_ordered=self.is_ordered,
+        )
+
+
+def name_levels(labels: list[Any]) -> list[str]:
+    """Write levels, and bins ``[lowest, highest]``, with enough digits to differ."""
+    for digits in 3, 6, 10, 17:
+        texts = [[_text(x, digits) for x in _ends(label)] for label in labels]
+        ends = [text for pair in texts for text in pair]
+        if len(set(ends)) == len(ends):
+            break
+    return [" to ".join(pair) for pair in texts]
+
+
+def _ends(label: Any) -> list[Any]:
+    return label if isinstance(label, list) else [label]
+
+
+def _text(value: Any, digits: int) -> str:
+    if value is None:
+        return "(missing)"
+    if not isinstance(value, float):
+        return str(value).removesuffix(" 00:00:00")
+    is_large = 10**digits <= abs(value) + 0.5 < 1e15
+    return f"{value:.0f}" if is_large else f"{value:z.{digits}g}"
+
+
+def _one_column_each(table: Reading, groups: Array, names: Array) -> Reading:
+    """Read a group of indicator columns as one category, and any other as blank."""
+    members = split_by(groups)
+    if len(members) == len(groups):
+        return table
+    firsts = np.array([columns[0] for columns in members])
+    levels = {groups[j]: known for j, known in table.levels.items()}
+    is_single = np.bincount(groups) == 1
+    numbers = np.ones(len(groups))
+    for feature in np.flatnonzero(~is_single):
+        columns = members[feature]
+        is_category = _are_indicators(table, columns)
+        numbers[columns] = np.arange(1, len(columns) + 1) * is_category
+        levels[feature] = ["(none)", *names[columns]] if is_category else []
+    merge = sparse.csr_array((numbers, (np.arange(len(groups)), groups)))
+    merge.eliminate_zeros()
+    return Reading(table.values @ merge, levels, table.is_ordered[firsts] & is_single)
+
+
+def _are_indicators(table: Reading, columns: Array) -> bool:
+    """Tell whether columns hold only 0 and 1, and at most one 1 a row."""
+    block = sparse.csr_array(table.values[:, columns])
+    block.eliminate_zeros()
+    spelled = [table.levels[j] for j in columns if j in table.levels]
+    return (
+        all(levels in ([0], [0, 1]) for levels in spelled)
+        and bool(np.all(block.data == 1))
+        and np.diff(block.indptr).max() <= 1
+    )
+
+
+def _columns(table: Reading, weights: Array) -> Iterator[_Column]:
+    values: Matrix = table.values
+    stored, total = values.tocsc() if sparse.issparse(values) else None, weights.sum()
+    for j, is_ordered in enumerate(table.is_ordered):
+        if stored is None:
+            column, mass = values[:, j], weights
+        else:
+            entries = slice(*stored.indptr[j : j + 2])
+            column, mass = stored.data[entries], weights[stored.indices[entries]]
+            if len(column) < len(weights):
+                rest = max(total - mass.sum(), 0)
+                column, mass = np.append(column, 0), np.append(mass, rest)
+        yield _Column(column, mass, table.levels.get(j), is_ordered)
+
+
+def _cut(column: _Column) -> tuple[Array, Array, Array, list[Any]]:
+    """Return the distinct values, their levels, and each level's weight and label."""
+    distinct, inverse = np.unique(column.values, return_inverse=True)
+    mass = np.bincount(inverse, column.weights)
+    n_present = len(distinct) - np.isnan(distinct[-1])
+
+    def spell(number: float) -> Any:
+        return float(number) if column.levels is None else column.levels[int(number)]
+
+    if column.levels == []:
+        level, labels = np.zeros(n_present, dtype=np.intp), [None] * bool(n_present)
+    elif column.is_ordered and n_present > N_BINS + 2:
+        level = _quantile_bins(mass[:n_present])
+        lasts = np.cumsum(np.bincount(level)) - 1
+        labels = [
+            spell(low) if low == high else [spell(low), spell(high)]
+            for low, high in zip(
+                distinct[np.r_[0, lasts[:-1] + 1]], distinct[lasts], strict=True
+            )
+        ]
+    else:
+        kept = np.sort(np.argsort(-mass[:n_present], kind="stable")[:MOST_LEVELS])
+        level = np.full(n_present, len(kept))
+        level[kept] = np.arange(len(kept))
+        labels = [
+            *map(spell, distinct[kept]),
+            *["(other)"] * int(n_present > len(kept)),
+        ]
+    if n_present < len(distinct):
+        level, labels = np.append(level, len(labels)), [*labels, None]
+    return distinct, level, np.bincount(level, mass), labels
+
+
+def _quantile_bins(mass: Array) -> Array:
+    """Number bins of about equal weight. A value that could fill one gets its own."""
+    shares = mass / mass.sum()
+    bins = np.floor(N_BINS * (np.cumsum(shares) - shares / 2) + 1e-9)
+    is_heavy = shares >= 1 / N_BINS
+    is_new = (np.diff(bins) > 0) | is_heavy[1:] | is_heavy[:-1]
+    return np.append(0, np.cumsum(is_new))

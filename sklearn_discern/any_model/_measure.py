@@ -1,0 +1,120 @@
+"""Measure fitted models on a pool of held-out rows: plan, predict and add up."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Bunch, gen_batches
+
+from .._progress import run_tasks
+from .._typing import Array, Matrix
+from ._effects import EffectTally
+from ._shares import Errors, ShareTally, add_rows, close_gap
+from ._tables import read_table, take_rows
+from ._walks import Pool, order_steps, plan_walks, split_by, walk_tasks
+
+# Each step is a row for the model to predict, and takes about 100 bytes to track.
+MAX_STEPS = 10_000_000
+
+# Building the mixed rows takes minutes at this limit, whatever the model.
+MAX_MIXED_CELLS = 30_000_000_000
+
+# A table of classes by classes by features takes 400 MB at this limit.
+MAX_PAIR_CELLS = 50_000_000
+
+_CALL_ROWS = 2**12
+
+
+class Measures(NamedTuple):
+    """What the models do on the pool."""
+
+    means: Array  # [a, k]: the mean probability of class k over the rows of class a
+    changes: Array  # [a, k, j]: feature j's part in that
+    errors: Errors
+    directions: Array
+    effects: Bunch
+    n_wrong: int  # the rows whose own class is not the likeliest
+
+
+def check_work(X: Matrix, n_features: int, n_classes: int, n_draws: int) -> None:
+    """Refuse, before any model is asked, work or memory that would explode."""
+    if n_classes**2 * n_features > MAX_PAIR_CELLS:
+        raise ValueError(
+            f"With {n_classes} classes in y the limit is "
+            f"{MAX_PAIR_CELLS // n_classes**2} features, but X has {n_features}. If y "
+            "is an identifier, pass the class labels instead; else merge classes, or "
+            "join columns with feature_groups."
+        )
+    width = max(1, 2 * X.nnz // X.shape[0]) if sparse.issparse(X) else X.shape[1]
+    length = min(n_features, width)
+    most = min(MAX_STEPS // length, MAX_MIXED_CELLS // (length * width))
+    if n_draws > most:
+        fewer = f"Pass n_draws={most} or less, or join" if most > 1 else "Join"
+        raise ValueError(
+            f"n_draws={n_draws} draws x {length} features is above the limit of "
+            f"{MAX_STEPS:,} mixed rows or {MAX_MIXED_CELLS:,} cells in them. {fewer} "
+            "columns with feature_groups, or fit the model on fewer columns, chosen "
+            "for example by DIDScorer."
+        )
+
+
+def measure(
+    models: list[Callable[[Matrix], Array]],
+    X: Matrix,
+    pool: Pool,
+    units: Array,
+    groups: Array,
+    names: Array,
+    *,
+    n_draws: int,
+    rng: np.random.RandomState,
+    n_jobs: int | None,
+    verbose: int,
+) -> Measures:
+    """Measure each fold's model on its rows of X, which holds those of the pool.
+
+    `units` numbers the independent rows, and `groups` the feature of each column.
+    """
+    means, eps, n_wrong = _mean_probabilities(models, X, pool, n_jobs)
+    table, walks = read_table(X), plan_walks(pool, n_draws, rng)
+    steps = order_steps(table.values, groups, walks, rng)
+    shares = ShareTally(pool, walks, steps, groups.max() + 1)
+    effects = EffectTally(table, groups, names, pool, steps)
+    tasks, done = walk_tasks(models, X, groups, pool, walks, steps), 0
+    for changes in run_tasks(tasks, n_jobs, verbose, "Mixing rows", "batch"):
+        batch = slice(done, done := done + len(changes))
+        shares.add(batch, changes := changes.astype(float, copy=False))
+        effects.add(batch, changes)
+    used = shares.used(eps)
+    errors = shares.errors(used, units)
+    return Measures(
+        means,
+        close_gap(shares.mean_changes(used), means, errors.by_class),
+        errors,
+        effects.directions(used),
+        effects.effects(used),
+        n_wrong,
+    )
+
+
+def _mean_probabilities(
+    models: list[Callable[[Matrix], Array]], X: Matrix, pool: Pool, n_jobs: int | None
+) -> tuple[Array, float, int]:
+    """Return the means over folds, the models' precision, and their errors."""
+    n_classes = pool.codes.max() + 1
+    strata = pool.folds * n_classes + pool.codes
+    weights = pool.weights / np.bincount(strata, pool.weights)[strata] / len(models)
+    calls = [
+        (model, rows[batch])
+        for model, rows in zip(models, split_by(pool.folds), strict=True)
+        for batch in gen_batches(len(rows), _CALL_ROWS)
+    ]
+    tasks = [partial(model, take_rows(X, rows)) for model, rows in calls]
+    means, eps, n_wrong = np.zeros((n_classes, n_classes)), 0.0, 0
+    for (_, rows), table in zip(calls, run_tasks(tasks, n_jobs), strict=True):
+        add_rows(means, pool.codes[rows], table * weights[rows, None])
+        eps = max(eps, float(np.finfo(table.dtype).eps))
+        n_wrong += np.count_nonzero(table.argmax(axis=1) != pool.codes[rows])
+    return means, eps, int(n_wrong)
