@@ -35,6 +35,12 @@ class ClassMoments(NamedTuple):
         return self.n - len(self.classes.means)
 
     @property
+    def deviations(self) -> Array:
+        """The pooled deviation of each column, scaled by n - g; 0 if it is constant."""
+        pooled = self.within.deviations * np.sqrt(self.n / self.degrees)
+        return np.where(pooled > 0, pooled, PERFECT_DEVIATION * self.classes.spans)
+
+    @property
     def is_regular(self) -> bool:
         """Whether the columns that vary have a within-class matrix of full rank."""
         return len(self.within.eigenvalues) == np.count_nonzero(self.classes.spans)
@@ -69,24 +75,22 @@ def class_moments(rows: Rows) -> ClassMoments:
     )
 
 
-def best_shrinkage(rows: Rows, groups: ClassMoments) -> float:
-    """Return Ledoit and Wolf's shrinkage for these groups."""
-    return ledoit_wolf(rows, groups.classes, groups.within, groups.n)
+def best_shrinkage(rows: Rows, moments: ClassMoments) -> float:
+    """Return Ledoit and Wolf's shrinkage for these classes."""
+    return ledoit_wolf(rows, moments.classes, moments.within, moments.n)
 
 
 def solve(
-    groups: ClassMoments, shrinkage: float, priors: Array | None = None
+    moments: ClassMoments, shrinkage: float, priors: Array | None = None
 ) -> Functions:
     """Find the directions of greatest variance between classes, relative to within.
 
     They are the principal axes of the class means, once the within-class spread is
     a sphere. Each is signed so that its largest correlation is positive.
     """
-    priors = groups.shares if priors is None else priors
-    classes, within = groups.classes, groups.within
-    inflation = np.sqrt(groups.n / groups.degrees)
-    floor = PERFECT_DEVIATION * classes.spans
-    deviations = np.where(within.deviations > 0, within.deviations * inflation, floor)
+    priors = moments.shares if priors is None else priors
+    classes, within, deviations = moments.classes, moments.within, moments.deviations
+    inflation = np.sqrt(moments.n / moments.degrees)
     offsets = classes.means - classes.means[0]
     centre = priors @ offsets
     means = divide(offsets - centre, deviations)

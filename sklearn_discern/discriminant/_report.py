@@ -1,26 +1,93 @@
-"""The tables of a discriminant report."""
+"""The tables of a discriminant report, laid out as a statistics package would."""
 
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
+from .._engine.blocks import Rows
+from .._engine.moments import divide
+from .._input.messages import listed
 from .._summary import Summary
 from .._typing import Array
+from ._canonical import ClassMoments
+from ._classify import Cases, posteriors_of
+from ._describe import MAX_COVARIANCE_CELLS
+
+# A Summary of this many cells takes 1.6 GB.
+MAX_CASEWISE_CELLS = 50_000_000
 
 
-def report_sections(fitted: Any) -> list[Summary]:
-    """Lay out a fitted `StructureMatrixImportance` as a statistics package would."""
+def analysis_marks(in_analysis: Array) -> dict[str, Array]:
+    """Return a column that marks the features left out, if there are any."""
+    return {} if in_analysis.all() else {"in analysis": in_analysis}
+
+
+def group_sections(fitted: Any, box_note: str) -> list[Summary]:
+    """Describe the classes of a fitted `StructureMatrixImportance`."""
+    classes, sizes = fitted.classes_.tolist(), fitted.group_sizes_
+    equal_means = {
+        "Wilks' lambda": fitted.univariate_wilks_lambda_,
+        "F": fitted.univariate_f_,
+        "p": fitted.univariate_pvalues_,
+    }
+    degrees = (
+        f"F has {len(sizes) - 1} and {sizes.sum() - len(sizes):.10g} degrees of "
+        "freedom, or fewer where values are missing."
+    )
+    box = {
+        "M": [fitted.box_m_],
+        "F": [fitted.box_m_f_],
+        "df1": _counts(np.array(fitted.box_m_df_[:1])),
+        "df2": fitted.box_m_df_[1:],
+        "p": [fitted.box_m_pvalue_],
+    }
+    undefined = (
+        "n/a: the class has too few values in this column, or it is not numeric."
+    )
+
+    def by_class(title: str, values: Array) -> Summary:
+        notes = [undefined] if np.isnan(values).any() else []
+        return _by_feature(fitted, title, _headed(classes, values.T), notes)
+
+    logs = {"log determinant": fitted.log_determinants_}
+    return [
+        by_class("Group means", fitted.group_means_),
+        by_class("Group standard deviations", fitted.group_stds_),
+        _by_feature(fitted, "Tests of equal means", equal_means, [degrees]),
+        Summary("Log determinants", [*classes, "(pooled)"], logs, index_name="class"),
+        Summary(
+            "Box's M", ["equal covariances"], box, index_name="test", notes=[box_note]
+        ),
+    ]
+
+
+def box_note(fitted: Any, moments: ClassMoments, has_covariances: bool) -> str:
+    """Say how to read Box's M, or why there is none."""
+    if not np.isnan(fitted.box_m_):
+        return (
+            "A small p says that the covariances differ, or that the classes are not "
+            "Gaussian. With many rows, slight differences give one."
+        )
+    if np.isnan(fitted.log_determinants_[-1]):
+        return "Not defined: the pooled within-class matrix is singular."
+    if not has_covariances:
+        return (
+            "Not computed: X has more columns than rows, or the covariance matrices "
+            f"of the classes would hold over {MAX_COVARIANCE_CELLS:,} cells in all."
+        )
+    singular = fitted.classes_[np.isnan(fitted.log_determinants_[:-1])]
+    return (
+        f"Not defined: the covariance matrix of class {listed(singular)} is singular. "
+        f"A class needs over {np.count_nonzero(moments.classes.spans)} rows, and no "
+        "column that is constant in it or a combination of others."
+    )
+
+
+def function_sections(fitted: Any) -> list[Summary]:
+    """Describe the canonical functions."""
     count = len(fitted.eigenvalues_)
-    functions = [f"LD{k + 1}" for k in range(count)]
-    names, order = fitted.importance_names_, np.argsort(fitted.ranking_)
-
-    def by_function(title: str, index: Any, values: Array, kind: str) -> Summary:
-        columns = dict(zip(functions, values.T, strict=True))
-        return Summary(title, index, columns, index_name=kind)
-
-    def by_feature(title: str, values: Array) -> Summary:
-        return by_function(title, names[order], values[order], "feature")
-
+    functions, marks = _function_names(count), analysis_marks(fitted.in_analysis_)
     eigenvalues = {
         "eigenvalue": fitted.eigenvalues_,
         "share of variance": fitted.explained_variance_ratio_,
@@ -34,15 +101,152 @@ def report_sections(fitted: Any) -> list[Summary]:
         "p": fitted.chi2_pvalues_,
     }
     tested = [f"{k} to {count}" if k < count else str(k) for k in range(1, count + 1)]
-    raw = np.vstack([fitted.raw_coefficients_[order], fitted.constants_])
+    left_out = (
+        "A feature that is not in the analysis only goes along with the functions."
+    )
+
+    def loadings(title: str, values: Array) -> Summary:
+        columns = _headed(functions, values) | marks
+        return _by_feature(fitted, title, columns, [left_out] if marks else [])
+
+    standardized = _headed(functions, fitted.standardized_coefficients_)
+    raw = fitted.raw_coefficients_, fitted.constants_
+    centroids = _headed(functions, fitted.group_centroids_)
     return [
         Summary("Eigenvalues", functions, eigenvalues, index_name="function"),
         Summary("Wilks' lambda", tested, tests, index_name="functions"),
-        by_feature("Structure matrix", fitted.structure_matrix_),
-        by_feature("Total structure matrix", fitted.total_structure_matrix_),
-        by_feature("Standardized coefficients", fitted.standardized_coefficients_),
-        by_function("Raw coefficients", [*names[order], "(constant)"], raw, "feature"),
-        by_function(
-            "Group centroids", fitted.classes_, fitted.group_centroids_, "class"
-        ),
+        _by_feature(fitted, "Standardized coefficients", standardized, []),
+        loadings("Structure matrix", fitted.structure_matrix_),
+        loadings("Total structure matrix", fitted.total_structure_matrix_),
+        _linear(fitted, "Raw coefficients", functions, *raw),
+        Summary("Group centroids", fitted.classes_, centroids, index_name="class"),
     ]
+
+
+def classification_sections(fitted: Any) -> list[Summary]:
+    """Describe the rule that classifies."""
+    priors = {"prior": fitted.priors_, "rows": _counts(fitted.group_sizes_)}
+    fisher = fitted.classification_coefficients_.T, fitted.classification_constants_
+    return [
+        Summary("Prior probabilities", fitted.classes_, priors, index_name="class"),
+        _linear(fitted, "Classification functions", fitted.classes_.tolist(), *fisher),
+    ]
+
+
+def classification(
+    counts: Array, fitted: Any, leave_one_out: bool, notes: list[str]
+) -> Summary:
+    """Tabulate counts of actual by predicted class, and the shares correct."""
+    classes, priors = fitted.classes_, fitted.priors_
+    sizes, total = counts.sum(axis=1), counts.sum()
+    shares = divide(np.diag(counts), sizes, np.nan)
+    overall = [
+        f"Columns are the predicted classes. {np.trace(counts) / total:.1%} are "
+        f"correct, and {np.nanmean(shares):.1%} on average over the classes.",
+        f"Always naming the largest class would get {sizes.max() / total:.1%}.",
+        _priors_note(priors),
+    ]
+    if len(missed := classes[(shares < 0.5) & (priors < priors.max() / 2)]):
+        overall.append(
+            f"Class {listed(missed)} has a small prior, and is mostly missed. "
+            "priors='equal' treats all classes alike."
+        )
+    return Summary(
+        "Leave-one-out classification" if leave_one_out else "Classification",
+        classes,
+        _headed(classes.tolist(), counts) | {"share correct": shares},
+        index_name="actual",
+        notes=[*overall, *notes],
+    )
+
+
+def check_casewise_size(rows: Rows, n_functions: int) -> None:
+    """Refuse a casewise table that would not fit in memory."""
+    most = MAX_CASEWISE_CELLS // (9 + n_functions + 2 * rows.n_classes)
+    if len(rows.codes) > most:
+        raise ValueError(
+            f"With {rows.n_classes} classes casewise lists at most {most} rows, but X "
+            f"has {len(rows.codes)}. Pass fewer at a time, or use classification_table "
+            "or canonical_scores."
+        )
+
+
+def casewise(
+    cases: Cases, fitted: Any, df: int, leave_one_out: bool, notes: list[str]
+) -> Summary:
+    """Tabulate the two likeliest classes of each row, with a section for all."""
+    best, second = np.argsort(-cases.log_odds, kind="stable")[:, :2].T
+    classes, posteriors = fitted.classes_, posteriors_of(cases.log_odds)
+    each, labels = np.arange(len(best)), classes.tolist()
+    columns = {"predicted": classes[best]}
+    if cases.codes is not None:
+        actual = {"actual": classes[cases.codes]}
+        columns = actual | columns | {"correct": cases.codes == best}
+    columns |= {
+        "posterior": posteriors[each, best],
+        "squared distance": cases.distances[each, best],
+        "typicality": stats.chi2.sf(cases.distances[each, best], df),
+        "second": classes[second],
+        "second posterior": posteriors[each, second],
+    }
+    columns |= _headed(_function_names(cases.scores.shape[1]), cases.scores)
+    space = "features" if leave_one_out else "canonical functions"
+    distances = (
+        f"Distances are Mahalanobis, on the {space}. Typicality is the chance that a "
+        f"member of the predicted class lies further out (chi-square, {df} df)."
+    )
+
+    def table(title: str, values: dict[Any, Array], **more: Any) -> Summary:
+        lists = {label: column.tolist() for label, column in values.items()}
+        return Summary(title, cases.positions.tolist(), lists, index_name="row", **more)
+
+    return table(
+        "Leave-one-out casewise statistics" if leave_one_out else "Casewise statistics",
+        columns,
+        notes=[distances, _priors_note(fitted.priors_), *notes],
+        sections=[
+            table("Posterior probabilities", _headed(labels, posteriors)),
+            table("Squared distances", _headed(labels, cases.distances)),
+        ],
+    )
+
+
+def _priors_note(priors: Array) -> str:
+    if np.allclose(priors, priors[0]):
+        return "The priors are equal."
+    more = " and so on" if len(priors) > 6 else ""
+    return f"The priors are {', '.join(f'{x:.3g}' for x in priors[:6])}{more}."
+
+
+def _function_names(count: int) -> list[str]:
+    return [f"LD{k + 1}" for k in range(count)]
+
+
+def _headed(labels: list[Any], matrix: Array) -> dict[Any, Array]:
+    return dict(zip(labels, matrix.T, strict=True))
+
+
+def _counts(values: Array) -> Array:
+    """Let whole numbers print as integers."""
+    is_whole = np.allclose(values, np.rint(values), rtol=1e-12) and values.max() < 2**53
+    return np.rint(values).astype(np.int64) if is_whole else values
+
+
+def _by_feature(
+    fitted: Any, title: str, columns: dict[Any, Array], notes: list[str]
+) -> Summary:
+    """Tabulate the features, best first."""
+    order = np.argsort(fitted.ranking_)
+    ordered = {label: values[order] for label, values in columns.items()}
+    names = fitted.importance_names_[order]
+    return Summary(title, names, ordered, index_name="feature", notes=notes)
+
+
+def _linear(
+    fitted: Any, title: str, labels: list[Any], coefficients: Array, constants: Array
+) -> Summary:
+    """Tabulate linear functions of the features, one a column."""
+    order = np.argsort(fitted.ranking_)
+    names = [*fitted.importance_names_[order], "(constant)"]
+    columns = _headed(labels, np.vstack([coefficients[order], constants]))
+    return Summary(title, names, columns, index_name="feature")

@@ -4,10 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
+from scipy.linalg import lapack
 
 from .._engine.moments import divide
 from .._typing import Array
 from ._canonical import ClassMoments, Functions
+from ._correlation import RANK_TOLERANCE
+
+# A larger ratio of the two degrees of freedom changes no p-value, and could overflow.
+_MAX_DEGREES = 1e12
 
 
 class FunctionTests(NamedTuple):
@@ -28,29 +33,88 @@ class RemovalTests(NamedTuple):
     tolerance: Array
 
 
-def function_tests(groups: ClassMoments, eigenvalues: Array) -> FunctionTests:
+class BoxTest(NamedTuple):
+    """Box's test that the classes share one covariance matrix."""
+
+    m: float
+    f: float
+    df: tuple[float, float]
+    pvalue: float
+
+
+def log_determinants(moments: ClassMoments, covariances: Array | None) -> Array:
+    """Return log |S| of each class and then of the pool, or NaN if it is singular.
+
+    `covariances` are the `class_covariances`, or None if they were too large.
+    """
+    spans, sizes = moments.classes.spans, moments.shares * moments.n
+    varying = np.flatnonzero(spans)
+    found = np.full(len(sizes) + 1, np.nan)
+    if not (moments.is_regular and len(varying)):
+        return found
+    found[-1] = np.log(moments.within.eigenvalues).sum()
+    found[-1] += 2 * np.log(moments.deviations[varying]).sum()
+    if covariances is not None:
+        for k in np.flatnonzero(sizes > len(varying) + 0.5):
+            matrix = covariances[k][np.ix_(varying, varying)]
+            found[k] = _log_determinant(matrix * (sizes[k] / (sizes[k] - 1)))
+        found[:-1] += 2 * np.log(spans[varying]).sum()
+    return found
+
+
+def _log_determinant(covariance: Array) -> float:
+    deviations = np.sqrt(np.diag(covariance))
+    if not deviations.all():
+        return np.nan
+    correlations = covariance / deviations / deviations[:, None]
+    factor, _, rank, _ = lapack.dpstrf(correlations, tol=RANK_TOLERANCE)
+    is_regular = rank == len(factor)
+    return 2 * np.log(np.diag(factor) * deviations).sum() if is_regular else np.nan
+
+
+def box_test(moments: ClassMoments, logs: Array) -> BoxTest:
+    """Compute Box's M from the `log_determinants`, with his F approximation."""
+    if np.isnan(logs).any():
+        return BoxTest(np.nan, np.nan, (np.nan, np.nan), np.nan)
+    p, g = int(np.count_nonzero(moments.classes.spans)), len(moments.shares)
+    degrees = moments.shares * moments.n - 1
+    m = max(0.0, float(degrees @ (logs[-1] - logs[:-1])))
+    first, second = (np.sum(degrees**-k) - moments.degrees**-k for k in (1, 2))
+    c1 = first * (2 * p**2 + 3 * p - 1) / (6 * (p + 1) * (g - 1))
+    c2 = second * (p - 1) * (p + 2) / (6 * (g - 1))
+    df1 = (g - 1) * p * (p + 1) / 2
+    df2 = float((df1 + 2) / max(abs(c2 - c1**2), (df1 + 2) / _MAX_DEGREES / df1))
+    if c2 >= c1**2:
+        f = m * (1 - c1 - df1 / df2) / df1
+    else:
+        bound = df2 / (1 - c1 + 2 / df2)
+        f = df2 * m / (df1 * (bound - m)) if m < bound else np.inf
+    return BoxTest(m, float(f), (df1, df2), float(stats.f.sf(f, df1, df2)))
+
+
+def function_tests(moments: ClassMoments, eigenvalues: Array) -> FunctionTests:
     """Test the functions. NaN eigenvalues give NaN statistics."""
-    p, g = np.count_nonzero(groups.classes.spans), len(groups.shares)
+    p, g = np.count_nonzero(moments.classes.spans), len(moments.shares)
     minus_log_lambda = np.cumsum(np.log1p(eigenvalues)[::-1])[::-1]
-    chi2 = (groups.n - 1 - (p + g) / 2) * minus_log_lambda
+    chi2 = (moments.n - 1 - (p + g) / 2) * minus_log_lambda
     k = np.arange(len(eigenvalues))
     df = (p - k) * (g - 1 - k)
     return FunctionTests(np.exp(-minus_log_lambda), chi2, df, stats.chi2.sf(chi2, df))
 
 
-def removal_tests(groups: ClassMoments, plain: Functions | None) -> RemovalTests:
+def removal_tests(moments: ClassMoments, plain: Functions | None) -> RemovalTests:
     """Test the columns, from the unshrunk functions, or None if there are none.
 
     A column's partial Wilks' lambda is the ratio of its diagonal entries in the
     inverses of the total and the within matrix. These differ by a matrix of low
     rank, which the functions span.
     """
-    varying = groups.classes.spans > 0
+    varying = moments.classes.spans > 0
     if plain is None:
         f, wilks, tolerance = (np.where(varying, np.nan, x) for x in (0, np.nan, 0))
-        return RemovalTests(f, (len(groups.shares) - 1, np.nan), wilks, tolerance)
-    df = len(groups.shares) - 1, float(groups.degrees - varying.sum() + 1)
-    basis = groups.within.from_basis(np.diag(groups.within.eigenvalues**-0.5))
+        return RemovalTests(f, (len(moments.shares) - 1, np.nan), wilks, tolerance)
+    df = len(moments.shares) - 1, float(moments.degrees - varying.sum() + 1)
+    basis = moments.within.from_basis(np.diag(moments.within.eigenvalues**-0.5))
     tolerance = divide(1.0, np.sum(basis**2, axis=1))
     explained = plain.standardized**2 @ squared_correlations(plain) * tolerance
     partial_lambda = np.maximum(1 - explained, np.finfo(float).eps)
@@ -64,11 +128,11 @@ def squared_correlations(functions: Functions) -> Array:
     return functions.eigenvalues / (1 + functions.eigenvalues)
 
 
-def total_structure(groups: ClassMoments, functions: Functions) -> Array:
+def total_structure(moments: ClassMoments, functions: Functions) -> Array:
     """Correlate columns and functions over all the rows, ignoring the classes."""
-    means = functions.means - groups.shares @ functions.means
+    means = functions.means - moments.shares @ functions.means
     centroids = means @ functions.standardized
-    sizes = groups.shares * groups.n / groups.degrees
+    sizes = moments.shares * moments.n / moments.degrees
     covariances = functions.structure + (means.T * sizes) @ centroids
     return covariances / np.sqrt(
         np.outer(1 + sizes @ means**2, 1 + sizes @ centroids**2)

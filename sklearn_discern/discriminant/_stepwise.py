@@ -8,13 +8,23 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector, atomic
+from .._engine.blocks import Rows
+from .._engine.moments import count_all_rows
 from .._input.containers import input_names
-from .._input.messages import warn
+from .._input.messages import listed, warn
 from .._input.options import check_number
 from .._input.rows import check_degrees, check_rows
 from .._summary import Summary
-from .._typing import Matrix
+from .._typing import Array, Matrix
 from ._sweep import Step, stepwise
+
+# Steps squared times columns: the search takes about a minute at this limit.
+MAX_SEARCH_WORK = 50_000_000_000
+
+_LEVEL = 0.05
+
+# A search on a few dozen columns admits one or two by chance, and is still useful.
+_MANY_BY_CHANCE = 3
 
 
 class StepwiseWilksSelector(Selector):
@@ -22,7 +32,8 @@ class StepwiseWilksSelector(Selector):
 
     Each step removes the weakest selected feature if its F is below `f_to_remove`,
     or else enters the strongest other one if its F reaches `f_to_enter`. Ties go to
-    the lower column index. See :ref:`discriminant`.
+    the lower column index. It warns if it seems to be selecting noise. See
+    :ref:`discriminant`.
 
     Parameters
     ----------
@@ -61,6 +72,8 @@ class StepwiseWilksSelector(Selector):
     >>> StepwiseWilksSelector(max_features=3).fit(X, y).indices_
     array([ 6,  9, 12])
     """
+
+    _noise_note = ""
 
     def __init__(
         self,
@@ -104,6 +117,7 @@ class StepwiseWilksSelector(Selector):
                 f"max_features={most} is greater than n_features="
                 f"{self.n_features_in_}. All the features may enter."
             )
+        _check_work(rows, self.f_to_enter, most)
         steps = list(stepwise(rows, self.f_to_enter, self.f_to_remove, self.tol, most))
         names, selected = input_names(self), []
         for step in steps:
@@ -114,6 +128,9 @@ class StepwiseWilksSelector(Selector):
         self.steps_ = [_record(step, names[step.column]) for step in steps]
         self.indices_ = np.array(selected, dtype=np.intp)
         self.support_ = np.isin(np.arange(self.n_features_in_), self.indices_)
+        self._noise_note = _noise_note(steps, selected, names, self.f_to_enter)
+        if self._noise_note:
+            warn(self._noise_note)
         return self
 
     def summary(self) -> Summary:
@@ -128,12 +145,13 @@ class StepwiseWilksSelector(Selector):
         keys = "action", "feature", "f", "pvalue", "wilks_lambda"
         labels = "action", "feature", "F", "p", "Wilks' lambda"
         columns = ([step[key] for step in self.steps_] for key in keys)
+        count = f"{len(self.indices_)} of {self.n_features_in_} features selected."
         return Summary(
             "Stepwise selection",
             range(1, len(self.steps_) + 1),
             dict(zip(labels, columns, strict=True)),
             index_name="step",
-            notes=[f"{len(self.indices_)} of {self.n_features_in_} features selected."],
+            notes=[count, self._noise_note] if self._noise_note else [count],
         )
 
     def __sklearn_tags__(self) -> Tags:
@@ -152,6 +170,53 @@ class StepwiseWilksSelector(Selector):
                 f"f_to_remove={self.f_to_remove} exceeds f_to_enter={self.f_to_enter}, "
                 "so a feature could leave as soon as it entered. Lower f_to_remove."
             )
+
+
+def _check_work(rows: Rows, f_to_enter: float, most: int) -> None:
+    """Refuse a search that noise alone would keep going for too long."""
+    width, degrees = rows.X.shape[1], count_all_rows(rows) - rows.n_classes
+    admitted = width * stats.f.sf(f_to_enter, rows.n_classes - 1, degrees)
+    # Each entry gives the other columns a new chance, so several times as many enter.
+    length = min(most, width, rows.X.shape[0], degrees, 4 * admitted)
+    if length**2 * width > MAX_SEARCH_WORK:
+        limit = int(np.sqrt(MAX_SEARCH_WORK / width))
+        raise ValueError(
+            f"Among {width} columns, about {admitted:.0f} reach f_to_enter="
+            f"{f_to_enter} by chance, so the search could take {length:.0f} steps; the "
+            f"limit at this width is {limit}. Set max_features, or raise f_to_enter to "
+            f"{_strict_f(width, rows.n_classes - 1, degrees):.3g}."
+        )
+
+
+def _strict_f(rivals: int, *df: float) -> float:
+    """Return the F that the best of so many noise columns seldom reaches."""
+    return stats.f.isf(_LEVEL / rivals, *df)
+
+
+def _noise_note(
+    steps: list[Step], selected: list[int], names: Array, f_to_enter: float
+) -> str:
+    """Say if chance could account for all of the selection, or for several features."""
+    entries = {step.column: step for step in steps if step.entered}
+    weak = [
+        step
+        for step in map(entries.__getitem__, selected)
+        if stats.f.sf(step.f, *step.df) * step.rivals > _LEVEL
+    ]
+    if not weak:
+        return ""
+    first = steps[0]
+    rate = min(_LEVEL, stats.f.sf(f_to_enter, *first.df))
+    by_chance = min(len(weak), rate * weak[0].rivals)
+    if len(weak) < len(selected) and by_chance < _MANY_BY_CHANCE:
+        return ""
+    return (
+        f"The search may be selecting noise: {len(weak)} of the {len(selected)} "
+        f"features ({listed(names[step.column] for step in weak)}) entered with an F "
+        f"that the best of about {weak[0].rivals} noise columns could reach. Raise "
+        f"f_to_enter to {_strict_f(first.rivals, *first.df):.3g}, or choose "
+        "max_features by cross-validation."
+    )
 
 
 def _record(step: Step, name: str) -> dict[str, Any]:

@@ -1,15 +1,19 @@
 """Importance from the structure matrix of a linear discriminant analysis."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from scipy.spatial.distance import cdist
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
-from .._engine.blocks import Rows
+from .._engine.blocks import Rows, has_nan
+from .._engine.moments import profile, relative_variances
 from .._input.containers import input_names, refuse_lazy
 from .._input.features import match_columns
 from .._input.messages import listed, warn
@@ -17,17 +21,18 @@ from .._input.options import check_choice, check_number
 from .._input.rows import check_degrees, check_matrix_side, check_rows, unlabelled_rows
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns
-from .._models.model import (
-    read_model,
-)
+from .._models.model import read_model
 from .._summary import Summary
 from .._typing import Array, Matrix
 from . import _canonical as canonical
+from . import _classify as classify
+from . import _describe as describe
+from . import _report as report
 from . import _statistics as tests
-from ._canonical import ClassMoments, Functions
+from ._canonical import ClassMoments, Functions, class_moments
 from ._correlation import from_covariance
 from ._default_lda import default_lda
-from ._report import report_sections
+from ._reading import check_priors, label_rows, numeric_columns
 
 
 class StructureMatrixImportance(ModelInspector):
@@ -52,6 +57,11 @@ class StructureMatrixImportance(ModelInspector):
         How far to shrink the within-class correlations towards zero, from 0 to 1.
         "auto" is none if their matrix has full rank, and else Ledoit and Wolf's.
         A model's own shrinkage takes precedence.
+    priors : "equal" or array-like of shape (n_classes,), default=None
+        The prior probabilities with which rows are classified, in the order of
+        `classes_`. By default the model's, or else the class shares. "equal" is the
+        default of SPSS and SAS. They change neither the canonical functions nor the
+        importances.
     n_features_to_select : int or float, default=None
         How many columns `transform` keeps, or what fraction. None keeps all.
 
@@ -60,7 +70,8 @@ class StructureMatrixImportance(ModelInspector):
     structure_matrix_ : ndarray of shape (n_features, n_components)
         Pooled within-class correlations. Each function is signed so that its
         largest one is positive. There is one function for each direction in which
-        the class means differ: at most ``min(n_classes - 1, n_features)``.
+        the class means differ: at most ``min(n_classes - 1, n_features)``. A column
+        that a pipeline leaves out has its correlations too, or NaN if it is text.
     total_structure_matrix_ : ndarray of shape (n_features, n_components)
         The correlations over all rows, ignoring the classes.
     eigenvalues_ : ndarray of shape (n_components,)
@@ -96,6 +107,42 @@ class StructureMatrixImportance(ModelInspector):
     tolerance_ : ndarray of shape (n_features,)
         The share of each feature's within-class variance that the others leave
         unexplained; 0 for a constant.
+    group_sizes_ : ndarray of shape (n_classes,)
+        The number of rows in each class, with weights as frequencies.
+    group_means_ : ndarray of shape (n_classes, n_features)
+        The mean of each feature in each class. Where the features are the columns
+        of X, this and the next four describe X as it was given, over the rows that
+        have each column, and are NaN for text.
+    group_stds_ : ndarray of shape (n_classes, n_features)
+        The standard deviations, scaled by n - 1: NaN for a class of one row.
+    univariate_wilks_lambda_ : ndarray of shape (n_features,)
+        Wilks' lambda of each feature alone.
+    univariate_f_ : ndarray of shape (n_features,)
+        The F of the one-way test that a feature has the same mean in every class.
+    univariate_pvalues_ : ndarray of shape (n_features,)
+        Its p-value.
+    log_determinants_ : ndarray of shape (n_classes + 1,)
+        The log determinant of each class's covariance matrix, and last of the pooled
+        one, without constant columns. NaN for a singular matrix.
+    box_m_ : float
+        Box's M, which tests that the classes share one covariance matrix. It is NaN
+        if one of them is singular, or if they would hold over two million cells.
+    box_m_f_ : float
+        Box's F approximation.
+    box_m_df_ : tuple of (float, float)
+        Its degrees of freedom.
+    box_m_pvalue_ : float
+        Its p-value.
+    priors_ : ndarray of shape (n_classes,)
+        The prior probabilities with which rows are classified.
+    classification_coefficients_ : ndarray of shape (n_classes, n_features)
+        Fisher's classification functions, in the units of `raw_coefficients_`. A row
+        goes to the class whose function is highest.
+    classification_constants_ : ndarray of shape (n_classes,)
+        Their intercepts, which include the log of each prior.
+    in_analysis_ : ndarray of shape (n_features,)
+        False for a column that a pipeline leaves out. Its coefficients and its
+        importance are 0.
     shrinkage_ : float
         The shrinkage that was applied, or NaN if it was the model's own.
     xbar_ : ndarray of shape (n_features,)
@@ -140,12 +187,14 @@ class StructureMatrixImportance(ModelInspector):
         variance_threshold: float = 0.7,
         n_functions: int = 3,
         shrinkage: str | float | None = "auto",
+        priors: Matrix = None,
         n_features_to_select: float | None = None,
     ) -> None:
         self.estimator = estimator
         self.variance_threshold = variance_threshold
         self.n_functions = n_functions
         self.shrinkage = shrinkage
+        self.priors = priors
         self.n_features_to_select = n_features_to_select
 
     @atomic
@@ -178,19 +227,31 @@ class StructureMatrixImportance(ModelInspector):
                 "The report needs the model's training rows: pass X and y."
             )
         rows, columns, lda = self._prepare(X, y, sample_weight, fit_params)
-        groups = canonical.class_moments(rows)
-        plain = canonical.solve(groups, 0.0) if groups.is_regular else None
-        functions = self._solve(rows, groups, plain, lda)
-        self._store_functions(groups, functions, columns)
-        self._store_tests(groups, plain, columns)
+        moments, variances, covariances = describe.class_spreads(rows)
+        default_priors = moments.shares if lda is None else _model_priors(lda)
+        self.priors_ = check_priors(self.priors, self.classes_, default_priors)
+        plain = canonical.solve(moments, 0.0) if moments.is_regular else None
+        assumed = _as_the_model_sees(moments, lda)
+        self.shrinkage_ = self._choose_shrinkage(rows, moments, lda)
+        functions = self._solve(assumed, plain if assumed is moments else None, lda)
+        if self._is_frozen:
+            _warn_of_other_rows(moments, lda)
+        self._sources = columns.sources
+        self._store_functions(moments, functions, columns)
+        self._store_tests(moments, plain, columns)
+        self._store_box(moments, covariances)
+        self._store_classification(assumed, columns)
+        if columns.sources is not None and self._has_steps:
+            self._describe_users_columns(X, rows, functions)
+        else:
+            self._store_groups(describe.by_group(rows, moments.classes, variances))
         importances = tests.structure_importances(
-            self.structure_matrix_,
+            functions.structure,
             self.explained_variance_ratio_,
             self.variance_threshold,
             self.n_functions,
         )
-        self._sources = columns.sources
-        self._set_model_importances(importances, columns)
+        self._set_model_importances(columns.place(importances), columns)
         return self
 
     def canonical_scores(self, X: Matrix) -> Matrix:
@@ -207,24 +268,121 @@ class StructureMatrixImportance(ModelInspector):
             The scores: a lazy Dask array if X is a Dask collection.
         """
         check_is_fitted(self)
-        if (model := self._model).steps:
-            refuse_lazy(X)
-            match_columns(self, X, reset=False)
-            rows = unlabelled_rows(model.transform(X))
+        return self._project(unlabelled_rows(*self._inputs(X))).X
+
+    def classification_table(
+        self,
+        X: Matrix,
+        y: Matrix,
+        *,
+        leave_one_out: bool = False,
+        sample_weight: Matrix = None,
+    ) -> Summary:
+        """Count how the rows of each class are classified.
+
+        A row goes to the class of highest posterior probability, under `priors_`
+        and the pooled covariance. Ties go to the first class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the columns seen in `fit`: dense, sparse or Dask.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        leave_one_out : bool, default=False
+            Whether to classify each row by the analysis of all the others, with the
+            same priors and amount of shrinkage. X, y and the weights must then be
+            those of `fit`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            What each row counts for. If all are whole numbers, they are frequencies,
+            and one copy of a row is left out at a time; otherwise the whole row is.
+
+        Returns
+        -------
+        table : Summary
+            A row for each actual class, with its count in each predicted class and
+            then its "share correct".
+        """
+        priors = self._known_priors()
+
+        def predict(distances: Array) -> Array:
+            return classify.log_odds(distances, priors).argmax(axis=1)[:, None]
+
+        if leave_one_out:
+            rows, moments = self._training_rows(X, y, sample_weight)
+            found = classify.leave_one_out(rows, moments, self.shrinkage_, predict)
         else:
-            rows = unlabelled_rows(X, self)
-        used = slice(None) if self._sources is None else self._sources
-        return canonical.project(rows, self.xbar_[used], self.raw_coefficients_[used]).X
+            rows = self._labelled_rows(X, y, sample_weight)
+            found = classify.distances(rows, *self._rule, predict)
+        counts = classify.confusion(rows, found[:, 0])
+        notes = self._classification_notes(leave_one_out)
+        return report.classification(counts, self, leave_one_out, notes)
+
+    def casewise(
+        self,
+        X: Matrix,
+        y: Matrix = None,
+        *,
+        leave_one_out: bool = False,
+        sample_weight: Matrix = None,
+    ) -> Summary:
+        """Tabulate each row's predicted class, posteriors and distances.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the columns seen in `fit`: dense, sparse or Dask.
+        y : array-like of shape (n_samples,), default=None
+            Their classes, if they are known.
+        leave_one_out : bool, default=False
+            As in :meth:`classification_table`. Distances are then measured on all
+            the features, and otherwise on the canonical functions.
+        sample_weight : array-like of shape (n_samples,), default=None
+            As in :meth:`classification_table`. Rows of zero weight are not listed.
+
+        Returns
+        -------
+        table : Summary
+            A line for each row, by position: the "actual" and "predicted" class,
+            whether that is "correct", its "posterior", the "squared distance" to it,
+            the "typicality" (the chance that a member lies further out), the
+            "second" class with the "second posterior", and without `leave_one_out`
+            the canonical scores. The sections "Posterior probabilities" and "Squared
+            distances" have a column for each class.
+        """
+        priors = self._known_priors()
+        if leave_one_out:
+            rows, moments = self._training_rows(X, y, sample_weight)
+            report.check_casewise_size(rows, 0)
+            found = classify.leave_one_out(rows, moments, self.shrinkage_, np.asarray)
+            scores, df = np.empty((len(found), 0)), len(moments.within.eigenvalues)
+        else:
+            rows = self._labelled_rows(X, y, sample_weight, needs_y=False)
+            report.check_casewise_size(rows, df := len(self.eigenvalues_))
+            scores = np.asarray(self._project(rows).X)
+            found = cdist(scores, self.group_centroids_, "sqeuclidean")
+        listed_rows = np.flatnonzero(rows.codes >= 0)
+        cases = classify.Cases(
+            listed_rows,
+            None if y is None else rows.codes[listed_rows],
+            found[listed_rows],
+            classify.log_odds(found[listed_rows], priors),
+            scores[listed_rows],
+        )
+        notes = self._classification_notes(leave_one_out)
+        return report.casewise(cases, self, df, leave_one_out, notes)
 
     def summary(self) -> Summary:
-        """Tabulate the importances and the whole discriminant report.
+        """Tabulate the importances and all of the report that needs no rows.
 
         Returns
         -------
         summary : Summary
-            The features, best first, with the sections "Eigenvalues", "Wilks'
-            lambda", "Structure matrix", "Total structure matrix", "Standardized
-            coefficients", "Raw coefficients" and "Group centroids".
+            The features, best first, with the sections "Group means", "Group
+            standard deviations", "Tests of equal means", "Log determinants", "Box's
+            M", "Eigenvalues", "Wilks' lambda", "Standardized coefficients",
+            "Structure matrix", "Total structure matrix", "Raw coefficients", "Group
+            centroids", "Prior probabilities" and "Classification functions".
         """
         check_is_fitted(self)
         columns = {
@@ -232,12 +390,31 @@ class StructureMatrixImportance(ModelInspector):
             "F to remove": self.f_to_remove_,
             "Wilks if removed": self.wilks_if_removed_,
         }
+        notes, sections = self._notes(), report.function_sections(self)
+        if hasattr(self, "box_m_"):
+            first = report.group_sections(self, self._box_note)
+            sections = [*first, *sections, *report.classification_sections(self)]
+        else:
+            notes.append(
+                "This report was fitted by version 0.1.0. Refit it for group "
+                "statistics, Box's M, classification functions and the loadings of "
+                "any column that is not in the analysis."
+            )
         return self._ranked_table(
             "Structure matrix importance",
-            columns,
-            notes=self._notes(),
-            sections=report_sections(self),
+            columns | report.analysis_marks(self.in_analysis_),
+            notes=notes,
+            sections=sections,
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "eigenvalues_" in state and "priors_" not in state:  # from version 0.1.0
+            self.in_analysis_ = self._analysed(len(self.xbar_))
+            if self.estimator_ is None:
+                self.priors_ = classify.implied_shares(self.group_centroids_)
+            else:
+                self.priors_ = _model_priors(self._model.final)
 
     def _check_parameters(self) -> None:
         self._check_shared_parameters()
@@ -247,6 +424,8 @@ class StructureMatrixImportance(ModelInspector):
             check_choice(self.shrinkage, "shrinkage", ["auto"])
         elif self.shrinkage is not None:
             check_number(self.shrinkage, "shrinkage", 0, 1)
+        if isinstance(self.priors, str):
+            check_choice(self.priors, "priors", ["equal"])
 
     def _prepare(
         self, X: Matrix, y: Matrix, weights: Matrix, params: dict[str, Any]
@@ -295,7 +474,9 @@ class StructureMatrixImportance(ModelInspector):
         return rows
 
     def _findings(self) -> Findings:
-        label = "correlation with the discriminant functions"
+        label = "size of the correlation with LD1"
+        if not self._follows_ld1:
+            label = "size of the correlations with the functions, weighted by share"
         return self._model_findings(self.feature_importances_, label)
 
     def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array] | None:
@@ -303,29 +484,56 @@ class StructureMatrixImportance(ModelInspector):
             return default_lda().fit(X, y).predict
         return super()._classifier(X, y)
 
-    def _solve(
-        self, rows: Rows, groups: ClassMoments, plain: Functions | None, lda: Any
-    ) -> Functions:
-        priors = (
-            None if lda is None or lda.priors is None else lda.priors_.astype(float)
-        )
-        if self._is_frozen:
-            _warn_of_other_rows(groups, lda)
-        if lda is not None and (lda.shrinkage or lda.covariance_estimator is not None):
-            self.shrinkage_ = np.nan
-            varying = (groups.within.deviations > 0) * 1.0
-            within = from_covariance(lda.covariance_.astype(float), varying)
-            return canonical.solve(groups._replace(within=within), 0.0, priors)
+    @property
+    def _has_steps(self) -> bool:
+        return self.estimator_ is not None and bool(self._model.steps)
+
+    @property
+    def _follows_ld1(self) -> bool:
+        """Whether importance is the size of the loading on the first function."""
+        shares = self.explained_variance_ratio_
+        return len(shares) < 2 or shares[0] > self.variance_threshold
+
+    @property
+    def _used(self) -> Array | slice:
+        """Where the inputs of the LDA stand among the features."""
+        return slice(None) if self._sources is None else self._sources
+
+    @property
+    def _rule(self) -> tuple[Array, Array, Array]:
+        """The centre and coefficients of the LDA's inputs, and the centroids."""
+        centre, coefficients = self.xbar_, self.raw_coefficients_
+        return centre[self._used], coefficients[self._used], self.group_centroids_
+
+    def _analysed(self, width: int) -> Array:
+        mask = np.zeros(width, dtype=bool)
+        mask[self._used] = True
+        return mask
+
+    def _choose_shrinkage(self, rows: Rows, moments: ClassMoments, lda: Any) -> float:
+        if _shrinks(lda):
+            return np.nan
         if self.shrinkage != "auto":
-            self.shrinkage_ = float(self.shrinkage or 0)
-        else:
-            self.shrinkage_ = 0.0 if plain else canonical.best_shrinkage(rows, groups)
+            return float(self.shrinkage or 0)
+        return 0.0 if moments.is_regular else canonical.best_shrinkage(rows, moments)
+
+    def _solve(
+        self, moments: ClassMoments, plain: Functions | None, lda: Any
+    ) -> Functions:
+        """Find the functions, which may be the `plain` ones of the same moments."""
+        priors = None if lda is None or lda.priors is None else _model_priors(lda)
+        if priors is not None and self.priors_[priors == 0].any():
+            raise ValueError(
+                f"The model's prior for class {listed(self.classes_[priors == 0])} is "
+                "0, so its functions ignore that class, but priors gives it weight. "
+                "Leave priors at None, or give the model positive priors."
+            )
         if plain and priors is None and not self.shrinkage_:
             return plain
-        return canonical.solve(groups, self.shrinkage_, priors)
+        return canonical.solve(moments, np.nan_to_num(self.shrinkage_), priors)
 
     def _store_functions(
-        self, groups: ClassMoments, functions: Functions, columns: Columns
+        self, moments: ClassMoments, functions: Functions, columns: Columns
     ) -> None:
         def place(matrix: Array) -> Array:
             return columns.place(matrix.T).T
@@ -334,28 +542,131 @@ class StructureMatrixImportance(ModelInspector):
         self.explained_variance_ratio_ = self.eigenvalues_ / self.eigenvalues_.sum()
         self.canonical_correlations_ = np.sqrt(tests.squared_correlations(functions))
         self.structure_matrix_ = place(functions.structure)
-        self.total_structure_matrix_ = place(tests.total_structure(groups, functions))
+        self.total_structure_matrix_ = place(tests.total_structure(moments, functions))
         self.standardized_coefficients_ = place(functions.standardized)
         self.raw_coefficients_ = place(functions.raw)
         self.constants_ = -functions.centre @ functions.raw
         self.xbar_ = columns.place(functions.centre)
         self.group_centroids_ = functions.centroids
+        self.in_analysis_ = self._analysed(len(columns.names))
 
     def _store_tests(
-        self, groups: ClassMoments, plain: Functions | None, columns: Columns
+        self, moments: ClassMoments, plain: Functions | None, columns: Columns
     ) -> None:
         eigenvalues = np.full_like(self.eigenvalues_, np.nan)
         if plain:  # a prior of zero leaves fewer functions than the data have
             eigenvalues = plain.eigenvalues
         found = (
             x[: len(self.eigenvalues_)]
-            for x in tests.function_tests(groups, eigenvalues)
+            for x in tests.function_tests(moments, eigenvalues)
         )
         self.wilks_lambda_, self.chi2_, self.chi2_df_, self.chi2_pvalues_ = found
-        removal = tests.removal_tests(groups, plain)
+        removal = tests.removal_tests(moments, plain)
         self.f_to_remove_, self.f_to_remove_df_ = columns.place(removal.f), removal.df
         self.wilks_if_removed_ = columns.place(removal.wilks_lambda, np.nan)
         self.tolerance_ = columns.place(removal.tolerance)
+
+    def _store_box(self, moments: ClassMoments, covariances: Array | None) -> None:
+        self.group_sizes_ = moments.shares * moments.n
+        self.log_determinants_ = tests.log_determinants(moments, covariances)
+        box = tests.box_test(moments, self.log_determinants_)
+        self.box_m_, self.box_m_f_, self.box_m_df_, self.box_m_pvalue_ = box
+        self._box_note = report.box_note(self, moments, covariances is not None)
+
+    def _store_classification(self, moments: ClassMoments, columns: Columns) -> None:
+        coefficients, self.classification_constants_ = classify.fisher_functions(
+            moments, np.nan_to_num(self.shrinkage_), self.priors_
+        )
+        self.classification_coefficients_ = columns.place(coefficients)
+
+    def _store_groups(self, found: describe.GroupStatistics) -> None:
+        self.group_means_, self.group_stds_ = found.means, found.deviations
+        self.univariate_wilks_lambda_ = found.wilks_lambda
+        self.univariate_f_, self.univariate_pvalues_ = found.f, found.pvalues
+
+    def _describe_users_columns(
+        self, X: Matrix, rows: Rows, functions: Functions
+    ) -> None:
+        """Describe X as it came to the pipeline, with the columns that it drops."""
+        values, is_numeric = numeric_columns(X)
+        given = replace(rows, X=values, has_nan=has_nan(values))
+        classes = profile(given)
+        found = describe.by_group(given, classes, relative_variances(given, classes))
+        self._store_groups(found._make(np.where(is_numeric, x, np.nan) for x in found))
+        if len(out := np.flatnonzero(~self.in_analysis_)):
+            scores = canonical.project(rows, functions.centre, functions.raw).X
+            known = is_numeric[out, None]
+            for matrix, among in [
+                (self.structure_matrix_, given),
+                (self.total_structure_matrix_, given.pooled()),
+            ]:
+                loadings = describe.correlations(among, scores)[out]
+                matrix[out] = np.where(known, loadings, np.nan)
+
+    def _inputs(self, X: Matrix) -> tuple[Matrix, Any]:
+        """Return what reaches the LDA, and the estimator to match its columns to."""
+        if not self._has_steps:
+            return X, self
+        refuse_lazy(X)
+        match_columns(self, X, reset=False)
+        return self._model.transform(X), None
+
+    def _project(self, rows: Rows, functions: Any = slice(None)) -> Rows:
+        centre, coefficients, _ = self._rule
+        return canonical.project(rows, centre, coefficients[:, functions])
+
+    def _labelled_rows(
+        self, X: Matrix, y: Matrix, weights: Matrix, *, needs_y: bool = True
+    ) -> Rows:
+        """Read any rows of the fitted classes, as they reach the LDA."""
+        values, owner = self._inputs(X)
+        return label_rows(values, y, weights, self.classes_, owner, needs_y=needs_y)
+
+    def _training_rows(
+        self, X: Matrix, y: Matrix, weights: Matrix
+    ) -> tuple[Rows, ClassMoments]:
+        """Read the rows of `fit` again, to leave each out in turn."""
+        if self.estimator_ is not None and _has_own_covariance(self._model.final):
+            raise ValueError(
+                "leave_one_out cannot take a row out of the model's own covariance, "
+                "which it has because it shrinks, or has priors and a solver other "
+                "than 'svd'. Use cross_val_predict(model, X, y, cv=LeaveOneOut()), or "
+                "give the shrinkage and priors to StructureMatrixImportance instead."
+            )
+        rows = self._labelled_rows(X, y, weights)
+        if len(np.unique(rows.codes[rows.codes >= 0])) == rows.n_classes:
+            moments, (centre, coefficients, centroids) = class_moments(rows), self._rule
+            found = (moments.classes.means - centre) @ coefficients
+            slack = 1e-4 + 1e-9 * np.abs(centroids).max(initial=0)
+            if np.allclose(found, centroids, rtol=0, atol=slack):
+                return rows, moments
+        raise ValueError(
+            "leave_one_out needs the X, y and sample_weight that the report was fitted "
+            "on, but these have other class means. Rows that it has not seen are held "
+            "out already: classify them with leave_one_out=False."
+        )
+
+    def _known_priors(self) -> Array:
+        check_is_fitted(self)
+        if np.isnan(self.priors_).any():
+            raise ValueError(
+                "This report was fitted by version 0.1.0, which did not keep the "
+                "class shares that classification needs. Refit it."
+            )
+        return self.priors_
+
+    def _classification_notes(self, leave_one_out: bool) -> list[str]:
+        notes = []
+        if leave_one_out and self._has_steps:
+            notes.append(
+                "The pipeline's earlier steps saw every row. If one of them uses y, as "
+                "a selector does, this is optimistic: cross-validate the pipeline."
+            )
+        wrappers = [] if self.estimator_ is None else self._model.wrappers
+        thresholds = FixedThresholdClassifier, TunedThresholdClassifierCV
+        if any(isinstance(wrapper, thresholds) for wrapper in wrappers):
+            notes.append("The priors decide here, and not the model's own threshold.")
+        return notes
 
     def _notes(self) -> list[str]:
         shares = self.explained_variance_ratio_
@@ -363,7 +674,7 @@ class StructureMatrixImportance(ModelInspector):
             return ["The class means coincide, so there is no discriminant function."]
         used = min(len(shares), self.n_functions)
         rule = "the absolute correlation with it"
-        if shares[0] <= self.variance_threshold:
+        if not self._follows_ld1:
             rule = f"share x absolute correlation, summed over LD1 to LD{used}"
         notes = [f"LD1 holds {shares[0]:.1%} of the variance: importance is {rule}."]
         if self.shrinkage_:
@@ -384,8 +695,34 @@ def _require_lda(model: Any) -> None:
         )
 
 
-def _warn_of_other_rows(groups: ClassMoments, lda: Any) -> None:
-    means, spans = groups.classes.means, groups.classes.spans
+def _shrinks(lda: Any) -> bool:
+    return lda is not None and bool(
+        lda.shrinkage or lda.covariance_estimator is not None
+    )
+
+
+def _has_own_covariance(lda: Any) -> bool:
+    """Tell a model that shrinks, or that weights the classes' spreads by its priors."""
+    has_priors = lda is not None and lda.priors is not None
+    return _shrinks(lda) or (has_priors and lda.solver != "svd")
+
+
+def _as_the_model_sees(moments: ClassMoments, lda: Any) -> ClassMoments:
+    """Put in the model's covariance, where that is not the pooled one."""
+    if not _has_own_covariance(lda):
+        return moments
+    varying = (moments.within.deviations > 0) * 1.0
+    within = from_covariance(lda.covariance_.astype(float), varying)
+    return moments._replace(within=within)
+
+
+def _model_priors(lda: Any) -> Array:
+    priors = lda.priors_.astype(float)
+    return priors / priors.sum()
+
+
+def _warn_of_other_rows(moments: ClassMoments, lda: Any) -> None:
+    means, spans = moments.classes.means, moments.classes.spans
     if not np.allclose(lda.means_, means, rtol=1e-4, atol=1e-4 * spans):
         warn(
             "The class means of X are not the model's, so the report describes these "

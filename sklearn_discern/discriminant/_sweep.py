@@ -1,14 +1,12 @@
 """Stepwise selection by Wilks' lambda, through rank-one updates."""
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from .._engine.blocks import Block, Rows
 from .._engine.moments import (
-    Profile,
     count_all_rows,
     divide,
     profile,
@@ -18,8 +16,9 @@ from .._typing import Array
 from ._canonical import PERFECT_DEVIATION
 from ._correlation import residuals, within_scatter
 
-# Wider data are read once for each step, and no square matrix is formed.
+# Wider data are read again every few steps, and no square matrix is formed.
 _MAX_SQUARE_WIDTH = 4096
+_MOST_AHEAD = 64
 
 # A smaller tolerance cannot be told from the rounding error of an exact copy.
 _MIN_TOLERANCE = 1e-11
@@ -36,50 +35,88 @@ class Step(NamedTuple):
     f: float
     df: tuple[float, float]
     wilks_lambda: float  # of the columns that are in after the step
+    rivals: int  # how many columns could have entered
 
 
 class _Sweep:
-    """A covariance matrix, with every column regressed on those that are in."""
+    """A covariance matrix, with every column regressed on those that are in.
 
-    def __init__(self, diagonal: Array, column: Callable[[int], Array]) -> None:
-        self.diagonal, self.column = diagonal, column
-        self.residual = diagonal.copy()
-        self.inside: list[int] = []
-        self.slopes = np.empty((0, len(diagonal)))
-        self.inverse = np.empty((0, 0))
+    Sweeping a column in or out subtracts a matrix of rank one. These are kept as
+    vectors, and applied only to the diagonal and to the column that is swept next.
+    """
 
-    def enter(self, j: int) -> None:
-        covariances = self.column(j)
-        partial = covariances - covariances[self.inside] @ self.slopes
-        slope, old = partial / partial[j], self.slopes[:, j].copy()
-        self.residual -= partial * slope
-        self.slopes = np.vstack([self.slopes - np.outer(old, slope), slope])
-        border = np.append(-old, 1)
-        self.inverse = (
-            np.pad(self.inverse, (0, 1)) + np.outer(border, border) / partial[j]
-        )
-        self.inside.append(j)
+    def __init__(self, diagonal: Array) -> None:
+        self.original = diagonal
+        # Outside, the residual variances; inside, minus the diagonal of the inverse.
+        self.diagonal = diagonal.copy()
+        self.is_fresh = np.ones(len(diagonal), dtype=bool)  # never yet swept
+        self.vectors, self.pivots = np.empty((0, len(diagonal))), np.empty(0)
 
-    def remove(self, j: int) -> None:
-        i = self.inside.index(j)
-        slope, border = self.slopes[i], self.inverse[i]
-        self.residual += slope**2 / border[i]
-        self.slopes = np.delete(self.slopes - np.outer(border / border[i], slope), i, 0)
-        inverse = self.inverse - np.outer(border, border) / border[i]
-        self.inverse = np.delete(np.delete(inverse, i, 0), i, 1)
-        self.inside.remove(j)
+    def sweep(self, j: int, covariances: Array | float, *, enter: bool) -> None:
+        """Take column j in or out. Its `covariances` count only the first time."""
+        count, sign = len(self.pivots), -1 if enter else 1
+        if count == len(self.vectors):
+            self.vectors = np.pad(self.vectors, [(0, 4 + count // 4), (0, 0)])
+        past = self.vectors[:count]
+        column = covariances * (self.is_fresh & self.is_fresh[j])
+        column -= (past[:, j] / self.pivots) @ past
+        pivot, column[j] = column[j], sign
+        # The new vector holds the whole of row and column j.
+        past[:, j], self.diagonal[j], self.is_fresh[j] = 0, 0, False
+        self.diagonal -= column * (column / pivot)
+        self.vectors[count], self.pivots = column, np.append(self.pivots, pivot)
 
     def tolerances(self) -> Array:
         """The share of each column's variance that those inside do not explain."""
-        return divide(self.residual, self.diagonal)
+        return divide(self.diagonal, self.original)
+
+
+class _Covariances:
+    """The within and total matrices, in units of the spans, a column at a time."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.classes = rows, profile(rows)
+        weights, means = self.classes.weights[:, 0], self.classes.means
+        shares, self.spans = weights / weights.sum(), self.classes.spans
+        offsets = divide(means - means[0], self.spans)
+        self.between = (offsets - shares @ offsets) * np.sqrt(shares)[:, None]
+        self.known: dict[int, Array] = {}
+        if rows.X.shape[1] <= _MAX_SQUARE_WIDTH:
+            matrix = within_scatter(rows, self.classes)
+            variances, self.known = np.diag(matrix), dict(enumerate(matrix))
+        else:
+            variances = shares @ relative_variances(rows, self.classes)
+        self.is_flat = (variances == 0) & (self.spans > 0)  # the perfect separators
+        self.within = np.where(self.is_flat, PERFECT_DEVIATION**2, variances)
+        self.total = self.within + np.sum(self.between**2, axis=0)
+
+    def columns(self, j: int, lambdas: Array, ahead: int) -> tuple[Array, Array]:
+        """Return column j of both. A pass also reads `ahead` likely next ones."""
+        if j not in self.known:
+            wanted = np.union1d(j, np.argsort(lambdas)[:ahead])
+            self.known = dict(zip(wanted.tolist(), self._read(wanted), strict=True))
+        within = self.known[j].copy()
+        within[j] = self.within[j]
+        return within, within + self.between[:, j] @ self.between
+
+    def _read(self, wanted: Array) -> Array:
+        means, scale = self.classes.means, divide(1.0, self.spans)
+
+        def kernel(block: Block) -> Array:
+            offsets = residuals(block, means, scale)
+            return (block.weights * offsets[:, wanted].T) @ offsets
+
+        return self.rows.total(kernel) / self.classes.weights[:, 0].sum()
 
 
 def stepwise(
     rows: Rows, f_to_enter: float, f_to_remove: float, tol: float, most: int
 ) -> Iterator[Step]:
     """Remove the weakest column if it is too weak, else enter the strongest."""
-    within, total, flat = _sweeps(rows, profile(rows))
+    source = _Covariances(rows)
+    within, total = _Sweep(source.within), _Sweep(source.total)
     between_df, within_df = rows.n_classes - 1, count_all_rows(rows) - rows.n_classes
+    inside: list[int] = []
     wilks, visited = 1.0, set()
 
     def f_of(partial_lambda: float, n_others: int) -> tuple[float, tuple[float, float]]:
@@ -87,70 +124,37 @@ def stepwise(
         return max(0.0, 1 / partial_lambda - 1) * df[1] / df[0], df
 
     while True:
-        k = len(within.inside)
+        k = len(inside)
         if k > 1:
-            lambdas = np.diag(total.inverse) / np.diag(within.inverse)
-            weakest, partial_lambda = within.inside[lambdas.argmax()], lambdas.max()
+            lambdas = total.diagonal[inside] / within.diagonal[inside]
+            weakest, partial_lambda = inside[lambdas.argmax()], lambdas.max()
             f, df = f_of(partial_lambda, k - 1)
             if f < f_to_remove:
-                within.remove(weakest)
-                total.remove(weakest)
+                inside.remove(weakest)
+                within.sweep(weakest, 0.0, enter=False)
+                total.sweep(weakest, 0.0, enter=False)
                 wilks /= partial_lambda
-                yield Step(False, weakest, f, df, wilks)
+                yield Step(False, weakest, f, df, wilks, 0)
                 continue
         # Rounding at a threshold could otherwise enter and remove a column forever.
-        if k == most or within_df - k < 1 or frozenset(within.inside) in visited:
+        if (
+            k == most
+            or within_df - k < 1
+            or (state := tuple(sorted(inside))) in visited
+        ):
             return
-        visited.add(frozenset(within.inside))
-        tolerances = np.where(flat, total.tolerances(), within.tolerances())
+        visited.add(state)
+        tolerances = np.where(source.is_flat, total.tolerances(), within.tolerances())
         eligible = tolerances >= max(tol, _MIN_TOLERANCE)
-        lambdas = divide(within.residual, total.residual * eligible, np.inf)
-        lambdas[within.inside] = np.inf
+        lambdas = divide(within.diagonal, total.diagonal * eligible, np.inf)
         partial_lambda = lambdas.min()
         best = int(np.argmax(lambdas <= partial_lambda * (1 + _TIE)))
         f, df = f_of(partial_lambda, k)
         if partial_lambda == np.inf or f < f_to_enter:
             return
-        within.enter(best)
-        total.enter(best)
+        columns = source.columns(best, lambdas, min(k, _MOST_AHEAD))
+        inside.append(best)
+        within.sweep(best, columns[0], enter=True)
+        total.sweep(best, columns[1], enter=True)
         wilks *= partial_lambda
-        yield Step(True, best, f, df, wilks)
-
-
-def _sweeps(rows: Rows, classes: Profile) -> tuple[_Sweep, _Sweep, Array]:
-    """Return the within and total matrices, and the perfect separators."""
-    shares = classes.weights[:, 0] / classes.weights[:, 0].sum()
-    offsets = divide(classes.means - classes.means[0], classes.spans)
-    between = (offsets - shares @ offsets) * np.sqrt(shares)[:, None]
-    variances, covariances = _within(rows, classes, shares)
-    flat = (variances == 0) & (classes.spans > 0)
-    diagonal = np.where(flat, PERFECT_DEVIATION**2, variances)
-
-    @lru_cache(maxsize=1)
-    def within(j: int) -> Array:
-        return np.where(np.arange(len(flat)) == j, diagonal, covariances(j))
-
-    def total(j: int) -> Array:
-        return within(j) + between[:, j] @ between
-
-    total_diagonal = diagonal + np.sum(between**2, axis=0)
-    return _Sweep(diagonal, within), _Sweep(total_diagonal, total), flat
-
-
-def _within(
-    rows: Rows, classes: Profile, shares: Array
-) -> tuple[Array, Callable[[int], Array]]:
-    """Return the diagonal of the within matrix, and a source of its columns."""
-    if rows.X.shape[1] <= _MAX_SQUARE_WIDTH:
-        matrix = within_scatter(rows, classes)
-        return np.diag(matrix), matrix.__getitem__
-    means, scale = classes.means, divide(1.0, classes.spans)
-
-    def column(j: int) -> Array:
-        def kernel(block: Block) -> Array:
-            offsets = residuals(block, means, scale)
-            return (block.weights * offsets[:, j]) @ offsets
-
-        return rows.total(kernel) / classes.weights[:, 0].sum()
-
-    return shares @ relative_variances(rows, classes), column
+        yield Step(True, best, f, df, wilks, int(eligible.sum()))

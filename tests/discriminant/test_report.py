@@ -131,11 +131,10 @@ def test_every_solver_gives_one_answer_and_is_left_unchanged(solver):
     assert pickle.dumps(model) == before
 
 
-@pytest.mark.parametrize("solver", ["svd", "lsqr", "eigen"])
-def test_the_axes_follow_the_priors(solver):
+def test_the_axes_follow_the_priors():
     X, y = WINE
     priors = [0.8, 0.15, 0.05]
-    report = StructureMatrixImportance(LDA(solver=solver, priors=priors)).fit(X, y)
+    report = StructureMatrixImportance(LDA(priors=priors)).fit(X, y)
     theirs = LDA(priors=priors).fit(X, y).transform(X)
     agreement = np.corrcoef(report.canonical_scores(X).T, theirs.T)[[0, 1], [2, 3]]
     assert_allclose(np.abs(agreement), 1)

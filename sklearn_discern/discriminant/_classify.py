@@ -1,0 +1,244 @@
+"""Classification by Mahalanobis distance, plain and with each row left out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import linalg, special
+
+from .._engine.blocks import Block, Rows, batches, dense
+from .._engine.moments import divide
+from .._typing import Array
+from ._canonical import ClassMoments, class_moments
+from ._correlation import residuals
+from ._describe import rows_per_weight
+
+# Leaving out rows one by one takes a minute or two at this many multiplications.
+MAX_LEAVE_OUT_WORK = 1e12
+
+# The passes of a refit cost about as much for each cell as this many of them.
+_PASS_WORK = 500
+
+# If a row leaves less than this share of the spread in some direction, subtracting it
+# would lose the rest to rounding, and the other rows are analysed afresh.
+_LEAST_REMAINDER = 1e-4
+
+# What to keep of the squared distances from some rows to each class: a 2-D array.
+Keep: TypeAlias = Callable[[Array], Array]
+
+# (rows about their class's mean, their class, the share of z z' that each takes from
+# the correlations) -> their distances to the means under what is left, or NaN.
+Downdate: TypeAlias = Callable[[Array, int, Array], Array]
+
+
+class Cases(NamedTuple):
+    """What is known of each row."""
+
+    positions: Array
+    codes: Array | None  # the actual classes
+    distances: Array  # (rows, classes), squared
+    log_odds: Array  # (rows, classes)
+    scores: Array  # (rows, functions)
+
+
+def fisher_functions(
+    moments: ClassMoments, shrinkage: float, priors: Array
+) -> tuple[Array, Array]:
+    """Return each class's coefficients S^-1 m and constant log p - m' S^-1 m / 2."""
+    deviations = moments.deviations
+    means = divide(moments.classes.means, deviations)
+    slopes = moments.within.power(-1, shrinkage, means.T).T
+    return divide(slopes, deviations), log_odds(np.sum(slopes * means, axis=1), priors)
+
+
+def log_odds(distances: Array, priors: Array) -> Array:
+    """Return the log posteriors of the classes, but for a constant in each row."""
+    return special.xlogy(1, priors) - distances / 2
+
+
+def posteriors_of(odds: Array) -> Array:
+    """Turn `log_odds` into probabilities."""
+    lowest = np.finfo(float).min / 2  # in case no class is possible
+    return special.softmax(np.maximum(odds, lowest), axis=1)
+
+
+def implied_shares(centroids: Array) -> Array:
+    """Find the class shares under which the centroids average 0, or NaN if many do."""
+    n_classes, n_functions = centroids.shape
+    if n_functions < n_classes - 1:
+        return np.full(n_classes, np.nan)
+    scaled = centroids / np.abs(centroids).max(axis=0)
+    system = np.vstack([np.ones(n_classes), scaled.T])
+    return linalg.lstsq(system, np.eye(n_classes)[0])[0].clip(0)
+
+
+def confusion(rows: Rows, predicted: Array) -> Array:
+    """Sum the user's weights by actual and predicted class: as integers, if whole."""
+    part, g = rows.codes >= 0, rows.n_classes
+    cells = rows.codes[part].astype(np.intp) * g + predicted[part].astype(np.intp)
+    counts = np.bincount(cells, rows.row_weights[part], g * g).reshape(g, g) / rows.unit
+    is_whole = _has_frequencies(rows) and counts.max() < 2**53
+    return np.rint(counts).astype(np.int64) if is_whole else counts
+
+
+def distances(
+    rows: Rows, centre: Array, coefficients: Array, centroids: Array, keep: Keep
+) -> Array:
+    """Measure from each row to each centroid, on the canonical functions."""
+
+    def kernel(block: Block) -> Array:
+        own = centroids[block.label]
+        offsets = (dense(block.values) - centre) @ coefficients - own
+        return keep(_expand(offsets, own - centroids)[0])
+
+    return rows.per_row(kernel, dense=True)
+
+
+def leave_one_out(
+    rows: Rows, moments: ClassMoments, shrinkage: float, keep: Keep
+) -> Array:
+    """Measure from each row to each class, as an analysis of the others would."""
+    # The weight that leaves with each row: one copy of it, or all.
+    leaving = np.minimum(rows.row_weights, rows.unit if _has_frequencies(rows) else 1)
+    if divide(rows.row_weights, leaving).sum() < rows.n_classes + 1.5:
+        raise ValueError(
+            "leave_one_out needs at least two more rows than there are classes, to "
+            "leave some spread within them. Add rows."
+        )
+    downdate = _choose_downdate(rows, moments, shrinkage)
+    if downdate is None:
+        width = keep(np.zeros((1, rows.n_classes))).shape[1]
+        found = np.full((len(leaving), width), np.nan)
+    else:
+        found = _downdated(rows, moments, leaving, downdate, keep)
+    pending = np.flatnonzero(np.isnan(found[:, 0]) & (rows.codes >= 0))
+    n, p = rows.X.shape
+    _check_work(len(pending) * float(n) * p * (min(n, p) + _PASS_WORK), rows)
+    for i in pending:
+        found[i] = keep(_refitted(rows, moments, shrinkage, i, leaving[i])[None])[0]
+    return found
+
+
+def _has_frequencies(rows: Rows) -> bool:
+    if rows.weights is None:
+        return True
+    weights = rows.weights / rows.unit
+    return np.allclose(weights, np.rint(weights), rtol=1e-12, atol=0)
+
+
+def _expand(offsets: Array, gaps: Array) -> tuple[Array, Array, Array]:
+    """Return |u + d|^2, u.(u + d) and |u|^2 for each offset u and each gap d."""
+    lengths, products = (
+        np.einsum("ij,ij->i", offsets, offsets)[:, None],
+        offsets @ gaps.T,
+    )
+    along = lengths + products
+    return along + products + np.sum(gaps**2, axis=1), along, lengths
+
+
+def _choose_downdate(
+    rows: Rows, moments: ClassMoments, shrinkage: float
+) -> Downdate | None:
+    """Return a way to take rows out of the correlations, or None to refit for each."""
+    (n, p), within = rows.X.shape, moments.within
+    if p > n:
+        return None
+    means = divide(moments.classes.means - moments.classes.means[0], moments.deviations)
+    if shrinkage:
+        _check_work(float(n) * p**2 * (p + 3 * rows.n_classes), rows)
+        return _shrunk_downdate(within.power(1, shrinkage, np.eye(p)), shrinkage, means)
+    # Beyond the span of the rows, a pseudo-inverse depends on the columns' deviations.
+    if not np.allclose(within.power(0, 0, means.T), means.T, atol=1e-6):
+        return None
+    return _plain_downdate(within.power(-0.5, 0, np.eye(p)), means)
+
+
+def _plain_downdate(whitener: Array, means: Array) -> Downdate:
+    """Invert R - a z z' by Sherman and Morrison's formula."""
+    centroids = means @ whitener
+
+    def downdate(z: Array, label: int, a: Array) -> Array:
+        squares, along, lengths = _expand(z @ whitener, centroids[label] - centroids)
+        remainder = 1 - a * lengths
+        remainder[remainder < _LEAST_REMAINDER] = np.nan
+        return squares + a / remainder * along**2
+
+    return downdate
+
+
+def _shrunk_downdate(shrunk: Array, shrinkage: float, means: Array) -> Downdate:
+    """Solve a system for each row, which also leaves the diagonal that is shrunk to.
+
+    Keeping the row in the diagonal would be quicker, but favours its own class.
+    """
+    taken = (1 - shrinkage) + shrinkage * np.eye(len(shrunk))
+
+    def downdate(z: Array, label: int, a: Array) -> Array:
+        is_fragile = np.any(1 - a * z**2 < _LEAST_REMAINDER, axis=1, keepdims=True)
+        roots, gaps = np.sqrt(a * ~is_fragile) * z, (means[label] - means).T
+        found = np.empty((len(z), len(means)))
+        for cut in batches(len(z), shrunk.size + means.size):
+            matrices = shrunk - roots[cut, :, None] * roots[cut, None, :] * taken
+            offsets = z[cut, :, None] + gaps
+            found[cut] = np.sum(offsets * np.linalg.solve(matrices, offsets), axis=1)
+        return np.where(is_fragile, np.nan, found)
+
+    return downdate
+
+
+def _downdated(
+    rows: Rows, moments: ClassMoments, leaving: Array, downdate: Downdate, keep: Keep
+) -> Array:
+    """Apply a `Downdate` to every row. Those that it cannot do are NaN.
+
+    When m of a class's N rows leave at z from its mean, the scatter loses
+    m N / (N - m) z z', and the mean moves to N / (N - m) times as far from them.
+    """
+    means, scale = moments.classes.means, divide(1.0, moments.deviations)
+    sizes, degrees = moments.shares * moments.n, moments.degrees
+    per_weight, most = rows_per_weight(rows), leaving.max()
+
+    def kernel(block: Block) -> Array:
+        m, size = (
+            np.minimum(block.weights, most)[:, None] * per_weight,
+            sizes[block.label],
+        )
+        stays = size - m > 1e-9 * size  # else the class goes, with its mean
+        stretch = divide(size, (size - m) * stays)
+        z = residuals(block, means, scale)
+        found = downdate(z, block.label, m * stretch / degrees)
+        found *= (degrees - m + ~stays) / degrees
+        own = found[:, [block.label]] * stretch**2
+        found[:, [block.label]] = np.where(stays, own, np.inf)
+        return np.where(np.isnan(own), np.nan, keep(found))
+
+    return rows.per_row(kernel, dense=True)
+
+
+def _refitted(
+    rows: Rows, moments: ClassMoments, shrinkage: float, i: int, leaving: float
+) -> Array:
+    """Analyse the rows without some weight of row i, and measure from it."""
+    is_it, label = np.arange(len(rows.codes)) == i, rows.codes[i]
+    row = rows.only(is_it).total(lambda block: dense(block.values).sum(axis=0))
+    weights = rows.row_weights - leaving * is_it
+    others = replace(rows, weights=weights).only(~is_it | (weights > 1e-9 * leaving))
+    if stays := label in others.codes:
+        n = moments.n - leaving * rows_per_weight(rows)
+        moments = class_moments(others)._replace(n=n)
+    offsets = divide(row - moments.classes.means, moments.deviations).T
+    found = np.sum(offsets * moments.within.power(-1, shrinkage, offsets), axis=0)
+    found[label] = found[label] if stays else np.inf
+    return found
+
+
+def _check_work(work: float, rows: Rows) -> None:
+    if work > MAX_LEAVE_OUT_WORK:
+        raise ValueError(
+            "With shrinkage, or a within-class matrix that is singular or nearly so, "
+            f"leave_one_out solves a system for each row. On X of shape {rows.X.shape} "
+            f"that takes {work:.0e} multiplications, above the limit of "
+            f"{MAX_LEAVE_OUT_WORK:.0e}. Drop the redundant columns (such as one dummy "
+            "of each category), or classify held-out rows instead."
+        )

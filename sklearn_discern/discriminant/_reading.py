@@ -1,0 +1,105 @@
+"""Checks of what only the report takes: priors, and rows for a finished fit."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._engine.blocks import Rows
+from .._input.containers import column_names, column_values, is_dask, is_frame
+from .._input.features import (
+    MAX_MAGNITUDE,
+    as_numeric,
+    check_extremes,
+    odd_extremes,
+    text_columns,
+)
+from .._input.labels import check_target, check_weights, locate_labels
+from .._input.messages import listed
+from .._input.rows import unlabelled_rows
+from .._typing import Array, Matrix
+
+
+def check_priors(priors: Matrix, classes: Array, default: Array) -> Array:
+    """Turn None, "equal" or a probability for each class into probabilities."""
+    if priors is None:
+        return default
+    if isinstance(priors, str):
+        return np.full(len(classes), 1 / len(classes))
+    expected = (
+        f"priors must be None, 'equal' or {len(classes)} probabilities that sum to 1, "
+        f"for the classes {listed(classes)} in that order; got {priors!r}."
+    )
+    try:
+        values = np.array(priors, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(expected) from error
+    is_shaped = values.shape == classes.shape
+    if not (is_shaped and values.min() >= 0 and abs(values.sum() - 1) < 1e-5):
+        raise ValueError(expected)
+    return values / values.sum()
+
+
+def label_rows(
+    X: Matrix,
+    y: Matrix,
+    sample_weight: Matrix,
+    classes: Array,
+    estimator: Any,
+    *,
+    needs_y: bool,
+) -> Rows:
+    """Return checked rows whose codes refer to `classes`, some of which may be absent.
+
+    Without y, the rows are all put in the first class.
+    """
+    rows = unlabelled_rows(X, estimator)
+    if is_dask(X):
+        from .._input.dask_arrays import refuse_misaligned
+
+        refuse_misaligned(X, y, sample_weight)
+        pieces = rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
+        check_extremes(pieces, names=column_names(X), allow_nan=False)
+    codes, weights = rows.codes, check_weights(sample_weight, len(rows.codes))
+    counted = np.ones(len(codes), dtype=bool) if weights is None else weights > 0
+    if needs_y or y is not None:
+        labels = check_target(y, len(codes))
+        codes = locate_labels(labels, classes).astype(codes.dtype)
+        if len(unknown := labels[counted & (codes < 0)]):
+            raise ValueError(
+                f"y has the class {listed(dict.fromkeys(unknown.tolist()))}, but the "
+                f"report was fitted on {listed(classes)}. Drop those rows, or refit."
+            )
+    rows = replace(rows, codes=codes, n_classes=len(classes)).only(counted)
+    if weights is None:
+        return rows
+    return replace(rows, weights=weights / weights.max(), unit=1 / weights.max())
+
+
+def numeric_columns(X: Matrix) -> tuple[Matrix, Array]:
+    """Read whatever a pipeline was given. Return its values, and which are numbers.
+
+    A column of text, or with infinity, is not numbers, and is read as zeros.
+    """
+    if text := set(text_columns(X)):
+        table = X if is_frame(X) else np.asarray(X, dtype=object)
+        values = np.zeros(table.shape, order="F")
+        for j in set(range(table.shape[1])) - text:
+            values[:, j] = column_values(table, j)
+    else:
+        values = as_numeric(X)
+    is_numeric = ~np.isin(np.arange(values.shape[1]), list(text))
+    if (extremes := odd_extremes(values)) is not None:
+        is_wild = np.fmax(-extremes[0], extremes[1]).astype(float) > MAX_MAGNITUDE
+        if is_wild.any():
+            values, is_numeric = _zeroed(values, is_wild), is_numeric & ~is_wild
+    return values, is_numeric
+
+
+def _zeroed(values: Matrix, columns: Array) -> Matrix:
+    if not sparse.issparse(values):
+        return np.where(columns, 0, values)
+    values = values.copy()
+    values.data[columns[values.indices]] = 0
+    return values
