@@ -63,9 +63,9 @@ class SeparationImportance(ModelInspector):
         number means shuffled, stratified folds, which keep any `groups` whole. Not
         used for a fitted model.
     n_draws : int, default=4000
-        The number of walks from a row of one class to a row of another, over all
-        folds. A walk costs a prediction for each feature in which its ends differ.
-        There are at least two for each class and fold.
+        The number of rows to draw, over all folds and equally from each class. Two
+        rows of different classes make a walk, which costs a prediction for each
+        feature in which they differ. A class gets at least four draws in each fold.
     feature_groups : list of lists or dict of lists, default=None
         Columns, by name or position, that change together and count as one feature.
         A dict names the groups.

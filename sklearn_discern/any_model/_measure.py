@@ -15,11 +15,11 @@ from ._shares import Errors, ShareTally, add_rows, close_gap
 from ._tables import read_table, take_rows
 from ._walks import Pool, order_steps, plan_walks, split_by, walk_tasks
 
-# Each step is a row for the model to predict, and takes about 100 bytes to track.
-MAX_STEPS = 10_000_000
+# Draws times features. Their steps take about 1 GB to track at this limit.
+MAX_STEPS = 20_000_000
 
-# Building the mixed rows takes minutes at this limit, whatever the model.
-MAX_MIXED_CELLS = 30_000_000_000
+# The same times columns. Mixing the rows takes minutes here, whatever the model.
+MAX_MIXED_CELLS = 100_000_000_000
 
 # A table of classes by classes by features takes 400 MB at this limit.
 MAX_PAIR_CELLS = 50_000_000
@@ -54,7 +54,7 @@ def check_work(X: Matrix, n_features: int, n_classes: int, n_draws: int) -> None
         fewer = f"Pass n_draws={most} or less, or join" if most > 1 else "Join"
         raise ValueError(
             f"n_draws={n_draws} draws x {length} features is above the limit of "
-            f"{MAX_STEPS:,} mixed rows or {MAX_MIXED_CELLS:,} cells in them. {fewer} "
+            f"{MAX_STEPS:,}, or of {MAX_MIXED_CELLS:.0e} for that x columns. {fewer} "
             "columns with feature_groups, or fit the model on fewer columns, chosen "
             "for example by DIDScorer."
         )

@@ -200,7 +200,7 @@ def _strata(classes: Array) -> Array:
         classes * n_classes + others, return_inverse=True, return_counts=True
     )
     is_even = len(counts) == n_classes * (n_classes - 1) and np.ptp(counts) == 0
-    return pairs if is_even and counts[0] >= 4 else classes
+    return pairs if is_even and counts[0] > 1 else classes
 
 
 def _residuals(values: Array, strata: Array) -> Array:

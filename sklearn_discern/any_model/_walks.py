@@ -2,7 +2,7 @@
 
 A walk between two rows of one class would add only noise: its mean is zero, as it is
 as likely to be taken one way as the other. So every walk joins two classes, and it
-tells of both its ends, each being the other's donor.
+is a draw of each of its ends, with the other as the donor.
 """
 
 from collections.abc import Callable, Iterator
@@ -39,7 +39,6 @@ class Walks(NamedTuple):
 
     rows: Array
     donors: Array
-    in_pairs: bool  # whether every second walk is the last one in reversed order
 
 
 class Steps(NamedTuple):
@@ -75,24 +74,20 @@ def plan_walks(pool: Pool, n_draws: int, rng: np.random.RandomState) -> Walks:
     """Pair rows of different classes, within each fold, using all rows evenly."""
     n_classes, folds = pool.codes.max() + 1, split_by(pool.folds)
     members = [[rows[x] for x in split_by(pool.codes[rows])] for rows in folds]
-    sizes = [len(rows) for classes in members for rows in classes]
-    count = n_draws / len(folds)
-    # Once every row is in use, a reversed order takes away more noise than a new pair.
-    in_pairs = 4 * max(sizes) <= 2 * count / n_classes
+    fewest = min(len(rows) for classes in members for rows in classes)
     walks = []
     for classes in members:
-        pairs = _class_pairs(n_classes, count / (1 + in_pairs), rng)
+        pairs = _class_pairs(n_classes, n_draws / 2 / len(folds), rng)
         ends = np.empty(pairs.size, dtype=np.intp)
         for rows, places in zip(classes, split_by(pairs.ravel()), strict=True):
             # A row's own part in a change shows only if it meets two donors. That of
             # a large class must be known, as it stands in for that of a rare one.
-            twice = min(sizes) < len(places) / 2 < len(rows)
+            twice = fewest < len(places) / 2 < len(rows)
             n_picks = -(-len(places) // (1 + twice))
             picks = np.resize(_cycle(pool.weights[rows], n_picks, rng), len(places))
             ends[places] = rows[rng.permutation(picks)]
-        walks.append(ends.reshape(-1, 2).repeat(1 + in_pairs, axis=0))
-    rows, donors = np.concatenate(walks).T
-    return Walks(rows, donors, bool(in_pairs))
+        walks.append(ends.reshape(-1, 2))
+    return Walks(*np.concatenate(walks).T)
 
 
 def order_steps(
@@ -109,13 +104,9 @@ def order_steps(
         keys = np.sort((walk + batch.start) * n_features + groups[column])
         found.append(keys[np.diff(keys, prepend=-1) > 0])
     walk, features = np.divmod(np.concatenate(found), n_features)
-    turns = rng.uniform(0.25, 0.75, len(walk))
-    if walks.in_pairs:
-        second = walk % 2 == 1
-        turns[second] = 1 - turns[~second]
     return Steps(
         np.searchsorted(walk, np.arange(n_walks + 1)),
-        features[np.argsort(walk + turns)],
+        features[np.argsort(walk + rng.uniform(0, 0.5, len(walk)))],
         walks.rows[walk],
         walks.donors[walk],
     )
