@@ -1,189 +1,173 @@
-"""Tree benefit beside impurity importance, permutation importance and TreeSHAP.
+"""Tree benefit beside each library's own gain, TreeSHAP and permutation importance.
 
-Run ``python -m benchmarks.tree_benefit``, or name some parts: ``speed``,
-``scaling`` or the name of a design.
+Run ``python -m benchmarks.tree_benefit``, or name a part: ``recovery`` or ``speed``.
+Every model and method has one thread; the recovery fits run on all the cores.
 """
 
 import argparse
+import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import shap
-from sklearn.ensemble import RandomForestClassifier
+from joblib import Parallel, delayed
+from lightgbm import LGBMClassifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.inspection import permutation_importance
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
+from threadpoolctl import threadpool_limits
+from xgboost import XGBClassifier
 
 from sklearn_discern import TreeBenefitImportance
 
-from ._measure import print_machine, print_table, seconds, verdict
+from ._designs import DESIGNS, N_FEATURES, N_ROWS, Data, train_and_test, true_features
+from ._measure import print_machine, print_table, seconds
 
-Data = tuple[np.ndarray, np.ndarray]
-
-N_ROWS, N_FEATURES, N_TRUE = 1000, 50, 5
+MODELS = {
+    "forest": RandomForestClassifier,
+    "histogram": HistGradientBoostingClassifier,
+    "LightGBM": partial(LGBMClassifier, importance_type="gain", n_jobs=1, verbose=-1),
+    "XGBoost": partial(XGBClassifier, importance_type="total_gain", n_jobs=1),
+    "gradient": GradientBoostingClassifier,
+    "AdaBoost": AdaBoostClassifier,
+}
+N_REPEATS = 5  # permutation_importance's default
 N_SHAP_ROWS = 100
-LEVELS = np.arange(2, N_FEATURES + 2)
-
-inspect = TreeBenefitImportance.from_estimator
 
 
-def noisy_labels(signal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Label rows by the sign of a signal plus noise of the same variance."""
-    return signal / signal.std() + rng.normal(size=len(signal)) > 0
+def benefit(model: Any, *rows: np.ndarray, **options: str) -> np.ndarray:
+    """Return the benefits of a fitted model."""
+    return TreeBenefitImportance.from_estimator(model, *rows, **options).benefits_
 
 
-def standardized_sum(X: np.ndarray) -> np.ndarray:
-    """Add up the true features, which come first, with equal effects."""
-    true = X[:, :N_TRUE]
-    return ((true - true.mean(axis=0)) / true.std(axis=0)).sum(axis=1)
-
-
-def few_valued(n: int, rng: np.random.Generator, flipped: float = 0.1) -> Data:
-    """Columns have 2 to 51 values; the five with the fewest are true."""
-    X = rng.integers(LEVELS, size=(n, N_FEATURES)).astype(float)
-    return X, noisy_labels(standardized_sum(X), rng) ^ (rng.random(n) < flipped)
-
-
-def weak(n: int, rng: np.random.Generator) -> Data:
-    """As `few_valued`, with 30% of the labels flipped instead of 10%."""
-    return few_valued(n, rng, flipped=0.3)
-
-
-def continuous(n: int, rng: np.random.Generator) -> Data:
-    """As `weak`, but the true features are Gaussian: impurity's bias helps it."""
-    X = rng.integers(LEVELS, size=(n, N_FEATURES)).astype(float)
-    X[:, :N_TRUE] = rng.normal(size=(n, N_TRUE))
-    return X, noisy_labels(standardized_sum(X), rng) ^ (rng.random(n) < 0.3)
-
-
-def correlated(n: int, rng: np.random.Generator) -> Data:
-    """All Gaussian; each true feature has three decoys that correlate at 0.9."""
-    X = rng.normal(size=(n, N_FEATURES))
-    decoys = slice(N_TRUE, 4 * N_TRUE)
-    X[:, decoys] = 0.9 * np.tile(X[:, :N_TRUE], 3) + np.sqrt(0.19) * X[:, decoys]
-    return X, noisy_labels(standardized_sum(X), rng)
-
-
-def xor(n: int, rng: np.random.Generator) -> Data:
-    """All Gaussian; the label is the exclusive-or of two signs, 10% flipped."""
-    X = rng.normal(size=(n, N_FEATURES))
-    return X, (X[:, 0] > 0) ^ (X[:, 1] > 0) ^ (rng.random(n) < 0.1)
-
-
-def rare(n: int, rng: np.random.Generator) -> Data:
-    """All Gaussian; one row in twenty is positive, so few splits change a label."""
-    X = rng.normal(size=(n, N_FEATURES))
-    score = standardized_sum(X) / np.sqrt(N_TRUE) + rng.normal(size=n)
-    return X, score > np.quantile(score, 0.95)
-
-
-DESIGNS = {
-    design.__name__: design
-    for design in (few_valued, weak, continuous, correlated, xor, rare)
-} | {"rare_balanced": rare}
-
-
-def tree_shap(forest: RandomForestClassifier, X: np.ndarray) -> np.ndarray:
+def tree_shap(model: Any, X: np.ndarray) -> np.ndarray:
     """Return the mean absolute SHAP value of each feature, over a few rows."""
-    values = shap.TreeExplainer(forest).shap_values(X[:N_SHAP_ROWS])
-    return np.abs(values[..., 1]).mean(axis=0)
+    values = shap.TreeExplainer(model).shap_values(X[:N_SHAP_ROWS])
+    return np.abs(values[..., 1] if values.ndim == 3 else values).mean(axis=0)
+
+
+def permutation(model: Any, X: np.ndarray, y: np.ndarray, repeats: int) -> np.ndarray:
+    """Return the rise in log-loss when a column is shuffled.
+
+    This is scikit-learn's method, with the shuffled copies predicted in one call.
+    """
+    rng, rises = np.random.default_rng(0), []
+
+    def loss(rows: np.ndarray) -> float:
+        p = model.predict_proba(rows)[:, 1].astype(float).reshape(-1, len(y))
+        return -np.log(np.maximum(np.where(y, p, 1 - p), np.finfo(float).eps)).mean()
+
+    copies = np.tile(X, (repeats, 1))
+    whole = loss(copies)
+    for j, column in enumerate(X.T):
+        copies[:, j] = np.concatenate([rng.permutation(column) for _ in range(repeats)])
+        rises.append(loss(copies) - whole)
+        copies[:, j] = np.tile(column, repeats)
+    return np.array(rises)
 
 
 def methods(
-    forest: RandomForestClassifier, train: Data, test: Data
+    name: str, model: Any, train: Data, test: Data, repeats: int
 ) -> dict[str, Callable[[], np.ndarray]]:
-    """Return each way to score the features of one fitted forest."""
-
-    def benefit(*rows: np.ndarray, **options: str) -> np.ndarray:
-        return inspect(forest, *rows, **options).benefits_
-
-    def permutation() -> np.ndarray:
-        scoring = "balanced_accuracy" if forest.class_weight else None
-        result = permutation_importance(forest, *test, scoring=scoring, random_state=0)
-        return result.importances_mean
-
-    return {
-        "benefit, out of bag": partial(benefit, *train, evaluation="oob"),
-        "benefit, held out": partial(benefit, *test),
-        "benefit, held out, subtree": partial(benefit, *test, attribution="subtree"),
-        "benefit, training": benefit,
-        "impurity": lambda: forest.feature_importances_,
-        "permutation, held out": permutation,
-        "TreeSHAP": partial(tree_shap, forest, train[0]),
-    }
+    """Return each way to score the features of one fitted model."""
+    separation = partial(benefit, model, measure="separation")
+    found = {"separation, held out": partial(separation, *test)}
+    if name == "forest":
+        found["separation, out of bag"] = partial(separation, *train, evaluation="oob")
+    found["separation, training"] = partial(separation, *train)
+    if name == "forest":
+        found["errors, held out"] = partial(benefit, model, *test)
+        found["errors, out of bag"] = partial(benefit, model, *train, evaluation="oob")
+    if name != "histogram":
+        found["own gain"] = lambda: model.feature_importances_
+    if name != "AdaBoost":
+        found["TreeSHAP"] = partial(tree_shap, model, test[0])
+    if repeats:
+        found["permutation"] = partial(permutation, model, *test, repeats)
+    return found
 
 
-def draw(design: str, seed: int) -> tuple[RandomForestClassifier, Data, Data]:
-    """Return a fitted forest, its training rows and as many held-out rows."""
-    X, y = DESIGNS[design](2 * N_ROWS, np.random.default_rng(seed))
-    train, test = (X[:N_ROWS], y[:N_ROWS]), (X[N_ROWS:], y[N_ROWS:])
-    class_weight = "balanced" if design == "rare_balanced" else None
-    forest = RandomForestClassifier(class_weight=class_weight, random_state=seed)
-    return forest.fit(*train), train, test
+def aucs(name: str, design: str, seed: int, repeats: int) -> dict[str, float]:
+    """Fit one model, and score how each method ranks the true features."""
+    train, test = train_and_test(design, seed)
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        model = MODELS[name](random_state=seed).fit(train[0], train[1].astype(int))
+        return {
+            label: roc_auc_score(true_features(design), method())
+            for label, method in methods(name, model, train, test, repeats).items()
+        }
 
 
-def recovery(design: str, n_seeds: int) -> None:
-    """Print how well each method ranks the true features above the others."""
-    is_true = np.arange(N_FEATURES) < (2 if design == "xor" else N_TRUE)
-    aucs: dict[str, list[float]] = {}
-    for seed in range(n_seeds):
-        for name, method in methods(*draw(design, seed)).items():
-            aucs.setdefault(name, []).append(roc_auc_score(is_true, method()))
-    print_table(
-        f"Design {design}, {n_seeds} seeds",
-        ["method", "mean AUC", "lowest"],
-        [[name, np.mean(values), np.min(values)] for name, values in aucs.items()],
-    )
-    if design == "few_valued":
-        met = np.mean(aucs["benefit, out of bag"]) >= 0.98
-        print(f"Target, AUC of at least 0.98 out of bag: {verdict(bool(met))}\n")
+def recovery(args: argparse.Namespace) -> None:
+    """Print, for each model, the AUC of each method on each design."""
+    for name in args.models:
+        runs = Parallel(args.jobs)(
+            delayed(aucs)(name, design, seed, args.repeats)
+            for design in DESIGNS
+            for seed in range(args.seeds)
+        )
+        table = []
+        for label in runs[0]:
+            means = np.reshape([run[label] for run in runs], (len(DESIGNS), -1)).mean(1)
+            table.append([label, *means, means.mean()])
+        title = f"{name}: mean AUC over {args.seeds} seeds"
+        print_table(title, ["method", *DESIGNS, "mean"], table)
 
 
-def speed() -> None:
-    """Time every method on one forest."""
-    times = {
-        name: seconds(method, 2 if "permutation" in name else 5)
-        for name, method in methods(*draw("few_valued", 0)).items()
-    }
-    ours = times["benefit, out of bag"]
-    print_table(
-        "Time on one forest",
-        ["method", "seconds", "times out-of-bag benefit"],
-        [[name, time, f"{time / ours:.1f}"] for name, time in times.items()],
-    )
-    met = times["permutation, held out"] >= 30 * ours
-    print(f"Target, 30 times faster than permutation: {verdict(met)}\n")
+def timings(name: str, model: Any, X: np.ndarray, y: np.ndarray) -> list[Any]:
+    """Time the benefit, one prediction and scikit-learn's permutation importance."""
+    repeat = 5 if len(y) <= N_ROWS else 2
+    ours = seconds(partial(benefit, model, X, y, measure="separation"), repeat)
+    predict = seconds(partial(model.predict_proba, X), repeat)
+    # It predicts once, and then once for each repeat of each column.
+    columns = N_FEATURES if len(y) <= N_ROWS else 1
+
+    def score(model: Any, part: np.ndarray, y: np.ndarray) -> float:
+        return -log_loss(y, model.predict_proba(part if columns > 1 else X))
+
+    once = partial(permutation_importance, scoring=score, n_repeats=1)
+    each = seconds(partial(once, model, X[:, :columns], y), 1) / (columns + 1)
+    permuted = each * (1 + N_REPEATS * N_FEATURES)
+    ratios = f"{ours / predict:.1f}", f"{permuted / ours:.0f}"
+    return [name, len(y), ours, predict, f"{permuted:.1f}", *ratios]
 
 
-def scaling() -> None:
-    """Time out-of-bag benefits as rows and trees grow, beside one prediction."""
+def speed(args: argparse.Namespace) -> None:
+    """Print the times on few and on many held-out rows."""
+    (X, y), test = train_and_test("few_valued", 0, args.rows)
     table = []
-    for n_rows, n_trees in [(2000, 20), (2000, 200), (20_000, 20), (100_000, 20)]:
-        X, y = few_valued(n_rows, np.random.default_rng(0))
-        forest = RandomForestClassifier(n_trees, n_jobs=-1, random_state=0).fit(X, y)
-        forest.set_params(n_jobs=None)
-        n_nodes = sum(tree.tree_.node_count for tree in forest)
-        time = seconds(partial(inspect, forest, X, y, evaluation="oob"))
-        per_item = 1e9 * time / (n_nodes + n_rows * n_trees)
-        predict = seconds(partial(forest.predict, X))
-        table.append([n_rows, n_trees, n_nodes, time, f"{per_item:.0f}", predict])
-    header = ["rows", "trees", "nodes", "seconds", "ns an item", "predict, seconds"]
-    print_table("Time against items: nodes + rows x trees", header, table)
+    with threadpool_limits(1):
+        for name in args.models:
+            model = MODELS[name](random_state=0).fit(X[:N_ROWS], y[:N_ROWS].astype(int))
+            for n_rows in N_ROWS, args.rows:
+                table.append(timings(name, model, *(x[:n_rows] for x in test)))
+    header = ["model", "rows", "benefit", "predict_proba", "permutation"]
+    print_table(
+        "Seconds", [*header, "benefit / predict", "permutation / benefit"], table
+    )
 
 
 def main() -> None:
-    """Run the parts named on the command line, or all of them."""
+    """Run the part named on the command line, or both."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("part", nargs="?", choices=["recovery", "speed"])
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=N_REPEATS)
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()
-    parts = {name: partial(recovery, name, args.seeds) for name in DESIGNS}
-    parts |= {"speed": partial(speed), "scaling": partial(scaling)}
-    if unknown := set(args.parts) - set(parts):
-        parser.error(f"unknown parts {sorted(unknown)}; choose from {list(parts)}")
     print_machine()
-    for name in args.parts or parts:
-        parts[name]()
+    for part in recovery, speed:
+        if args.part in (None, part.__name__):
+            part(args)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,26 @@
 """Relate the inputs of a pipeline's final model to the user's columns."""
 
+import re
+from copy import copy
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion
 
 from .._typing import Array
-from .model import Model
+from .model import Model, is_passthrough, read_model
 
 # The prefix of the columns that no step and no model names.
 UNNAMED = "transformed"
+
+# The source of a column that has several, or whose step does not tell.
+_UNKNOWN = -1
+
+# A stand-in for a column's name: its number, between characters that no text uses.
+_TAG = "\ue000{}\ue001"
 
 
 class Columns(NamedTuple):
@@ -49,6 +60,9 @@ def trace_columns(model: Model, names: Array) -> Columns:
         outputs = np.array([f"{UNNAMED}{j}" for j in range(width)])
     positions = {name: j for j, name in enumerate(names)}
     sources = [_source(name, positions) for name in outputs]
+    # One column's name can spell another's encoding, as "a_b" does level b of "a".
+    known = trace_sources(model, len(names)) if traced else None
+    traced &= known is None or known.tolist() == sources
     if not traced or None in sources or len(set(sources)) != width:
         return Columns(np.array(outputs, dtype=object), None)
     return Columns(names, np.array(sources))
@@ -59,3 +73,89 @@ def _source(name: str, positions: dict[str, int]) -> int | None:
     while name not in positions and "__" in name:
         name = name.split("__", 1)[1]
     return positions.get(name)
+
+
+def trace_sources(model: Model, width: int) -> Array | None:
+    """Find the one column of the user's behind each input of the final model.
+
+    Many inputs may share a source, as a one-hot encoding's do. Return None if some
+    input mixes columns, or comes from a step that does not tell which it used.
+    """
+    sources = _follow(model.steps, width, model.final.n_features_in_)
+    return None if sources is None or _UNKNOWN in sources else sources
+
+
+def _follow(steps: list[Any], n_in: int, n_out: int | None) -> Array | None:
+    """Find the source of each output of a chain, or None if they cannot be counted."""
+    if n_in == 1 and n_out is not None:
+        return np.zeros(n_out, dtype=np.intp)
+    sources = np.arange(n_in)
+    for step, following in pairwise([*steps, None]):
+        width = getattr(following, "n_features_in_", None)
+        width = n_out if following is None else width
+        own = _step_sources(step, len(sources), width) if len(sources) else None
+        if own is None or width not in (None, len(own)):
+            return None if n_out is None else np.full(n_out, _UNKNOWN)
+        sources = np.append(sources, _UNKNOWN)[own]
+    return sources
+
+
+def _step_sources(step: Any, n_in: int, n_out: int | None) -> Array | None:
+    if is_passthrough(step):
+        return np.arange(n_in)
+    if isinstance(step, ColumnTransformer):
+        return _column_transformer_sources(step)
+    if isinstance(step, FeatureUnion):
+        branches = [x for _, x in step.transformer_list if x != "drop"]
+        found = [_follow(_chain(branch), n_in, None) for branch in branches]
+        known = [sources for sources in found if sources is not None]
+        return np.concatenate(known) if len(known) == len(found) else None
+    sources = _named_sources(step, n_in)
+    if sources is None and n_out is not None:
+        sources = np.full(n_out, _UNKNOWN)
+    return np.zeros_like(sources) if sources is not None and n_in == 1 else sources
+
+
+def _column_transformer_sources(step: ColumnTransformer) -> Array:
+    sources = np.full(max(x.stop for x in step.output_indices_.values()), _UNKNOWN)
+    for name, branch, _ in step.transformers_:
+        outputs = step.output_indices_[name]
+        if width := outputs.stop - outputs.start:
+            # Only here are names, masks, slices and selectors resolved to positions.
+            inputs = step._transformer_to_input_indices[name]
+            own = _follow(_chain(branch), len(inputs), width)
+            sources[outputs] = np.append(inputs, _UNKNOWN)[own]
+    return sources
+
+
+def _chain(branch: Any) -> list[Any]:
+    if isinstance(branch, str):  # "passthrough"
+        return []
+    model = read_model(branch)
+    return [*model.steps, model.final]
+
+
+def _named_sources(step: Any, n_in: int) -> Array | None:
+    """Give a step tags for names, and see which tags each of its outputs carries.
+
+    Real names would be ambiguous: "a_b_c" may be level "c" of "a_b", or "b_c" of "a".
+    """
+    nameless = copy(step)
+    names = vars(nameless).pop("feature_names_in_", None)
+    tags = np.array([_TAG.format(j) for j in range(n_in)], dtype=object)
+    tagged = _names_out(nameless, tags)
+    carried = [set(re.findall(_TAG.format(r"(\d+)"), name)) for name in tagged]
+    if any(carried) or isinstance(step, ClassNamePrefixFeaturesOutMixin):
+        found = [int(x.pop()) if len(x) == 1 else _UNKNOWN for x in carried]
+    else:  # it keeps to the names that it was fitted on: trust only a whole name
+        positions = {} if names is None else {x: j for j, x in enumerate(names)}
+        found = [positions.get(name, _UNKNOWN) for name in _names_out(step, names)]
+    return np.array(found) if found else None
+
+
+def _names_out(step: Any, names: Any) -> list[str]:
+    """Return the names of a step's outputs, or none if it does not give them."""
+    try:
+        return [str(name) for name in step.get_feature_names_out(names)]
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return []

@@ -1,16 +1,18 @@
-"""Count a user's rows into a model's trees, and recognise its training rows."""
+"""Count a user's rows into a forest's trees, and recognise its training rows."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._input.labels import Labels, locate_labels
-from .._input.messages import listed, warn
-from .._typing import Array, Matrix
+from .._engine.blocks import Rows
+from .._input.messages import listed
+from .._typing import Array
 from ._benefit import count_into_nodes, entropy, gini
-from ._read_sklearn import (
+from ._read_forests import (
     Batch,
     class_weights,
+    draw_odds,
+    draws_of,
     draws_rows,
     is_constrained,
     may_have_strayed,
@@ -21,119 +23,129 @@ from ._read_sklearn import (
     trees_of,
 )
 
+# An even bootstrap leaves out 37% of each class. Below this, too few rows are left.
+_LEAST_OUT_OF_BAG = 0.02
 
-class RoutedRows(NamedTuple):
-    """Labelled rows, routed through a model's trees."""
-
-    leaves: Array  # trees x rows
-    codes: Array  # each row's index into the model's classes
-    weights: Array  # 0 for a class that the model does not know
-    could_be_training: bool
-    samples: list[Array] | None  # the rows that each tree drew, if it drew any
-    strayed: bool  # whether the trees may have miscounted a few of them
+# Classes whose chances of being out of bag differ by a smaller factor count as even.
+_UNEVEN = 1.25
 
 
-def route_rows(model: Any, classes: Array, X: Matrix, labels: Labels) -> RoutedRows:
-    """Send rows, as the final model takes them, down every tree."""
-    known = _match_classes(labels.classes, classes)
-    codes = np.append(known, -1)[labels.codes]
-    weights = np.where(codes < 0, 0.0, 1 if labels.weights is None else labels.weights)
-    # Rows appended to the training rows are in no draw, so no count would show them.
-    same_length = getattr(model, "_n_samples", len(codes)) == len(codes)
-    plausible = same_length and known.min() >= 0
-    return RoutedRows(
-        leaves=route(model, X),
-        codes=np.maximum(codes, 0),
-        weights=weights,
-        could_be_training=plausible,
-        samples=model.estimators_samples_ if plausible and draws_rows(model) else None,
-        strayed=may_have_strayed(X),
-    )
+class Counter:
+    """Counts rows into a forest, which it sends down the trees only once."""
 
+    def __init__(self, model: Any, rows: Rows) -> None:
+        self.model, self.rows = model, rows
+        self.routes = route(model, rows.X)
+        self.strayed = may_have_strayed(model, rows.X)
+        known = rows.codes >= 0
+        self._codes = np.maximum(rows.codes, 0)
+        self._weights = known * rows.row_weights / rows.unit
+        self._costs = class_weights(model, rows.codes[known], self._weights[known])
+        # Rows appended to the training rows are in no draw, so no count shows them.
+        self._may_be_training = getattr(model, "_n_samples", len(known)) == len(known)
+        self._may_be_training &= not rows.row_weights[~known].any()
+        self._draws = None
+        if self._may_be_training and draws_rows(model):
+            self._draws = draws_of(model)
+            self._may_be_training = self._draws is not None
 
-def _match_classes(given: Array, classes: Array) -> Array:
-    """Return the index of each given label among the model's classes, or -1."""
-    known = locate_labels(given, classes)
-    if known.max() < 0:
-        raise ValueError(
-            f"y holds the labels {listed(given)}, but the model predicts "
-            f"{listed(classes)}. Encode y as it was when the model was fitted."
+    def has_training_rows(self) -> bool:
+        """Tell whether the rows reproduce the counts stored in every tree."""
+        return all(
+            self.training_counts(read_batch(self.model, which)) is not None
+            for which in plan_batches(self.model, len(self._codes))
         )
-    if known.min() < 0:
-        warn(
-            f"The model was not fitted on class {listed(given[known < 0])} of y. Those "
-            "rows are wrong with or without any split, and add to no benefit."
-        )
-    return known
 
+    def counts(self, batch: Batch, *, oob: bool = False) -> Array:
+        """Count all the rows, or those that each tree did not draw, into its nodes."""
+        unseen = self._times_drawn(batch) == 0 if oob else True
+        return self._count(batch, self._weights * unseen)
 
-def are_training_rows(model: Any, rows: RoutedRows) -> bool:
-    """Tell whether the rows reproduce the counts stored in every tree."""
-    return all(
-        training_counts(model, read_batch(model, which), rows) is not None
-        for which in plan_batches(model, len(rows.codes))
-    )
+    def error_costs(self, classes: Array, *, oob: bool) -> Array:
+        """Return what an error in each class costs: what it cost in training."""
+        return self._costs * (self._out_of_bag_factors(classes) if oob else 1)
 
+    def training_counts(self, batch: Batch) -> Array | None:
+        """Count the rows as the trees did in training; None if they were other rows.
 
-def unseen_counts(model: Any, batch: Batch, rows: RoutedRows, *, oob: bool) -> Array:
-    """Count all the rows, or those that each tree did not draw, into its nodes.
-
-    Errors cost what they cost in training: `class_weight` applies.
-    """
-    totals = np.bincount(rows.codes, rows.weights, len(model.classes_))
-    weights = rows.weights * class_weights(model, totals)[rows.codes]
-    if oob:
-        weights = weights * (_times_drawn(batch, rows) == 0)
-    return _count(batch, rows, weights)
-
-
-def training_counts(model: Any, batch: Batch, rows: RoutedRows) -> Array | None:
-    """Count the rows as the trees did in training; None if they were other rows.
-
-    Depending on the version of scikit-learn, an ensemble's weights either multiply
-    the draws or have already set their odds, so both readings are tried.
-    """
-    if not rows.could_be_training:
+        Depending on the version of scikit-learn, an ensemble's weights either multiply
+        the draws or have already set their odds, so both readings are tried.
+        """
+        if not self._may_be_training:
+            return None
+        drawn = self._times_drawn(batch)
+        readings = [drawn * self._weights] + [drawn] * draws_rows(self.model)
+        for weights in readings:
+            counts, agree = self._count(batch, weights), np.array(True)
+            if tree_option(self.model, "class_weight") is not None:
+                counts *= _class_factors(batch, counts)
+                agree = self._numbers_agree(batch, weights)
+            agree = agree & _counts_agree(self.model, batch, counts)
+            if self._enough_agree(batch, agree):
+                return counts
         return None
-    drawn = _times_drawn(batch, rows)
-    readings = [drawn * rows.weights, drawn] if draws_rows(model) else [rows.weights]
-    for weights in readings:
-        counts, agree = _count(batch, rows, weights), np.array(True)
-        if tree_option(model, "class_weight") is not None:
-            counts *= _class_factors(batch, counts)
-            agree = _numbers_agree(batch, rows, weights)
-        if _enough_agree(batch, agree & _counts_agree(model, batch, counts), rows):
-            return counts
-    return None
 
+    def _out_of_bag_factors(self, classes: Array) -> Array:
+        """Restore the mix of the classes, if weights have made some likelier draws."""
+        factors, odds = np.ones(len(classes)), draw_odds(self.model)
+        if odds is None or self._draws is None:
+            return factors
+        chances = (1 - odds / odds.sum()) ** len(self._draws[0])
 
-def _count(batch: Batch, rows: RoutedRows, weights: Array) -> Array:
-    leaves = rows.leaves[batch.trees] + batch.nodes.roots[:, None]
-    return count_into_nodes(
-        batch.nodes, leaves, rows.codes, weights, batch.counts.shape[1]
-    )
+        def by_class(values: Array) -> Array:
+            return np.bincount(self._codes, values, len(classes))
 
+        used = self._weights * odds > 0
+        scarce = by_class(used * chances) < _LEAST_OUT_OF_BAG * by_class(used)
+        if scarce.any():
+            raise ValueError(
+                f"Hardly any row of class {listed(classes[scarce])} is ever out of "
+                "bag: class_weight or sample_weight makes nearly every tree draw them "
+                "all. Pass held-out rows with evaluation='data', or fit without those "
+                "weights and use measure='separation', which weighs classes equally."
+            )
+        present = by_class(used) > 0
+        whole = by_class(self._weights)[present]
+        left_out = by_class(self._weights * chances)[present]
+        rates = left_out / whole
+        if rates.max() > _UNEVEN * rates.min():
+            factors[present] = left_out.sum() / whole.sum() / rates
+        return factors
 
-def _times_drawn(batch: Batch, rows: RoutedRows) -> Array:
-    n_rows = len(rows.codes)
-    if rows.samples is None:
-        return np.ones(n_rows)
-    samples = rows.samples[batch.trees]
-    return np.array(
-        [np.bincount(drawn, minlength=n_rows)[:n_rows] for drawn in samples]
-    )
+    def _count(self, batch: Batch, weights: Array) -> Array:
+        leaves, rows, fractions = self.routes
+        return count_into_nodes(
+            batch.nodes,
+            leaves[batch.numbers] + batch.nodes.roots[:, None],
+            self._codes[rows],
+            weights[..., rows] * fractions,
+            self.rows.n_classes,
+        )
+
+    def _times_drawn(self, batch: Batch) -> Array:
+        n = len(self._codes)
+        if self._draws is None:
+            return np.ones(n)
+        draws = (self._draws[t] for t in batch.numbers)
+        return np.array([np.bincount(drawn, minlength=n)[:n] for drawn in draws])
+
+    def _numbers_agree(self, batch: Batch, weights: Array) -> Array:
+        """Compare each node's plain number of rows, which class factors cannot mend."""
+        weighed = (batch.counts[batch.nodes.roots] > 0)[:, self._codes] & (weights > 0)
+        return self._count(batch, weighed).sum(axis=1) == batch.n_rows
+
+    def _enough_agree(self, batch: Batch, agree: Array) -> bool:
+        """Ask for every node, or if rows strayed, for the roots and most leaves."""
+        if not self.strayed:
+            return bool(agree.all())
+        at_leaves = agree[batch.nodes.is_leaf]
+        return bool(agree[batch.nodes.roots].all() and at_leaves.mean() > 0.5)
 
 
 def _class_factors(batch: Batch, counts: Array) -> Array:
     """Read each tree's class weights off its root, where no constraint clips."""
     counted, stored = counts[batch.nodes.roots], batch.counts[batch.nodes.roots]
-    return (stored / np.where(counted > 0, counted, 1))[batch.owners]
-
-
-def _numbers_agree(batch: Batch, rows: RoutedRows, weights: Array) -> Array:
-    """Compare each node's plain number of rows, which class factors cannot mend."""
-    weighed = (batch.counts[batch.nodes.roots] > 0)[:, rows.codes] & (weights > 0)
-    return _count(batch, rows, weighed).sum(axis=1) == batch.n_rows
+    return (stored / np.where(counted > 0, counted, 1))[batch.nodes.owners]
 
 
 def _counts_agree(model: Any, batch: Batch, counts: Array) -> Array:
@@ -147,11 +159,3 @@ def _counts_agree(model: Any, batch: Batch, counts: Array) -> Array:
         errors[batch.nodes.roots] += at_roots
     # Trees find a child's weight by subtraction, so rounding scales with the root's.
     return errors <= 1e-10 * batch.weights.max()
-
-
-def _enough_agree(batch: Batch, agree: Array, rows: RoutedRows) -> bool:
-    """Ask for every node, or if rows strayed in fitting, the roots and most leaves."""
-    if not rows.strayed:
-        return bool(agree.all())
-    at_leaves = agree[batch.nodes.left < 0]
-    return bool(agree[batch.nodes.roots].all() and at_leaves.mean() > 0.5)

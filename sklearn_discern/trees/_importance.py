@@ -1,33 +1,44 @@
-"""Importance as the errors that a tree avoids."""
+"""Importance as what a model's splits achieve: errors avoided, or separation added."""
 
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
-from .._input.containers import column_names, number_of_rows, refuse_lazy
-from .._input.features import check_features, compact_csr, match_columns
-from .._input.labels import Labels, check_labels, check_target, model_labels
+from .._engine.blocks import Rows
+from .._input.containers import number_of_rows
+from .._input.features import match_columns
+from .._input.labels import check_labels, check_target, model_labels
+from .._input.messages import listed, warn
 from .._input.options import check_choice, check_n_jobs, check_number
-from .._models.default_steps import fit_default_steps
 from .._models.inspector import ModelInspector
-from .._models.lineage import Columns, trace_columns
-from .._models.model import (
-    Model,
-    read_model,
-    seeded,
-)
+from .._models.lineage import Columns, trace_columns, trace_sources
+from .._models.model import Model, read_model, seeded
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._counting import RoutedRows, are_training_rows, route_rows
-from ._measures import Measures, Options, mean_min_depths, measure, predict_pruned
-from ._read_sklearn import check_supported, is_constrained, tree_option
+from ._checks import (
+    check_model_input,
+    check_supported,
+    check_two_classes,
+    check_votes,
+    model_rows,
+    spread_sample,
+)
+from ._counting import Counter
+from ._default_tree import fit_default_tree
+from ._measures import Measures, Options, measure_booster, measure_forest
+from ._read_boosters import is_booster, read_booster
+from ._read_forests import (
+    draws_of,
+    is_constrained,
+    tree_option,
+    vote,
+    weight_of_a_draw,
+)
 
 _ROWS = {
     "train": "the training rows",
@@ -43,44 +54,74 @@ _TRAINING_ROWS = (
 )
 
 
+# Beside the largest class, one of this size is rare, and one of this a clear minority.
+_RARE, _MINORITY = 1 / 8, 1 / 4
+
+
 class TreeBenefitImportance(ModelInspector):
-    """Feature importance as the errors that a tree's splits avoid, by class.
+    """Feature importance as what the splits of a tree model achieve, by class.
 
     The benefit of a node is the number of errors that the tree would make if the
     node were a leaf, less the number that its subtree makes (Nejad and Gedeon
-    [1]_). It is counted in rows, on training, held-out or out-of-bag data, and is
-    negative where a split does harm. For a forest it is the mean over the trees.
+    [1]_). For boosted trees, and where a class is rare, it is measured instead by
+    how much the node's split separates the classes' predicted probabilities. Either
+    is measured on training, held-out or out-of-bag rows, and is negative where a
+    split does harm.
 
     Use :meth:`from_estimator` to inspect a model that is already fitted.
 
     Parameters
     ----------
     estimator : estimator, default=None
-        A ``DecisionTreeClassifier``, ``ExtraTreeClassifier``,
-        ``RandomForestClassifier``, ``ExtraTreesClassifier`` or
-        ``BaggingClassifier`` of trees, or a pipeline or search that ends in one.
+        A :class:`C45Classifier`; one of scikit-learn's classification trees, forests
+        or bags of trees; a ``HistGradientBoostingClassifier``,
+        ``GradientBoostingClassifier``, ``AdaBoostClassifier``, ``LGBMClassifier`` or
+        ``XGBClassifier``; or a pipeline, search or threshold around one of these.
         It is cloned and fitted, unless it is frozen. By default, an entropy tree
         with at least two rows a leaf, on the rescaled columns that are not constant.
-    evaluation : {"auto", "train", "data", "oob"}, default="auto"
-        The rows whose errors are counted.
+    measure : {"auto", "errors", "separation"}, default="auto"
+        What a split is credited with.
 
-        - "train": the training rows, from the counts stored in the trees.
+        - "errors": the misclassified rows that it avoids, as in the paper. This
+          misleads where a class is rare, and does not apply to boosted trees.
+        - "separation": what it adds to the model's separation, which is the mean
+          probability of a class on its own rows less that on the other classes'.
+          It is 0 for a useless model and 1 for a perfect one, and weighs the
+          classes equally.
+        - "auto": "separation" for boosted trees, else "errors".
+    evaluation : {"auto", "train", "data", "oob"}, default="auto"
+        The rows that the benefits are measured on.
+
+        - "train": the training rows. Errors come from the counts stored in the
+          trees, and so does separation unless those rows are given. Boosted trees
+          store no counts, so the rows given are taken for the training rows.
         - "data": the `X` and `y` given to :meth:`fit`; with a frozen model these
           can be held-out rows.
         - "oob": each tree's out-of-bag rows. It needs a bootstrap, and the
           training rows in their original order.
-        - "auto": "train" if given the training rows or none, else "data".
+        - "auto": "train" if given the training rows or none, else "data". For a
+          frozen booster, whose training rows cannot be recognised, "data".
     attribution : {"auto", "subtree", "split"}, default="auto"
         How the benefits of nodes become those of features.
 
         - "subtree": the paper's rule. A feature gets the benefit of the whole
           subtree at each node that tests it and has no ancestor that does.
-        - "split": a feature gets only the errors that its own splits remove.
-          These add up to the tree's gain over predicting the majority class.
-        - "auto": "subtree" for the "train" evaluation, else "split".
+        - "split": a feature gets only what its own splits achieve. These benefits
+          add up to the model's separation, or to the errors that a tree avoids
+          compared with predicting the majority class.
+        - "auto": "subtree" for errors on the training rows, else "split".
+    columns : {"auto", "input", "encoded"}, default="auto"
+        What the results refer to, if a pipeline encodes the columns of `X`.
+
+        - "input": the columns of `X`. A split on an encoded column is a split on
+          the column that it came from, so each must come from only one.
+        - "encoded": the model's own inputs, unless they are the columns of `X`
+          one to one.
+        - "auto": "input" for separation, where that is possible; else "encoded".
     confidence : float in (0, 1], default=None
         First prune the trees as C4.5 does [2]_, at this confidence level. C4.5's
         own is 0.25; lower prunes more. The model itself is not changed.
+        Boosted trees cannot be pruned.
     n_features_to_select : int or float, default=None
         The number or fraction of features that :meth:`transform` keeps. By
         default, all. Ties go to the lower column index.
@@ -94,20 +135,24 @@ class TreeBenefitImportance(ModelInspector):
     Attributes
     ----------
     benefits_ : ndarray of shape (n_features,)
-        The errors that each feature avoids, in rows: signed, and averaged over the
-        trees. A row counts as its sample weight times the model's class weight.
+        The signed benefit of each feature. Errors are in rows, where a row counts as
+        its sample weight times the model's class weight. Separation is on its own
+        scale, from 0 to 1. A forest's trees are averaged, and a booster's added.
     benefits_std_ : ndarray of shape (n_features,)
-        The standard deviation of the benefits across the trees; zero for one tree.
+        The standard deviation of the benefits across a forest's trees, which is not
+        a standard error. Zero for one tree, and NaN for a booster.
     class_benefits_ : ndarray of shape (n_classes, n_features)
-        The benefits by the true class of the rows. Its columns sum to `benefits_`.
+        The errors avoided among each class's rows, which sum to `benefits_`; or the
+        separation of each class from the others, which averages to `benefits_` over
+        the classes that have rows. With two classes, the separations are equal.
     node_benefits_ : list of ndarray of shape (n_nodes,)
-        One array for each tree, indexed as its ``tree_`` is: the benefit of each
-        node's subtree or of its own split, as `attribution_` says. Zero at leaves
-        and pruned nodes.
+        One array for each tree, indexed as the model numbers its nodes (LightGBM's
+        leaves follow its splits): the benefit of each node's subtree or of its own
+        split, as `attribution_` says. Zero at leaves and pruned nodes.
     gains_ : ndarray of shape (n_features,)
         The information gain of each feature's splits in bits a training row,
-        averaged over the trees. Under `monotonic_cst` it needs the training rows,
-        and is NaN without them.
+        averaged over the trees. NaN for a booster, and under `monotonic_cst` unless
+        the training rows are given.
     min_depths_ : ndarray of shape (n_features,)
         The level of each feature's highest test, 0 at the root, averaged over the
         trees. A tree with no such test counts as its own depth. Infinite for a
@@ -115,12 +160,14 @@ class TreeBenefitImportance(ModelInspector):
     feature_importances_ : ndarray of shape (n_features,)
         The benefits clipped at zero and scaled to sum to 1, or all zero.
     importance_names_ : ndarray of shape (n_features,)
-        The names of the features above: the columns of `X`, or the transformed
-        columns if a pipeline does not map them one to one.
+        The names of the features above: the columns of `X` or the encoded columns,
+        as `columns` says.
     ranking_ : ndarray of shape (n_features,)
-        The rank of each feature; 1 is the most important.
+        The rank of each feature by its signed benefit; 1 is the most important.
     support_ : ndarray of shape (n_features,)
         Whether each feature is selected.
+    measure_ : str
+        The measure that was used: "errors" or "separation".
     evaluation_ : str
         The evaluation that was used: "train", "data" or "oob".
     attribution_ : str
@@ -136,7 +183,7 @@ class TreeBenefitImportance(ModelInspector):
 
     See Also
     --------
-    sklearn.inspection.permutation_importance : Importance for any kind of model.
+    SeparationImportance : Shares of the separation for any classifier, with intervals.
 
     References
     ----------
@@ -156,22 +203,33 @@ class TreeBenefitImportance(ModelInspector):
     >>> tree = tree.fit(X, y)
     >>> TreeBenefitImportance.from_estimator(tree, attribution="split").benefits_
     array([ 0.,  0.,  2., 94.])
+    >>> from sklearn.ensemble import HistGradientBoostingClassifier
+    >>> booster = HistGradientBoostingClassifier(max_iter=20).fit(X[::2], y[::2])
+    >>> benefit = TreeBenefitImportance.from_estimator(booster, X[1::2], y[1::2])
+    >>> benefit.measure_, benefit.benefits_[2:].round(1)
+    ('separation', array([0.6, 0.2]))
     """
+
+    _is_in_bag = False  # whether separation is that of each tree on its own rows
 
     def __init__(
         self,
         estimator: Any = None,
         *,
+        measure: str = "auto",
         evaluation: str = "auto",
         attribution: str = "auto",
+        columns: str = "auto",
         confidence: float | None = None,
         n_features_to_select: float | None = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
+        self.measure = measure
         self.evaluation = evaluation
         self.attribution = attribution
+        self.columns = columns
         self.confidence = confidence
         self.n_features_to_select = n_features_to_select
         self.n_jobs = n_jobs
@@ -181,16 +239,16 @@ class TreeBenefitImportance(ModelInspector):
     def fit(
         self, X: Matrix, y: Matrix, sample_weight: Matrix = None, **fit_params: Any
     ) -> Self:
-        """Fit the model, unless it is frozen, and count the benefit of each feature.
+        """Fit the model, unless it is frozen, and measure the benefit of each feature.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows as the model takes them. May be None for a frozen model.
+            Rows as the model takes them. May be None for a frozen tree or forest.
         y : array-like of shape (n_samples,)
             Their class labels, or None if `X` is.
         sample_weight : array-like of shape (n_samples,), default=None
-            Their weights, in fitting the model and in counting errors.
+            Their weights, in fitting the model and in measuring it.
         **fit_params : dict
             Passed to the `fit` of an unfrozen `estimator`: as it requests them, if
             metadata routing is on.
@@ -201,24 +259,33 @@ class TreeBenefitImportance(ModelInspector):
             The fitted inspector.
         """
         given = self._check_options()
-        X, y, labels = self._check_data(given, X, y, sample_weight)
-        weights = None if labels is None else labels.weights
+        X, y, weights = self._check_data(given, X, y, sample_weight)
         if given is None:
-            model = self._fit_default_tree(X, y, weights)
+            tree = fit_default_tree(X, model_labels(y), weights, self.random_state)
+            model = self._adopt(tree, X, y)
         else:
             model = self._fit_model(given, X, y, weights, fit_params)
-        self._check_model(model.final)
+        final, self.classes_ = model.final, model.classes
+        self._check_model(final)
+        self.measure_ = self.measure
+        if self.measure == "auto":
+            self.measure_ = "separation" if is_booster(final) else "errors"
+        columns = self._choose_columns(model)
+
         # A frozen model, or a frozen last step, is its own clone.
-        fitted_here = given is None or model.final is not given.final
-        evaluation, rows = self._choose_rows(model, X, labels, fitted_here)
-        attribution = self.attribution
-        if attribution == "auto":
-            attribution = "subtree" if evaluation == "train" else "split"
-        options = Options(evaluation, attribution, self.confidence)
-        measures = measure(model.final, rows, options, self.n_jobs)
-        self.classes_ = model.classes
-        self.evaluation_, self.attribution_ = evaluation, attribution
-        self._store(measures, trace_columns(model, self._user_names(model)))
+        fitted_here = given is None or final is not given.final
+        self.evaluation_ = self.evaluation
+        if self.evaluation == "auto" and (fitted_here or X is None):
+            self.evaluation_ = "train"
+        needs_rows = X is not None and self._needs_rows(final)
+        rows = model_rows(model, X, y, weights) if needs_rows else None
+        if rows is not None and self.measure_ == "separation":
+            check_two_classes(rows, self.classes_)
+        if is_booster(final):
+            measures = self._measure_booster(final, rows, columns)
+        else:
+            measures = self._measure_forest(final, rows, columns, fitted_here)
+        self._store(measures, columns)
         return self
 
     def summary(self) -> Summary:
@@ -231,9 +298,10 @@ class TreeBenefitImportance(ModelInspector):
         """
         check_is_fitted(self)
         columns = {"benefit": self.benefits_}
-        if len(self.node_benefits_) > 1:
-            columns["std"] = self.benefits_std_
-        columns["gain"] = self.gains_
+        if not is_booster(self._model.final):
+            if len(self.node_benefits_) > 1:
+                columns["std"] = self.benefits_std_
+            columns["gain"] = self.gains_
         columns["depth"] = np.where(
             np.isinf(self.min_depths_), np.nan, self.min_depths_
         )
@@ -249,32 +317,64 @@ class TreeBenefitImportance(ModelInspector):
         )
 
     def _notes(self) -> list[str]:
+        model, in_errors = self._model, self.measure_ == "errors"
+        what = "Errors avoided" if in_errors else "Separation added"
         notes = [
-            f"Errors avoided on {_ROWS[self.evaluation_]} "
-            f"(evaluation={self.evaluation_!r}).",
+            f"{what} on {self._rows_measured} (evaluation={self.evaluation_!r}).",
             f"{_CREDIT[self.attribution_]} (attribution={self.attribution_!r}).",
         ]
-        if len(self.node_benefits_) > 1:
-            notes.append(f"Mean and spread over {len(self.node_benefits_)} trees.")
+        if self._n_averaged > 1:
+            notes.append(f"Mean and spread over {self._n_averaged} trees.")
         if self._stand_ins:
             notes.append(f"Pruned as by C4.5 (confidence={self.confidence}).")
-        if tree_option(self._model.final, "class_weight") is not None:
+        return notes + (self._error_notes(model) if in_errors else self._sum_notes())
+
+    def _error_notes(self, model: Model) -> list[str]:
+        notes = []
+        if tree_option(model.final, "class_weight") is not None:
             notes.append("Rows are weighted by the model's class_weight.")
+        if any(hasattr(wrapper, "response_method") for wrapper in model.wrappers):
+            notes.append(
+                "Errors are those of each tree's likeliest class, whatever the model's "
+                "threshold. measure='separation' does not depend on a threshold."
+            )
         if self.attribution_ == "split" and self.benefits_.sum() < 0:
             notes.append(
                 "On these rows a tree does worse than the majority class, so the "
-                "ranking may mislead. If a class is rare, try class_weight='balanced'."
+                "ranking may mislead. Try measure='separation'."
             )
         return notes
 
+    def _sum_notes(self) -> list[str]:
+        notes = []
+        if self.attribution_ == "split":
+            notes.append(
+                f"The benefits add up to a separation of {self.benefits_.sum():z.4f}: "
+                "0 is useless, and 1 is perfect."
+            )
+        if self.evaluation_ == "train":
+            notes.append("Training rows reward overfitting: prefer held-out rows.")
+        return notes
+
+    @property
+    def _rows_measured(self) -> str:
+        in_bag = self._is_in_bag and len(self.node_benefits_) > 1
+        return "each tree's training rows" if in_bag else _ROWS[self.evaluation_]
+
+    @property
+    def _n_averaged(self) -> int:
+        return 1 if is_booster(self._model.final) else len(self.node_benefits_)
+
     def _findings(self) -> Findings:
-        label = "errors avoided (rows)"
+        what = "separation added (1 is perfect)"
+        if self.measure_ == "errors":
+            per_tree = " per tree" if self._n_averaged > 1 else ""
+            what = f"errors avoided{per_tree} (rows)"
+        if self.attribution_ == "subtree":
+            what += ", with the splits below,"
+        label = f"{what} on {self._rows_measured}"
         return self._model_findings(
-            self.benefits_,
-            label,
-            margins=self.benefits_std_ if self.benefits_std_.any() else None,
-            by_class=self.class_benefits_,
-            class_label=label,
+            self.benefits_, label, by_class=self.class_benefits_, class_label=label
         )
 
     def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array]:
@@ -288,10 +388,13 @@ class TreeBenefitImportance(ModelInspector):
         if not self._stand_ins:
             return model.predict(X)
         match_columns(self, X, reset=False)
-        return predict_pruned(model.final, model.transform(X), self._stand_ins)
+        votes = vote(model.final, model.transform(X), self._stand_ins)
+        return self.classes_[votes.argmax(axis=1)]
 
     def _check_options(self) -> Model | None:
         """Check the parameters, and read the model if one is given."""
+        check_choice(self.measure, "measure", ("auto", "errors", "separation"))
+        check_choice(self.columns, "columns", ("auto", "input", "encoded"))
         check_choice(self.evaluation, "evaluation", ("auto", *_ROWS))
         check_choice(self.attribution, "attribution", ("auto", *_CREDIT))
         if self.confidence is not None:
@@ -309,6 +412,12 @@ class TreeBenefitImportance(ModelInspector):
 
     def _check_model(self, model: Any) -> None:
         check_supported(model)
+        if is_booster(model) and (self.measure == "errors" or self.confidence):
+            raise ValueError(
+                f"The trees of a {type(model).__name__} correct one another, so one "
+                "tree has no errors to count or to prune by. Use "
+                "measure='separation' and confidence=None."
+            )
         bootstrap = getattr(model, "bootstrap", False)
         if self.evaluation == "oob" and not bootstrap:
             raise ValueError(
@@ -320,7 +429,7 @@ class TreeBenefitImportance(ModelInspector):
 
     def _check_data(
         self, given: Model | None, X: Matrix, y: Matrix, sample_weight: Matrix
-    ) -> tuple[Matrix, Matrix, Labels | None]:
+    ) -> tuple[Matrix, Matrix, Array | None]:
         if X is None:
             if not self._is_frozen or y is not None or sample_weight is not None:
                 raise ValueError(
@@ -338,46 +447,108 @@ class TreeBenefitImportance(ModelInspector):
                 "errors of one label: for a multi-output y, fit a model for each "
                 "column; for a one-hot y, pass y.argmax(axis=1)."
             )
-        return X, y, check_labels(y, n_rows, sample_weight, min_rows=1)
+        return X, y, check_labels(y, n_rows, sample_weight, min_rows=1).weights
 
-    def _fit_default_tree(self, X: Matrix, y: Array, weights: Array | None) -> Model:
-        tree = DecisionTreeClassifier(
-            criterion="entropy", min_samples_leaf=2, random_state=self.random_state
+    def _choose_columns(self, model: Model) -> Columns:
+        """Name the results. Here many inputs of the model may share one source."""
+        names = self._user_names(model)
+        by_input = self.columns == "auto" and self.measure_ == "separation"
+        if by_input or self.columns == "input":
+            sources = trace_sources(model, len(names))
+            if sources is not None:
+                return Columns(names, sources)
+        columns = trace_columns(model, names)
+        if self.columns == "input" and columns.sources is None:
+            raise ValueError(
+                "columns='input' needs each input of the model to come from one column "
+                "of X, but a step of this pipeline mixes columns, as PCA does, or does "
+                "not name its outputs after its inputs. Use columns='encoded', or "
+                "SeparationImportance, which reports on the columns of X for any model."
+            )
+        return columns
+
+    def _needs_rows(self, model: Any) -> bool:
+        """Tell whether rows can give more than the counts stored in the trees."""
+        is_stored = self.evaluation_ == "train" and self.measure_ == "errors"
+        return not is_stored or is_constrained(model)
+
+    def _settle(self, model: Any, columns: Columns) -> Options:
+        """Choose the attribution, once the measure and the evaluation are chosen."""
+        self.attribution_ = self.attribution
+        if self.attribution == "auto":
+            is_papers = self.measure_ == "errors" and self.evaluation_ == "train"
+            self.attribution_ = "subtree" if is_papers else "split"
+        sources = columns.sources
+        return Options(
+            self.measure_,
+            self.evaluation_,
+            self.attribution_,
+            self.confidence,
+            np.arange(model.n_features_in_) if sources is None else sources,
+            len(columns.names),
         )
-        steps, scaled = fit_default_steps(X, weights, keep_zeros=True)
-        tree.fit(scaled, model_labels(y), sample_weight=weights)
-        return self._adopt(Pipeline([*steps, ("model", tree)]), X, y)
+
+    def _measure_booster(
+        self, model: Any, rows: Rows | None, columns: Columns
+    ) -> Measures:
+        if rows is None:
+            raise ValueError(
+                f"A {type(model).__name__} stores no counts of the classes, so tree "
+                "benefit needs rows, best held out: "
+                "TreeBenefitImportance.from_estimator(model, X_test, y_test)."
+            )
+        if self.evaluation_ == "auto":
+            self.evaluation_ = "data"
+        self._is_in_bag = False
+        booster = read_booster(model, spread_sample(rows))
+        return measure_booster(booster, rows, self._settle(model, columns), self.n_jobs)
+
+    def _measure_forest(
+        self, model: Any, rows: Rows | None, columns: Columns, fitted_here: bool
+    ) -> Measures:
+        counter = self._choose_rows(model, rows, fitted_here)
+        self._is_in_bag = counter is None and self.measure_ == "separation"
+        if counter is not None and self.measure_ == "separation":
+            check_votes(model, counter.rows)
+        costs: Array | float = weight_of_a_draw(model)
+        if counter is not None and self.evaluation_ != "train":
+            costs = counter.error_costs(self.classes_, oob=self.evaluation_ == "oob")
+        options = self._settle(model, columns)
+        measures = measure_forest(model, counter, costs, options, self.n_jobs)
+        if self.measure_ == "errors":
+            self._warn_of_rare_classes(measures)
+        return measures
 
     def _choose_rows(
-        self, parts: Model, X: Matrix, labels: Labels | None, fitted_here: bool
-    ) -> tuple[str, RoutedRows | None]:
-        """Settle the evaluation, and route the rows unless stored counts will do."""
-        model, evaluation = parts.final, self.evaluation
-        if evaluation == "auto" and (fitted_here or labels is None):
-            evaluation = "train"
-        if evaluation == "train" and not is_constrained(model):
-            return evaluation, None
-        if labels is None and evaluation != "train":
+        self, model: Any, rows: Rows | None, fitted_here: bool
+    ) -> Counter | None:
+        """Settle the evaluation, and route the rows unless stored counts must do."""
+        if rows is None and self.evaluation_ != "train":
             raise ValueError(
-                f"evaluation={evaluation!r} needs rows: pass X and y, or use "
+                f"evaluation={self.evaluation_!r} needs rows: pass X and y, or use "
                 "evaluation='train' to read the counts stored in the trees."
             )
-        rows = (
-            None
-            if labels is None
-            else route_rows(model, parts.classes, parts.transform(X), labels)
-        )
-        if evaluation == "data" and self.confidence is None:
-            return evaluation, rows
-        trained = rows is not None and are_training_rows(model, rows)
-        if evaluation == "auto":
-            evaluation = "train" if trained else "data"
+        counter = None if rows is None else Counter(model, rows)
+        if self.evaluation_ == "data" and self.confidence is None:
+            return counter
+        if self.evaluation_ == "train" and fitted_here and not is_constrained(model):
+            return counter
+        trained = counter is not None and counter.has_training_rows()
+        if self.evaluation_ == "auto":
+            self.evaluation_ = "train" if trained else "data"
         if not trained:
-            self._refuse_other_rows(model, evaluation)
-        return evaluation, rows
+            self._refuse_other_rows(model)
+        return counter if trained or self.evaluation_ == "data" else None
 
-    def _refuse_other_rows(self, model: Any, evaluation: str) -> None:
+    def _refuse_other_rows(self, model: Any) -> None:
         """Refuse whatever cannot be done without the training rows."""
+        evaluation = self.evaluation_
+        if evaluation == "oob" and draws_of(model) is None:
+            raise ValueError(
+                f"This {type(model).__name__} does not know which rows each of its "
+                "trees drew, as happens after a warm start. Fit it in one go, or pass "
+                "held-out rows with evaluation='data'."
+            )
         if evaluation == "oob":
             raise ValueError(
                 "These rows do not reproduce the counts stored in the trees. "
@@ -392,42 +563,37 @@ class TreeBenefitImportance(ModelInspector):
                 "held-out rows with evaluation='data' and confidence=None."
             )
 
+    def _warn_of_rare_classes(self, measures: Measures) -> None:
+        """Warn if a class is rare, and the trees seldom win its rows."""
+        sizes, at_roots, at_leaves = measures.errors
+        missed = 0.5 if self.evaluation_ == "train" else 0.1
+        rare = (sizes < _RARE * sizes.max()) & (at_leaves > missed * sizes)
+        if at_leaves.sum() > at_roots.sum():
+            rare |= sizes < _MINORITY * sizes.max()
+        rare &= sizes > 0
+        if rare.any():
+            warn(
+                f"Class {listed(self.classes_[rare])} is rare, and the trees often "
+                "miss it. Its useful splits then change few labels, so counting errors "
+                "can rank them below noise. Use measure='separation', which weighs the "
+                "classes equally."
+            )
+
     def _store(self, measures: Measures, columns: Columns) -> None:
-        totals = measures.class_totals.toarray()
-        self.benefits_ = columns.place(measures.benefits.mean(axis=0))
-        self.benefits_std_ = columns.place(measures.benefits.std(axis=0))
-        self.class_benefits_ = columns.place(totals / len(measures.benefits))
+        self.benefits_, self.benefits_std_ = measures.benefits, measures.spread
+        self.class_benefits_ = measures.class_benefits
         self.node_benefits_ = measures.node_benefits
-        self.gains_ = columns.place(measures.gains.mean(axis=0))
-        self.min_depths_ = columns.place(mean_min_depths(measures), fill=np.inf)
+        self.gains_, self.min_depths_ = measures.gains, measures.min_depths
         self._stand_ins = measures.stand_ins
         positive = np.maximum(self.benefits_, 0)
-        self._set_model_importances(positive / (positive.sum() or 1), columns)
+        importances = positive / (positive.sum() or 1)
+        self._set_model_importances(importances, columns, ranked_by=self.benefits_)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fitted = {"measure_": "errors"} if "benefits_" in state else {}
+        super().__setstate__(fitted | state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan |= self.estimator is None
         return tags
-
-
-def check_model_input(X: Matrix, parts: Model | None) -> Matrix:
-    """Check X for a model (None: the default one), unless it encodes X itself."""
-    refuse_lazy(X)
-    if parts is not None and (
-        parts.steps or not parts.is_settled or _encodes_columns(parts.final, X)
-    ):
-        return X if hasattr(X, "shape") or hasattr(X, "__len__") else np.asarray(X)
-    # Trees take missing values only in dense input.
-    values = check_features(X, allow_nan=not sparse.issparse(X))
-    if sparse.issparse(values):
-        return compact_csr(values)
-    return values if column_names(X) is None else X
-
-
-def _encodes_columns(model: Any, X: Matrix) -> bool:
-    """Tell whether the trees read some columns of X as categories."""
-    option = tree_option(model, "categorical_features")
-    if not isinstance(option, str):
-        return option is not None
-    dtypes = X.dtypes if column_names(X) is not None else ()
-    return any(str(dtype).lower().startswith(("categor", "enum")) for dtype in dtypes)

@@ -1,9 +1,11 @@
-"""Walks over binary trees held in flat arrays, a level at a time.
+"""The one form of a tree, in flat arrays, and walks over it a level at a time.
 
-One set of arrays may hold many trees. Nothing recurses, and nothing assumes an
-order of the nodes.
+One set of arrays may hold many trees, and a node may have many children. Nothing
+recurses, and nothing assumes an order of the nodes.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +14,13 @@ from .._typing import Array
 
 
 class Nodes(NamedTuple):
-    """The shape of some trees. Nodes that no root reaches belong to no level."""
+    """The shape of some trees, laid end to end. No walk visits a stray node."""
 
-    left: Array  # each node's left child, or -1 at a leaf
-    right: Array
     roots: Array
     levels: list[Array]  # the nodes that split, by depth
+    # Parents and one child of each, shallowest first. No pair repeats a parent.
+    branches: list[tuple[Array, Array]]
+    owners: Array  # each node's tree, counted from 0
 
     @property
     def splits(self) -> Array:
@@ -30,37 +33,84 @@ class Nodes(NamedTuple):
         sizes = np.array([len(level) for level in self.levels], dtype=np.intp)
         return np.repeat(np.arange(len(sizes)), sizes)
 
+    @property
+    def is_leaf(self) -> Array:
+        """A mask of the nodes that do not split."""
+        mask = np.ones(len(self.owners), dtype=bool)
+        mask[self.splits] = False
+        return mask
 
-def lay_out(left: Array, right: Array, roots: Array) -> Nodes:
-    """Group by depth the splits that can be reached from the roots."""
-    levels, frontier = [], roots
-    while len(level := frontier[left[frontier] >= 0]):
-        levels.append(level)
-        frontier = np.concatenate([left[level], right[level]])
-    return Nodes(left, right, roots, levels)
+
+@dataclass(frozen=True)
+class Trees:
+    """Some trees of a model."""
+
+    numbers: Array  # the place of each among the model's trees
+    nodes: Nodes
+    features: Array  # the column that each split tests
+    values: Array  # what each node would predict as a leaf: class shares, or a margin
+
+
+def lay_out(sizes: Array, n_children: Array, children: Array) -> Nodes:
+    """Arrange trees of some sizes, each with its root first.
+
+    `children` lists the children of the first node, then of the second, and so on.
+    """
+    roots, firsts = np.cumsum(sizes) - sizes, np.cumsum(n_children) - n_children
+    levels, branches, frontier = [], [], roots
+    while len(parents := frontier[n_children[frontier] > 0]):
+        levels.append(parents)
+        pairs: list[tuple[Array, Array]] = []
+        while len(parents):
+            pairs.append((parents, children[firsts[parents] + len(pairs)]))
+            parents = parents[n_children[parents] > len(pairs)]
+        branches += pairs
+        frontier = np.concatenate([reached for _, reached in pairs])
+    return Nodes(roots, levels, branches, np.repeat(np.arange(len(sizes)), sizes))
+
+
+def lay_out_binary(lefts: Sequence[Array], rights: Sequence[Array]) -> Nodes:
+    """Arrange trees that each number their own nodes. A leaf's left child is -1."""
+    sizes = np.array([len(left) for left in lefts])
+    left, right = np.concatenate(lefts), np.concatenate(rights)
+    splits = np.flatnonzero(left >= 0)
+    shifts = np.repeat(np.cumsum(sizes) - sizes, sizes)[splits]
+    children = np.column_stack([left[splits] + shifts, right[splits] + shifts])
+    return lay_out(sizes, 2 * (left >= 0), children.ravel())
 
 
 def cut(nodes: Nodes, collapsed: Array) -> Nodes:
     """Turn the collapsed nodes into leaves. Every node keeps its number."""
-    return lay_out(np.where(collapsed, -1, nodes.left), nodes.right, nodes.roots)
+    kept = ~collapsed[stand_ins(nodes, collapsed)]
+    return nodes._replace(
+        levels=[level[kept[level]] for level in nodes.levels],
+        branches=[(up[kept[up]], down[kept[up]]) for up, down in nodes.branches],
+    )
 
 
 def stand_ins(nodes: Nodes, collapsed: Array) -> Array:
     """Find each node's highest collapsed ancestor, or else the node itself."""
-    stand_in = np.arange(len(nodes.left))
-    for level in nodes.levels:
-        gone = level[collapsed[level] | (stand_in[level] != level)]
-        stand_in[nodes.left[gone]] = stand_in[nodes.right[gone]] = stand_in[gone]
+    stand_in = np.arange(len(nodes.owners))
+    for parents, children in nodes.branches:
+        gone = collapsed[stand_in[parents]]
+        stand_in[children[gone]] = stand_in[parents[gone]]
     return stand_in
 
 
 def subtree_sums(nodes: Nodes, values: Array) -> Array:
     """Add to each node's values those of all its descendants."""
     sums = values.copy()
-    for level in reversed(nodes.levels):
-        below = sums.take(nodes.left[level], 0) + sums.take(nodes.right[level], 0)
-        sums[level] = sums.take(level, 0) + below
+    for parents, children in reversed(nodes.branches):
+        sums[parents] = sums.take(parents, 0) + sums.take(children, 0)
     return sums
+
+
+def leaf_means(nodes: Nodes, values: Array, weights: Array) -> Array:
+    """Give each node the weighted mean of the values of the leaves below it."""
+    is_leaf = nodes.is_leaf
+    weights = np.maximum(weights, 1e-100) * is_leaf  # weightless leaves count alike
+    means = subtree_sums(nodes, weights * values) / subtree_sums(nodes, weights)
+    return np.where(is_leaf, values, means)
 
 
 def topmost_splits(nodes: Nodes, features: Array) -> Array:
@@ -80,11 +130,10 @@ def topmost_splits(nodes: Nodes, features: Array) -> Array:
 
 def _preorder(nodes: Nodes) -> tuple[Array, Array]:
     """Return each node's place in preorder, and the size of its subtree."""
-    sizes = subtree_sums(nodes, np.ones(len(nodes.left), dtype=np.int64))
-    starts = np.zeros_like(sizes)
-    starts[nodes.roots] = np.cumsum(sizes[nodes.roots]) - sizes[nodes.roots]
-    for level in nodes.levels:
-        left = nodes.left[level]
-        starts[left] = starts[level] + 1
-        starts[nodes.right[level]] = starts[left] + sizes[left]
+    sizes = subtree_sums(nodes, np.ones(len(nodes.owners), dtype=np.int64))
+    starts, placed = np.zeros_like(sizes), np.ones_like(sizes)
+    starts[nodes.roots] = nodes.roots
+    for parents, children in nodes.branches:
+        starts[children] = starts[parents] + placed[parents]
+        placed[parents] += sizes[children]
     return starts, sizes

@@ -40,11 +40,11 @@ def collapsed_nodes(
     """Mark, from the bottom up, the splits that are better replaced by a leaf."""
     sizes = counts.sum(axis=1)
     errors = sizes - counts[np.arange(len(counts)), labels]
-    costs = predicted_errors(errors, sizes, confidence)
-    collapsed = np.zeros(len(counts), dtype=bool)
-    for level in reversed(nodes.levels):
-        as_leaf = costs[level]
-        as_subtree = costs[nodes.left[level]] + costs[nodes.right[level]]
-        collapsed[level] = as_leaf <= as_subtree + _MARGIN
-        costs[level] = np.where(collapsed[level], as_leaf, as_subtree)
-    return collapsed
+    as_leaf, as_subtree, filled = np.zeros_like(sizes), np.zeros_like(sizes), sizes > 0
+    as_leaf[filled] = predicted_errors(errors[filled], sizes[filled], confidence)
+    is_leaf = nodes.is_leaf
+    as_subtree[is_leaf] = np.inf
+    for parents, children in reversed(nodes.branches):
+        leaf, subtree = as_leaf[children], as_subtree[children]
+        as_subtree[parents] += np.where(leaf <= subtree + _MARGIN, leaf, subtree)
+    return ~is_leaf & (as_leaf <= as_subtree + _MARGIN)

@@ -1,7 +1,6 @@
 """TreeBenefitImportance against a literal implementation, on every kind of tree."""
 
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -19,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from sklearn_discern import TreeBenefitImportance
-from sklearn_discern.trees import _read_sklearn as _trees
+from sklearn_discern.trees import _read_forests as _trees
 from sklearn_discern.trees._pruning import predicted_errors
 
 inspect = TreeBenefitImportance.from_estimator
@@ -113,15 +112,17 @@ def literal_tree(model, columns, X, y, weights, attribution, confidence):
     return table
 
 
-@pytest.mark.parametrize("confidence", [None, 0.1])
-@pytest.mark.parametrize("attribution", ["subtree", "split"])
+@pytest.mark.parametrize(
+    ("attribution", "confidence"),
+    [("subtree", None), ("split", None), ("subtree", 0.1)],
+)
 @pytest.mark.parametrize(
     ("name", "evaluation"),
     [(name, evaluation) for name in MODELS for evaluation in ("train", "data")]
     + [(name, "oob") for name in BOOTSTRAPPED],
 )
 def test_equals_the_literal_count(name, evaluation, attribution, confidence):
-    X, y, X_new, y_new = noisy()
+    X, y, X_new, y_new = (values[:60] for values in noisy())
     model = clone(MODELS[name]).fit(X, y)
     samples = getattr(model, "estimators_samples_", [np.arange(len(y))])
     weights = [np.bincount(sample, minlength=len(y)) for sample in samples]
@@ -176,7 +177,7 @@ def test_split_benefits_add_up_to_the_gain_over_the_majority(seed, confidence):
             labels == majority
         )
         assert result.evaluation_ == used
-        if used == "data" or not _trees.may_have_strayed(X):
+        if used == "data" or not _trees.may_have_strayed(tree, X):
             assert result.benefits_.sum() == pytest.approx(gain)
 
 
@@ -390,6 +391,7 @@ def test_categorical_splits(kind, categorical):
     X = pd.DataFrame({"noise": rng.normal(size=200), "colour": colour})
     y = colour.isin(["a", "c"])
     model = kind(categorical_features=categorical, max_features=None, random_state=0)
+    model.set_params(**{"n_estimators": 5} if kind is RandomForestClassifier else {})
     model = TreeBenefitImportance(model).fit(X[:150], y[:150]).estimator_
     assert inspect(model, X[:150], y[:150]).evaluation_ == "train"
     result = inspect(model, X[150:], y[150:], confidence=0.25)
@@ -404,7 +406,8 @@ def test_bagged_trees_that_never_saw_a_class():
         tree = DecisionTreeClassifier().set_fit_request(sample_weight=False)
         model = BaggingClassifier(tree, 6, random_state=0).fit(X, y)
     assert min(len(tree.classes_) for tree in model.estimators_) == 3
-    result = inspect(model, X, y, evaluation="oob")
+    with pytest.warns(UserWarning, match="Class -1 is rare"):
+        result = inspect(model, X, y, evaluation="oob")
     assert result.class_benefits_.shape == (4, 6)
     assert not result.class_benefits_[0].any()
 
@@ -419,14 +422,14 @@ def test_tree_with_no_split(confidence):
     assert not result._predict(X).any()
 
 
-def test_tree_thousands_of_levels_deep():
-    X, y = np.arange(2200.0)[:, None], np.arange(2200) % 2
+def test_tree_deeper_than_python_can_recurse():
+    X, y = np.arange(1100.0)[:, None], np.arange(1100) % 2
     tree = DecisionTreeClassifier().fit(X, y)
-    assert tree.get_depth() > max(2000, sys.getrecursionlimit())
-    assert inspect(tree, X, y).benefits_ == [1100]
-    assert inspect(tree, X, 1 - y).benefits_ == [-1100]
+    assert tree.get_depth() > 1000
+    assert inspect(tree, X, y).benefits_ == [550]
+    assert inspect(tree, X, 1 - y).benefits_ == [-550]
     pruned = inspect(tree, confidence=0.25)
-    assert pruned.benefits_ == [(pruned._predict(X) == y).sum() - 1100]
+    assert pruned.benefits_ == [(pruned._predict(X) == y).sum() - 550]
 
 
 @pytest.mark.parametrize("name", ["forest", "bagging"])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_discern.trees._benefit import attribute, information_gains, split_benefits
-from sklearn_discern.trees._nodes import cut, lay_out, stand_ins, subtree_sums
+from sklearn_discern.trees._benefit import attribute, errors_avoided, information_gains
+from sklearn_discern.trees._nodes import cut, lay_out_binary, stand_ins, subtree_sums
 from sklearn_discern.trees._pruning import collapsed_nodes, predicted_errors
 
 WEKA = json.loads((Path(__file__).parents[1] / "data" / "c45.json").read_text())
@@ -28,16 +28,16 @@ def flatten(tree):
         features.append(node["feature"] if is_split else 0)
         queue += [node["left"], node["right"]] if is_split else []
     left = np.array(left)
-    nodes = lay_out(left, np.where(left < 0, -1, left + 1), np.array([0]))
+    nodes = lay_out_binary([left], [left + 1])
     width = len(queue[-1])
     own = [[0] * width if isinstance(node, dict) else node for node in queue]
     return nodes, np.array(features), subtree_sums(nodes, np.array(own, dtype=float))
 
 
 def nest(nodes, features, counts, node=0):
-    if nodes.left[node] < 0:
+    children = [c for parents, below in nodes.branches for c in below[parents == node]]
+    if not children:
         return counts[node].tolist()
-    children = nodes.left[node], nodes.right[node]
     return split(features[node], *(nest(nodes, features, counts, c) for c in children))
 
 
@@ -45,7 +45,7 @@ def class_benefits(tree, attribution, evaluated=None):
     nodes, features, counts = flatten(tree)
     labels = counts.argmax(axis=1)
     counts = counts if evaluated is None else flatten(evaluated)[2]
-    own = split_benefits(nodes, counts, labels)
+    own = errors_avoided(nodes, counts, labels)
     by_node, credited = attribute(nodes, features, own, attribution)
     return np.array(
         [by_node[credited[features[credited] == j]].sum(axis=0) for j in (A, B, C)]

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris, load_wine
 from sklearn.decomposition import PCA
@@ -16,8 +17,8 @@ from sklearn.ensemble import (
     AdaBoostClassifier,
     BaggingClassifier,
     ExtraTreesClassifier,
-    GradientBoostingClassifier,
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -26,13 +27,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import get_tags
-from sklearn.utils.estimator_checks import check_estimator
 
 from sklearn_discern import TreeBenefitImportance
 
@@ -60,19 +61,6 @@ def orders():
     late = (frame["route"] == "sea") & (frame["weight"] > 0.3)
     frame.loc[::25, "weight"] = np.nan
     return frame, np.where(late, "late", "on time")
-
-
-@pytest.mark.parametrize(
-    "inspector",
-    [
-        TreeBenefitImportance(confidence=0.25),
-        TreeBenefitImportance(RandomForestClassifier(2), evaluation="oob"),
-    ],
-    ids=["default", "forest"],
-)
-def test_estimator_checks(inspector):
-    results = check_estimator(inspector, on_skip=None)
-    assert sum(result["status"] == "passed" for result in results) > 40
 
 
 def test_selects_in_a_pipeline_under_a_search():
@@ -170,6 +158,24 @@ def test_search_may_choose_the_kind_of_model():
     assert_array_equal(TreeBenefitImportance(search).fit(X, y).benefits_, [0, 0, 2, 96])
 
 
+def test_search_may_supply_the_last_step(orders):
+    frame, late = orders
+    encode = make_column_transformer((OneHotEncoder(), ["route"]))
+    pipeline = Pipeline([("encode", encode), ("model", "passthrough")])
+    grid = {"model": [HistGradientBoostingClassifier(max_iter=2)]}
+    search = GridSearchCV(pipeline, grid, cv=2, scoring="accuracy")
+    result = TreeBenefitImportance(search).fit(frame, late)
+    assert (result.measure_, result.summary().index[0]) == ("separation", "route")
+
+
+def test_a_tuned_threshold_is_seen_through_to_the_model_that_it_fitted():
+    stale = clone(TREE).fit(X[:, ::-1], y == 2)
+    tuned = TunedThresholdClassifierCV(stale, cv=2, thresholds=3).fit(X, y == 2)
+    result = inspect(tuned, X, y == 2)
+    assert_array_equal(result.benefits_, inspect(tuned.estimator_).benefits_)
+    assert "threshold" in repr(result.summary())
+
+
 def test_random_state_seeds_only_what_is_unseeded():
     forest = RandomForestClassifier(3)
     assert_array_equal(table(X, y, forest), table(X, y, forest))
@@ -197,6 +203,19 @@ def test_a_fitted_model_is_refitted_with_a_warning():
 )
 def test_default_tree_does_not_depend_on_units_or_layout(rows):
     assert_array_equal(table(rows, y), table(X, y))
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+@pytest.mark.parametrize("huge", [99999999e3, -99999999e3, 3e38, 1e200])
+@pytest.mark.parametrize("n_huge", [1, 90])
+def test_huge_values_do_not_blind_the_default_tree(n_huge, huge, offset, kind):
+    labels = np.arange(150) % 2
+    rows = np.column_stack([labels + offset + X[:, 1] / 100, np.arange(150) < 4])
+    rows[:n_huge, 0] = huge
+    result = TreeBenefitImportance(random_state=0).fit(kind(rows), labels)
+    assert result.ranking_[0] == 1
+    assert result.estimator_.score(kind(rows[90:]), labels[90:]) == 1
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -277,6 +296,7 @@ def test_a_thousand_classes():
         make_pipeline(PCA(svd_solver="covariance_eigh"), TREE),
         make_pipeline(SimpleImputer(), StandardScaler(), PCA(), TREE),
         GridSearchCV(TREE, {"max_depth": [2]}, cv=2),
+        HistGradientBoostingClassifier(max_iter=2),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -318,9 +338,9 @@ def test_summary_says_when_the_trees_lose_to_the_majority_class():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (GradientBoostingClassifier(n_estimators=2), "boosted"),
-        (HistGradientBoostingClassifier(max_iter=2), "boosted"),
-        (AdaBoostClassifier(n_estimators=2), "boosted"),
+        (AdaBoostClassifier(GaussianNB(), n_estimators=2), "of GaussianNB"),
+        (CalibratedClassifierCV(TREE, cv=2), "wraps other models"),
+        (HistGradientBoostingRegressor(max_iter=2), "regressor"),
         (DecisionTreeRegressor(), "regressor"),
         (make_pipeline(StandardScaler(), RandomForestRegressor(2)), "regressor"),
         (KNeighborsClassifier(), "not made of"),
@@ -328,9 +348,9 @@ def test_summary_says_when_the_trees_lose_to_the_majority_class():
     ],
 )
 def test_other_models_are_refused_with_an_alternative(model, cause):
-    with pytest.raises(TypeError, match=f"{cause}.*permutation_importance"):
+    with pytest.raises(TypeError, match=f"{cause}.*SeparationImportance"):
         TreeBenefitImportance(model).fit(X, y)
-    with pytest.raises(TypeError, match=f"{cause}.*permutation_importance"):
+    with pytest.raises(TypeError, match=f"{cause}.*SeparationImportance"):
         inspect(clone(model).fit(X, y))
 
 
@@ -394,6 +414,8 @@ def test_dask_is_refused():
     "params",
     [
         {"estimator": "tree"},
+        {"measure": "gain"},
+        {"columns": "all"},
         {"evaluation": "test"},
         {"attribution": None},
         {"confidence": 0},

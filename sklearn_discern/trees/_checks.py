@@ -1,0 +1,142 @@
+"""Which models tree benefit can inspect, and the rows that they are given."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_regressor
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from .._engine.blocks import Rows
+from .._input.containers import column_names, is_pandas, refuse_lazy
+from .._input.features import check_features, compact_csr, refuse_text
+from .._input.labels import check_labels, locate_labels
+from .._input.messages import listed, warn
+from .._models.model import Model, read_model
+from .._typing import Array, Matrix
+from ._read_boosters import agree, is_booster, unreadable
+from ._read_forests import FORESTS, bagged_tree, tree_option, vote
+from .c45._classifier import C45Classifier
+
+# About this many rows check that a model has been read rightly.
+_CHECKED_ROWS = 128
+
+
+def check_supported(model: Any) -> None:
+    """Refuse a model, fitted or not, that is not made of classification trees."""
+    name, member = type(model).__name__, None
+    if isinstance(model, BaggingClassifier):
+        member = bagged_tree(getattr(model, "estimators_", [model.estimator])[0])
+    elif isinstance(model, AdaBoostClassifier):
+        member = model.estimator
+    if not isinstance(member, DecisionTreeClassifier | None):
+        name += f" of {type(member).__name__}"
+        objection = "its members are not scikit-learn's plain classification trees"
+    elif not (isinstance(model, FORESTS) or is_booster(model)):
+        objection = _objection(model)
+    elif getattr(model, "n_outputs_", 1) > 1:
+        raise ValueError(
+            f"The {name} is multi-output, but tree benefit counts the errors of "
+            "one label. Fit a model for each column of y, and inspect each."
+        )
+    else:
+        return
+    raise TypeError(
+        f"Tree benefit cannot inspect {name}: {objection}. Use C45Classifier, "
+        "LGBMClassifier, XGBClassifier, or one of scikit-learn's classifying trees, "
+        "forests or boosters. For any other classifier use SeparationImportance, and "
+        "for a regressor sklearn.inspection.permutation_importance."
+    )
+
+
+def _objection(model: Any) -> str:
+    if hasattr(model, "__sklearn_tags__") and is_regressor(model):
+        return "a regressor has no classes to tell apart"
+    if read_model(model).members:
+        return "it wraps other models, and its predictions are not those of their trees"
+    if "Boost" in type(model).__name__:
+        return "its trees are stored in a form that is not read here"
+    return "it is not made of classification trees"
+
+
+def check_model_input(X: Matrix, model: Model | None) -> Matrix:
+    """Check X for a model (None: the default one), unless it encodes X itself."""
+    refuse_lazy(X)
+    if model is not None and (
+        model.steps or not model.is_settled or _encodes_columns(model.final, X)
+    ):
+        return X if hasattr(X, "shape") or hasattr(X, "__len__") else np.asarray(X)
+    # scikit-learn's trees take missing values only in dense input.
+    is_boosted = model is not None and is_booster(model.final)
+    values = check_features(X, allow_nan=is_boosted or not sparse.issparse(X))
+    if sparse.issparse(values):
+        return compact_csr(values)
+    return values if column_names(X) is None else X
+
+
+def _encodes_columns(model: Any, X: Matrix) -> bool:
+    """Tell whether the trees read some columns as categories. Refuse other text."""
+    option = tree_option(model, "categorical_features")
+    if isinstance(model, C45Classifier) or not isinstance(option, str | None):
+        return True
+    if column_names(X) is None or (option is None and not is_booster(model)):
+        return False
+    dtypes = X.dtypes if hasattr(X, "dtypes") else X.schema.types
+    marks = "categor", "enum", "dictionary"
+    coded = {j for j, x in enumerate(dtypes) if str(x).lower().startswith(marks)}
+    if coded:
+        refuse_text(X, skip=coded)
+    return bool(coded)
+
+
+def model_rows(model: Model, X: Matrix, y: Array, weights: Array | None) -> Rows:
+    """Return the rows as the final model sees them, labelled by its own classes."""
+    # A row of zero weight keeps its class, which class_weight="balanced" counts.
+    classes, codes, _ = check_labels(y, len(y), min_rows=1)
+    used = np.bincount(codes, weights) > 0
+    known = locate_labels(classes, model.classes)
+    if known[used].max() < 0:
+        raise ValueError(
+            f"y holds the labels {listed(classes[used])}, but the model predicts "
+            f"{listed(model.classes)}. Encode y as it was when the model was fitted."
+        )
+    if known[used].min() < 0:
+        warn(
+            f"The model was not fitted on class {listed(classes[used & (known < 0)])} "
+            "of y. Those rows are wrong with or without any split, and add to no "
+            "benefit."
+        )
+    X = model.transform(X)
+    X = X.tocsr() if sparse.issparse(X) else X
+    if weights is None:
+        return Rows(X, known[codes], len(model.classes))
+    unit = 0.5 ** np.ceil(np.log2(weights.max()))  # a power of two rounds nothing
+    return Rows(X, known[codes], len(model.classes), weights * unit, unit)
+
+
+def check_two_classes(rows: Rows, classes: Array) -> None:
+    """Refuse rows in which the model knows only one class."""
+    present = np.unique(rows.codes[(rows.codes >= 0) & (rows.row_weights > 0)])
+    if len(present) < 2:
+        raise ValueError(
+            f"y has only 1 class that the model knows ({listed(classes[present])}), "
+            "and separation needs two. Encode y as it was when the model was fitted."
+        )
+
+
+def check_votes(model: Any, rows: Rows) -> None:
+    """Refuse a forest whose probabilities are not the mean of its trees'."""
+    X = spread_sample(rows)
+    if not agree(vote(model, X, []), model.predict_proba(X)):
+        raise unreadable(model, "its trees do not average to its own probabilities")
+
+
+def spread_sample(rows: Rows) -> Matrix:
+    """Return a few rows, from all through X."""
+    return slice_rows(rows.X, slice(0, None, max(1, len(rows.codes) // _CHECKED_ROWS)))
+
+
+def slice_rows(X: Matrix, rows: slice) -> Matrix:
+    """Take rows by position, from any container that a model may be given."""
+    return X.iloc[rows] if is_pandas(X) else X[rows]

@@ -1,0 +1,288 @@
+"""Read the boosted trees of scikit-learn, LightGBM and XGBoost.
+
+The libraries disagree on what an inner node stores, so only the leaves are read. A
+reading is trusted once it has reproduced the model's margins and probabilities.
+"""
+
+import json
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.utils import check_array
+
+from .._input.labels import locate_labels
+from .._typing import Array, Matrix
+from ._nodes import Trees, lay_out_binary, leaf_means
+
+# XGBoost adds up its trees in float32.
+_TOLERANCE = 1e-4
+
+
+class Booster(NamedTuple):
+    """Trees that add up to margins, which a sigmoid or softmax makes probabilities."""
+
+    margins: list[Trees]  # the trees of each margin; two classes may share one margin
+    base: Array  # the margins of a row that stops at every root
+    is_softmax: bool
+    route: Callable[[Matrix], Array]  # from rows to their leaves, as rows x trees
+
+
+class _Tree(NamedTuple):
+    """What one tree adds to one margin."""
+
+    number: int  # its place among the model's trees
+    margin: int
+    left: Array  # -1 at a leaf
+    right: Array
+    features: Array
+    values: Array  # these and the weights count only at the leaves
+    weights: Array
+
+
+class _Reading(NamedTuple):
+    """What a library's reader finds."""
+
+    trees: list[_Tree]
+    route: Callable[[Matrix], Array]
+    own_margins: Callable[[Matrix], Array]
+    scale: float = 1.0  # from the model's margins to log-odds
+    one_against_rest: bool = False
+
+
+def is_booster(model: Any) -> bool:
+    """Tell whether a model, fitted or not, is of a kind that can be read here."""
+    return _reader(model) is not None
+
+
+def read_booster(model: Any, X: Matrix) -> Booster:
+    """Read a fitted booster, and check the reading on a few rows."""
+    own_probabilities = model.predict_proba(X)  # bad rows get the model's own error
+    try:
+        reading = _reader(model)(model)
+        booster, margins = _assemble(reading, X)
+    except (AttributeError, LookupError) as error:
+        raise unreadable(model, "it stores its trees in an unknown form") from error
+    own_margins = reading.scale * reading.own_margins(X).reshape(len(margins), -1)
+    # Whatever the model starts from must be the same for every row.
+    start = np.median(own_margins - margins, axis=0)
+    margins = margins + start
+    if not agree(margins, own_margins):
+        raise unreadable(model, "its trees do not add up to its own margins")
+    if not agree(_probabilities(margins, booster.is_softmax), own_probabilities):
+        raise unreadable(model, "its margins do not give its own probabilities")
+    return booster._replace(base=booster.base + start)
+
+
+def agree(rebuilt: Array, own: Array) -> bool:
+    """Tell whether what was rebuilt from the trees is what the model gives."""
+    if rebuilt.shape != own.shape:
+        return False
+    return bool(np.abs(rebuilt - own).max() <= _TOLERANCE * max(1, np.abs(own).max()))
+
+
+def unreadable(model: Any, cause: str) -> ValueError:
+    """Word the refusal of a model that is of a known kind, but cannot be read."""
+    return ValueError(
+        f"Tree benefit cannot read this {type(model).__name__}: {cause}. It has an "
+        "option, or is from a version, that is not supported. Use "
+        "SeparationImportance, which works with any classifier."
+    )
+
+
+def _assemble(reading: _Reading, X: Matrix) -> tuple[Booster, Array]:
+    """Group the trees by margin, and add up what they give some rows."""
+    groups: dict[int, list[_Tree]] = {}
+    for tree in reading.trees:
+        groups.setdefault(tree.margin, []).append(tree)
+    margins = [_join(groups[j], reading.scale) for j in range(len(groups))]
+    leaves = reading.route(X).astype(np.intp)
+    sums = [
+        trees.values[leaves[:, trees.numbers] + trees.nodes.roots].sum(axis=(1, 2))
+        for trees in margins
+    ]
+    base = np.array([trees.values[trees.nodes.roots].sum() for trees in margins])
+    is_softmax = len(margins) > 1 and not reading.one_against_rest
+    return Booster(margins, base, is_softmax, reading.route), np.column_stack(sums)
+
+
+def _join(trees: list[_Tree], scale: float) -> Trees:
+    numbers, _, lefts, rights, *others = zip(*trees, strict=True)
+    nodes = lay_out_binary(lefts, rights)
+    features, values, weights = map(np.concatenate, others)
+    values = leaf_means(nodes, scale * values, weights.astype(float))
+    features[nodes.is_leaf] = 0
+    return Trees(np.array(numbers), nodes, features, values[:, None])
+
+
+def _probabilities(margins: Array, is_softmax: bool) -> Array:
+    if is_softmax:
+        return softmax(margins, axis=1)
+    return expit(np.hstack([-margins, margins]) if margins.shape[1] == 1 else margins)
+
+
+def _from_sklearn(number: int, margin: int, tree: Any, values: Array) -> _Tree:
+    shape = tree.children_left, tree.children_right, tree.feature
+    return _Tree(number, margin, *shape, values, tree.weighted_n_node_samples)
+
+
+def _route_sklearn(members: list[Any], checks: bool, X: Matrix) -> Array:
+    X = check_array(X, accept_sparse="csr", dtype=np.float32, ensure_all_finite=False)
+    return np.array([tree.apply(X, check_input=checks) for tree in members]).T
+
+
+def _read_gradient_boosting(model: Any) -> _Reading:
+    members, width = list(model.estimators_.ravel()), model.estimators_.shape[1]
+    trees = [
+        _from_sklearn(t, t % width, tree, model.learning_rate * tree.value[:, 0, 0])
+        for t, tree in enumerate(member.tree_ for member in members)
+    ]
+    route = partial(_route_sklearn, members, False)
+    scale = 2 if model.loss == "exponential" else 1
+    return _Reading(trees, route, model.decision_function, scale)
+
+
+def _read_adaboost(model: Any) -> _Reading:
+    """Each tree votes for the class of its leaf, and against the others."""
+    n_classes, trees = len(model.classes_), []
+    says = model.estimator_weights_ / model.estimator_weights_.sum()
+    for t, member in enumerate(model.estimators_):
+        labels = member.classes_[member.tree_.value[:, 0].argmax(axis=1)]
+        chosen = locate_labels(labels, model.classes_) == np.arange(n_classes)[:, None]
+        votes = says[t] * np.where(chosen, 1, -1 / (n_classes - 1))
+        margins = [votes[1] - votes[0]] if n_classes == 2 else votes
+        trees += [_from_sklearn(t, j, member.tree_, v) for j, v in enumerate(margins)]
+    route = partial(_route_sklearn, model.estimators_, True)
+    return _Reading(trees, route, model.decision_function, 1 / (n_classes - 1))
+
+
+def _read_histogram(model: Any) -> _Reading:
+    """This model has no public view of its trees, and no `apply`."""
+    columns = np.arange(model.n_features_in_)
+    if model.is_categorical_ is not None:  # it moves the categorical columns first
+        columns = np.argsort(~model.is_categorical_, kind="stable")
+    trees: list[_Tree] = []
+    finders = []
+    for iteration in model._predictors:
+        for margin, predictor in enumerate(iteration):
+            nodes = predictor.nodes
+            left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.intp))
+            shape = left, nodes["right"], columns[nodes["feature_idx"]]
+            trees.append(
+                _Tree(len(trees), margin, *shape, nodes["value"], nodes["count"])
+            )
+            # A copy whose values are its nodes' numbers predicts a row's leaf.
+            finders.append(finder := copy(predictor))
+            finder.nodes = nodes.copy()
+            finder.nodes["value"] = np.arange(len(nodes))
+    route = partial(_route_histogram, model, finders)
+    return _Reading(trees, route, model.decision_function)
+
+
+def _route_histogram(model: Any, finders: list[Any], X: Matrix) -> Array:
+    X = model._preprocess_X(X, reset=False)
+    bitsets, places = model._bin_mapper.make_known_categories_bitsets()
+    options = {"known_cat_bitsets": bitsets, "f_idx_map": places, "n_threads": 1}
+    leaves = np.empty((len(finders), len(X)), dtype=np.int32)
+    for t, finder in enumerate(finders):
+        leaves[t] = finder.predict(X, **options)
+    return leaves.T
+
+
+def _read_lightgbm(model: Any) -> _Reading:
+    """Read the model's text form, which is flat, exact and quick to make."""
+    text = model.booster_.model_to_string().partition("\nend of trees")[0]
+    header, *blocks = (
+        dict(line.partition("=")[::2] for line in block.split("\n"))
+        for block in text.split("\nTree=")
+    )
+    if any(block.get("is_linear") == "1" for block in blocks):
+        raise unreadable(model, "with linear_tree, a leaf has no single value")
+    width = int(header["num_tree_per_iteration"])
+    trees = [_lightgbm_tree(t, t % width, block) for t, block in enumerate(blocks)]
+    objective, *settings = header.get("objective", "custom").split()
+    scale = float(dict(x.partition(":")[::2] for x in settings).get("sigmoid", 1))
+    if "average_output" in header:
+        scale *= width / len(trees)
+    n_splits = np.array([len(tree.left) // 2 for tree in trees], dtype=np.int32)
+    return _Reading(
+        trees,
+        partial(_route_lightgbm, model, n_splits),
+        partial(model.predict, raw_score=True),
+        scale,
+        one_against_rest=objective == "multiclassova",
+    )
+
+
+def _lightgbm_tree(number: int, margin: int, block: dict[str, str]) -> _Tree:
+    """Number the splits first and then the leaves, which LightGBM numbers apart."""
+
+    def read(name: str, kind: type = int) -> Array:
+        return np.array(block[name].split(), dtype=kind)
+
+    values = read("leaf_value", float)
+    at_splits, at_leaves = np.zeros(len(values) - 1), np.full(len(values), -1)
+    left, right = (
+        np.concatenate([np.where(x < 0, len(at_splits) + ~x, x), at_leaves])
+        for x in (read("left_child"), read("right_child"))
+    )
+    weights = read("leaf_count") if len(at_splits) else np.ones(1)
+    return _Tree(
+        number,
+        margin,
+        left,
+        right,
+        np.concatenate([read("split_feature"), at_leaves]),
+        np.concatenate([at_splits, values]),
+        np.concatenate([at_splits, weights]),
+    )
+
+
+def _route_lightgbm(model: Any, n_splits: Array, X: Matrix) -> Array:
+    return model.predict(X, pred_leaf=True).reshape(-1, len(n_splits)) + n_splits
+
+
+def _read_xgboost(model: Any) -> _Reading:
+    stored = json.loads(model.get_booster().save_raw("json"))
+    stored = stored["learner"]["gradient_booster"]
+    if stored["name"] == "gblinear":
+        raise unreadable(model, "with booster='gblinear' it has no trees")
+    forest = stored.get("gbtree", stored)["model"]
+    # Early stopping leaves in the model the trees that it no longer predicts with.
+    stop = forest["iteration_indptr"][getattr(model, "best_iteration", -2) + 1]
+    dropout = stored.get("weight_drop") or forest.get("weight_drop") or [1] * stop
+    trees = []
+    for t, tree in enumerate(forest["trees"][:stop]):
+        names = "left_children", "right_children", "split_indices", "sum_hessian"
+        left, right, features, weights = (np.array(tree[name]) for name in names)
+        values = np.array([tree["split_conditions"]], dtype=float)
+        if (width := int(tree["tree_param"]["size_leaf_vector"])) > 1:
+            places = np.where(left < 0, right, 0)
+            values = np.reshape(tree["leaf_weights"], (-1, width))[places].T
+        values = np.where(left < 0, values, 0) * dropout[t]
+        for j, added in enumerate(values, forest["tree_info"][t]):
+            trees.append(_Tree(t, j, left, right, features, added, weights))
+    route = partial(_route_xgboost, model, stop)
+    return _Reading(trees, route, partial(model.predict, output_margin=True))
+
+
+def _route_xgboost(model: Any, n_trees: int, X: Matrix) -> Array:
+    return model.apply(X).reshape(-1, n_trees)
+
+
+# By package and class, since LightGBM and XGBoost are never imported.
+_READERS = {
+    ("sklearn", "GradientBoostingClassifier"): _read_gradient_boosting,
+    ("sklearn", "HistGradientBoostingClassifier"): _read_histogram,
+    ("sklearn", "AdaBoostClassifier"): _read_adaboost,
+    ("lightgbm", "LGBMClassifier"): _read_lightgbm,
+    ("xgboost", "XGBClassifier"): _read_xgboost,
+}
+
+
+def _reader(model: Any) -> Any:
+    kinds = ((x.__module__.split(".")[0], x.__name__) for x in type(model).__mro__)
+    return next((_READERS[kind] for kind in kinds if kind in _READERS), None)
