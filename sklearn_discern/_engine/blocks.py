@@ -7,8 +7,9 @@ no result depends on the number of jobs.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -24,6 +25,7 @@ _BATCH_CELLS = 2**18
 _RUN_CELLS = 2**13
 _CHUNK_CELLS = 2**22
 _CHUNK_ROWS = 2**17
+_BATCH_ENTRIES = 2**16
 _FEW_CLASSES = 6  # for which a scan for each is faster than a sort
 
 
@@ -46,6 +48,21 @@ class Chunk(NamedTuple):
     start: int
 
 
+class Entries(NamedTuple):
+    """Some stored entries of a sparse X, of rows that take part, and none of NaN."""
+
+    keys: Array  # flat positions in a table of shape (classes, columns)
+    columns: Array
+    values: Array  # float64, and not to be overwritten
+    weights: Array | float
+
+    def take(self, mask: Array) -> "Entries":
+        """Keep the entries in `mask`."""
+        kept = np.flatnonzero(mask)
+        return Entries(*(x[kept] if isinstance(x, np.ndarray) else x for x in self))
+
+
+EntryKernel: TypeAlias = Callable[[Entries], Sequence[Array | float]]
 Kernel: TypeAlias = Callable[[Block], Sequence[Any]]
 RowKernel: TypeAlias = Callable[[Block], Array]
 Partial: TypeAlias = dict[int, Sequence[Any]]
@@ -62,11 +79,18 @@ class Rows:
     unit: float = 1.0  # what a user's weight of 1 has become
     has_nan: bool = False
     n_jobs: int | None = None
+    # The tables of `moments.profile`, if a pass has found them. `replace` drops them.
+    profiled: list[Array] = field(default_factory=list, init=False, repr=False)
 
     @property
     def row_weights(self) -> Array:
         """The weights, or ones."""
         return np.ones(len(self.codes)) if self.weights is None else self.weights
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the chunks of X are sparse."""
+        return sparse.issparse(self.X)
 
     def only(self, mask: Array) -> Self:
         """Let only the rows in `mask` take part."""
@@ -87,22 +111,43 @@ class Rows:
         """Keep only some columns."""
         if isinstance(index, slice) and index == slice(0, self.X.shape[1]):
             return self
-        return replace(self, X=self.X[:, index])
+        strip = replace(self, X=self.X[:, index])
+        strip.profiled.extend(table[:, index] for table in self.profiled)
+        return strip
 
-    def by_class(self, kernel: Kernel, merges: Sequence[np.ufunc]) -> list[Array]:
-        """Merge each output of `kernel` by its ufunc, and stack the classes."""
-        task = partial(_reduce_chunk, kernel, merges, self._block_rows(), False)
+    def by_class(
+        self, kernel: Kernel, merges: Sequence[np.ufunc], *, class_rows: int = 0
+    ) -> list[Array]:
+        """Merge each output of `kernel` by its ufunc, and stack the classes.
+
+        A kernel that gains by long blocks asks for `class_rows`. Chunks in memory
+        then hold as many rows for each class, and blocks are not trimmed to fold.
+        """
+        cut = partial(_blocks, size=self._block_rows(), folds=not class_rows)
+        task = partial(_reduce_chunk, kernel, merges, cut, False)
         with serial_blas():
-            merged = self._reduce(task, partial(merge, merges))
+            merged = self._reduce(
+                task, partial(merge, merges), class_rows * self.n_classes
+            )
         return [
             np.array([merged[label][output] for label in range(self.n_classes)])
             for output in range(len(merges))
         ]
 
+    def by_entry(self, kernel: EntryKernel, merges: Sequence[np.ufunc]) -> list[Array]:
+        """Merge what `kernel` gives each stored entry, by class and column.
+
+        Unlike `by_class`, this does not first gather the rows of each class.
+        """
+        shape = self.n_classes, self.X.shape[1]
+        task = partial(_reduce_entries, kernel, merges, shape, self.has_nan)
+        return list(self._reduce(task, partial(merge, merges))[0])
+
     def total(self, kernel: RowKernel, *, min_rows: int = 1) -> Array:
         """Sum the output of `kernel` over all blocks, of at least `min_rows` rows."""
         size = max(min_rows, self._block_rows(dense=True))
-        task = partial(_reduce_chunk, lambda b: [kernel(b)], [np.add], size, True)
+        cut = partial(_blocks, size=size)
+        task = partial(_reduce_chunk, lambda b: [kernel(b)], [np.add], cut, True)
         return self._reduce(task, partial(merge, [np.add]))[0][0]
 
     def per_row(self, kernel: RowKernel, *, dense: bool = False) -> Array:
@@ -124,12 +169,20 @@ class Rows:
 
     def map_strips(self, work: Callable[[Self], Any], width: int) -> list[Any]:
         """Do `work` on each strip of at most `width` columns."""
-        strips = list(gen_batches(self.X.shape[1], self._strip_width(width)))
-        if len(strips) == 1:
-            return [work(self)]
+        return self.map_cuts(lambda rows, cut: work(rows.columns(cut)), width)
+
+    def map_cuts(self, work: Callable[[Self, slice], Any], width: int) -> list[Any]:
+        """Call `work(rows, cut)` for each slice of at most `width` columns.
+
+        Where the slices share the threads, `rows` starts none of its own.
+        """
+        cuts = list(gen_batches(self.X.shape[1], self._strip_width(width)))
+        if len(cuts) == 1:
+            return [work(self, cuts[0])]
         serial = replace(self, n_jobs=1)
+        serial.profiled.extend(self.profiled)
         with serial_blas():
-            return list(self._run(lambda strip: work(serial.columns(strip)), strips))
+            return list(self._run(partial(work, serial), cuts))
 
     def sum_over_columns(self, work: Callable[[Array, slice], Array]) -> Array:
         """Sum `work(values, columns)` over dense strips that span all the rows."""
@@ -137,16 +190,12 @@ class Rows:
         strips = gen_batches(n_columns, max(256, BLOCK_CELLS // n_rows))
         return reduce(np.add, (work(dense(self.X[:, cut]), cut) for cut in strips))
 
-    @property
-    def _is_sparse(self) -> bool:
-        return sparse.issparse(self.X)
-
     def _strip_width(self, most: int) -> int:
         """Keep a few rows of a dense strip within the cache."""
-        return most if self._is_sparse else min(most, BLOCK_CELLS // 128)
+        return most if self.is_sparse else min(most, BLOCK_CELLS // 128)
 
     def _block_rows(self, dense: bool = False) -> int:
-        if self._is_sparse and not dense:
+        if self.is_sparse and not dense:
             return _CHUNK_CELLS // (4 * self.n_classes)
         return max(_MIN_BLOCK_ROWS, BLOCK_CELLS // max(self.X.shape[1], self.n_classes))
 
@@ -154,12 +203,11 @@ class Rows:
         weights = None if self.weights is None else self.weights[rows]
         return Chunk(X, self.codes[rows], weights, rows.start)
 
-    def _map(self, task: Callable[[Chunk], Any]) -> Iterable[Any]:
+    def _map(self, task: Callable[[Chunk], Any], min_rows: int = 0) -> Iterable[Any]:
         n_rows = self.X.shape[0]
         # The size of a sparse array is the number of its stored entries.
-        size = int(
-            np.clip(_CHUNK_CELLS * n_rows // max(self.X.size, 1), 1, _CHUNK_ROWS)
-        )
+        size = _CHUNK_CELLS * n_rows // max(self.X.size, 1)
+        size = min(max(size, min_rows, 1), _CHUNK_ROWS)
         if size >= n_rows:
             return [task(self._chunk(self.X, slice(0, n_rows)))]
         cuts = list(gen_batches(n_rows, size))
@@ -171,8 +219,9 @@ class Rows:
         self,
         task: Callable[[Chunk], Partial],
         combine: Callable[[Partial, Partial], Partial],
+        min_rows: int = 0,
     ) -> Partial:
-        return reduce(combine, self._map(task))
+        return reduce(combine, self._map(task, min_rows))
 
     def _run(self, work: Callable[[slice], Any], cuts: list[slice]) -> Iterable[Any]:
         return run_in_threads(work, cuts, self.n_jobs)
@@ -217,6 +266,32 @@ def map_chunk(kernel: RowKernel, size: int, chunk: Chunk) -> Array:
     return values.take(order, axis=0)
 
 
+def entries_of(chunk: Chunk, has_nan: bool) -> Iterator[Entries]:
+    """Yield the stored entries of a CSR chunk, few enough at a time for the cache."""
+    X, codes, weights, _ = chunk
+    if (codes < 0).any():
+        kept = np.flatnonzero(codes >= 0)
+        X, codes, weights = (
+            X[kept],
+            codes[kept],
+            weights if weights is None else weights[kept],
+        )
+    firsts = X.indptr.searchsorted(np.arange(0, X.nnz, _BATCH_ENTRIES), "right") - 1
+    for first, end in pairwise([*np.unique(firsts), len(codes)]):
+        stored = slice(X.indptr[first], X.indptr[end])
+        lengths = np.diff(X.indptr[first : end + 1])
+        columns = X.indices[stored].astype(np.intp)
+        keys = np.repeat(codes[first:end].astype(np.intp) * X.shape[1], lengths)
+        keys += columns
+        entries = Entries(
+            keys,
+            columns,
+            X.data[stored].astype(float, copy=False),
+            1.0 if weights is None else np.repeat(weights[first:end], lengths),
+        )
+        yield entries.take(~np.isnan(entries.values)) if has_nan else entries
+
+
 def _slice(X: Matrix, rows: slice) -> Matrix:
     """Return X[rows], without the search through the entries that SciPy makes."""
     if not (sparse.issparse(X) and X.format == "csr"):
@@ -228,30 +303,50 @@ def _slice(X: Matrix, rows: slice) -> Matrix:
 
 
 def _reduce_chunk(
-    kernel: Kernel, merges: Sequence[np.ufunc], size: int, pooled: bool, chunk: Chunk
+    kernel: Kernel,
+    merges: Sequence[np.ufunc],
+    cut: Callable[[Chunk], Iterator[Block]],
+    pooled: bool,
+    chunk: Chunk,
 ) -> Partial:
     result: Partial = {}
-    for block in _blocks(chunk, size, first_label=0):
+    for block in cut(chunk):
         key = 0 if pooled else block.label
         before = {key: result[key]} if key in result else {}
         result.update(merge(merges, before, {key: kernel(block)}))
     return result
 
 
-def _blocks(chunk: Chunk, size: int, first_label: int) -> Iterator[Block]:
-    X = chunk.X
+def _reduce_entries(
+    kernel: EntryKernel,
+    merges: Sequence[np.ufunc],
+    shape: tuple[int, int],
+    has_nan: bool,
+    chunk: Chunk,
+) -> Partial:
+    starts = {np.add: 0.0, np.minimum: np.inf, np.maximum: -np.inf}
+    tables = [np.full(shape, starts[ufunc]) for ufunc in merges]
+    for entries in entries_of(chunk, has_nan):
+        for ufunc, table, terms in zip(merges, tables, kernel(entries), strict=True):
+            ufunc.at(table.ravel(), entries.keys, terms)
+    return {0: tables}
+
+
+def _blocks(
+    chunk: Chunk, size: int, first_label: int = 0, folds: bool = True
+) -> Iterator[Block]:
+    X, groups = chunk.X, list(_by_label(chunk.codes, first_label))
+    size = min(size, max((len(members) for _, members in groups), default=0))
     # Fresh memory for every block would cost more than the arithmetic on it.
-    shape = 2, min(size, X.shape[0]), X.shape[1]
-    buffers = None if sparse.issparse(X) else np.empty(shape)
-    for label, members in _by_label(chunk.codes, first_label):
-        for rows in _cut(
-            members, size, 1 if buffers is None else fold_height(shape[2])
-        ):
-            if buffers is None:
-                values, spare = X[rows].astype(float, copy=False), None
+    buffers = [] if sparse.issparse(X) else _buffers(size, X.shape[1])
+    fold = fold_height(X.shape[1]) if buffers and folds else 1
+    for label, members in groups:
+        for rows in _cut(members, size, fold):
+            if buffers:
+                values, spare = (buffer[: len(rows)] for buffer in buffers)
+                _gather(X, rows, values, spare)
             else:
-                values, spare = buffers[:, : len(rows)]
-                _gather(X, rows, values)
+                values, spare = X[rows].astype(float, copy=False), None
             weights = (
                 np.ones(len(rows)) if chunk.weights is None else chunk.weights[rows]
             )
@@ -277,8 +372,22 @@ def _cut(members: Array, size: int, fold: int) -> Iterator[Array]:
         members = members[count:]
 
 
-def _gather(X: Array, rows: Array, out: Array) -> None:
-    if X.flags.c_contiguous and X.dtype == out.dtype:  # `take` would copy another X
+def _gather(X: Array, rows: Array, out: Array, spare: Array) -> None:
+    if not X.flags.c_contiguous:  # `take` would copy X
+        out[...] = X[rows]
+    elif X.dtype == out.dtype:
         X.take(rows, axis=0, out=out, mode="clip")
     else:
-        out[...] = X[rows]
+        stored = np.ndarray(out.shape, X.dtype, spare)
+        out[...] = X.take(rows, axis=0, out=stored, mode="clip")
+
+
+def _buffers(height: int, width: int) -> list[Array]:
+    """Return two empty arrays that start on cache lines, where loads are fastest."""
+    size = height * width
+    stride = size + -size % 8
+    memory = np.empty(2 * stride + 8)
+    first = -memory.ctypes.data % 64 // 8
+    return [
+        memory[i : i + size].reshape(height, width) for i in (first, first + stride)
+    ]

@@ -23,6 +23,10 @@ class DaskRows(Rows):
     Only labels, weights and partial results reach this process.
     """
 
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(da.utils.meta_from_array(self.X))
+
     def project(self, kernel: RowKernel, width: int, *, dense: bool = False) -> Self:
         tasks = self._tasks(partial(map_chunk, kernel, self._block_rows(dense)))
         pieces = [
@@ -42,21 +46,18 @@ class DaskRows(Rows):
         ]
         return _compute_merged(tasks, np.add)
 
-    @property
-    def _is_sparse(self) -> bool:
-        return sparse.issparse(da.utils.meta_from_array(self.X))
-
     def _strip_width(self, most: int) -> int:
         """Every strip costs passes over X, so take as few as memory allows."""
-        return 8 * most
+        return 16 * most
 
-    def _map(self, task: Callable[[Chunk], Any]) -> Iterable[Any]:
+    def _map(self, task: Callable[[Chunk], Any], min_rows: int = 0) -> Iterable[Any]:
         return dask.compute(*self._tasks(task))
 
     def _reduce(
         self,
         task: Callable[[Chunk], Partial],
         combine: Callable[[Partial, Partial], Partial],
+        min_rows: int = 0,
     ) -> Partial:
         return _compute_merged(self._tasks(task), combine)
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix
-from .blocks import Block, Rows, batches, dense, has_nan
+from .blocks import Block, Entries, Rows, batches, dense, has_nan
 from .cells import cells_of
 
 # The reciprocal of a narrower column's deviation could overflow.
@@ -28,6 +28,11 @@ class Profile(NamedTuple):
         spans = self.high.max(axis=0) - self.low.min(axis=0)
         return np.where(spans >= _MIN_SPAN, spans, 0)
 
+    def zeros(self, stored: Array) -> Array:
+        """Return the weight of the implicit zeros, given that of the stored entries."""
+        spans_zero = (self.low <= 0) & (self.high >= 0)  # else the rest is rounding
+        return np.maximum(self.weights - stored, 0) * spans_zero
+
 
 def divide(
     numerator: Array | float, denominator: Array, otherwise: float = 0.0
@@ -47,7 +52,17 @@ def count_all_rows(rows: Rows) -> float:
 
 
 def profile(rows: Rows) -> Profile:
-    """Describe each class, in one pass."""
+    """Describe each class, in one pass, unless the check of X has done so."""
+    if rows.profiled:
+        return Profile(*(table.copy() for table in rows.profiled))
+    describe = _entry_totals if rows.is_sparse and not rows.has_nan else _block_totals
+    weights, lightest, sums, low, high = describe(rows)
+    means = np.where(low <= high, np.clip(divide(sums, weights), low, high), 0)
+    return Profile(weights, count_rows(weights, lightest, rows.unit), means, low, high)
+
+
+def _block_totals(rows: Rows) -> list[Array]:
+    """Return each class's total and least weight, and its sums, minima and maxima."""
     gaps = rows.has_nan
 
     def kernel(block: Block) -> list[Array]:
@@ -55,10 +70,39 @@ def profile(rows: Rows) -> Profile:
         sums = cells.total(cells.values)
         return [cells.present(), cells.lightest(), sums, *cells.extremes()]
 
-    merges = [np.add, np.minimum, np.add, np.minimum, np.maximum]
-    weights, lightest, sums, low, high = rows.by_class(kernel, merges)
-    means = np.where(low <= high, np.clip(divide(sums, weights), low, high), 0)
-    return Profile(weights, count_rows(weights, lightest, rows.unit), means, low, high)
+    return rows.by_class(kernel, [np.add, np.minimum, np.add, np.minimum, np.maximum])
+
+
+def _entry_totals(rows: Rows) -> list[Array]:
+    """Return the same from the stored entries, where every row has every column."""
+    stored, sums, low, high = rows.by_entry(
+        lambda x: [1.0, x.weights * x.values, x.values, x.values],
+        [np.add, np.add, np.minimum, np.maximum],
+    )
+    codes, weights = rows.codes[rows.codes >= 0], rows.row_weights[rows.codes >= 0]
+    has_zeros = stored < np.bincount(codes, minlength=rows.n_classes)[:, None]
+    low[has_zeros & (low > 0)] = high[has_zeros & (high < 0)] = 0
+    totals, lightest = np.zeros_like(sums), np.full(rows.n_classes, np.inf)
+    totals += np.bincount(codes, weights, rows.n_classes)[:, None]
+    np.minimum.at(lightest, codes, weights)
+    return [totals, lightest[:, None], sums, low, high]
+
+
+def mean_deviations(rows: Rows, classes: Profile) -> Array:
+    """Return the mean distance of each class's values to their mean."""
+    gaps, means = rows.has_nan, classes.means
+
+    def of_block(block: Block) -> list[Array]:
+        cells = cells_of(block, gaps)
+        return [cells.total(cells.distances(means[block.label]))]
+
+    def of_entries(x: Entries) -> list[Array | float]:
+        return [x.weights * np.abs(x.values - means.take(x.keys)), x.weights]
+
+    if not rows.is_sparse:
+        return divide(rows.by_class(of_block, [np.add])[0], classes.weights)
+    sums, stored = rows.by_entry(of_entries, [np.add, np.add])
+    return divide(sums + classes.zeros(stored) * np.abs(means), classes.weights)
 
 
 def class_means(rows: Rows, *, absolute: bool = False) -> Array:

@@ -1,12 +1,14 @@
 """Threads of our own, and of BLAS."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from threading import Lock
 from typing import Any
 
-from joblib import Parallel, delayed, effective_n_jobs
+import numpy as np
+from joblib import delayed, effective_n_jobs
 from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
@@ -16,16 +18,18 @@ _blas_is_held = Lock()
 def run_in_threads(
     work: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None
 ) -> Iterable[Any]:
-    """Yield `work(item)` for each item, in order."""
+    """Yield `work(item)` for each item, in order, under the caller's settings.
+
+    joblib looks for results every 10 ms, which is as long as a pass over X can take.
+    """
     if len(items) == 1 or effective_n_jobs(n_jobs) == 1:
-        return map(work, items)
-    parallel = Parallel(
-        effective_n_jobs(n_jobs),
-        prefer="threads",
-        require="sharedmem",
-        return_as="generator",
-    )
-    return parallel([job(work, item) for item in items])
+        yield from map(work, items)
+        return
+    errors = np.geterr()
+    with ThreadPoolExecutor(
+        effective_n_jobs(n_jobs), initializer=lambda: np.seterr(**errors)
+    ) as pool:
+        yield from pool.map(partial(_configured, get_config(), work), items)
 
 
 def job(work: Callable[..., Any], *arguments: Any) -> Any:

@@ -7,11 +7,17 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._engine.blocks import Rows
-from .._engine.moments import count_all_rows
+from .._engine.moments import count_all_rows, profile
 from .._engine.sampling import proportional_quotas, stratified_sample
 from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask, refuse_lazy
-from .features import as_numeric, check_extremes, match_columns, odd_extremes
+from .features import (
+    MAX_MAGNITUDE,
+    as_numeric,
+    check_extremes,
+    match_columns,
+    odd_extremes,
+)
 from .labels import check_labels
 from .messages import warn
 from .options import check_n_jobs, resolve_count
@@ -27,6 +33,9 @@ MAX_MATRIX_SIDE = 10_000
 
 # How many times over fractional weights may count the rows without a warning.
 _MAX_INFLATION = 5
+
+# A profile is kept if there are this many rows for each class: it is then small.
+_PROFILED_ROWS = 1000
 
 
 def check_rows(
@@ -58,7 +67,7 @@ def check_rows(
     if weights is not None:
         unit, weights = 1 / float(weights.max()), weights / weights.max()
     rows = kind(values, codes, len(classes), weights, unit, n_jobs=n_jobs)
-    return _scanned(rows, X, allow_nan), classes
+    return rows if _passes_profile(rows) else _scanned(rows, X, allow_nan), classes
 
 
 def unlabelled_rows(X: Matrix, estimator: Any = None) -> Rows:
@@ -125,6 +134,25 @@ def _read(X: Matrix, estimator: Any, reset: bool) -> tuple[type[Rows], Matrix]:
     if estimator is not None:
         match_columns(estimator, X, reset=reset)
     return DaskRows, values
+
+
+def _passes_profile(rows: Rows) -> bool:
+    """Vouch for ordinary dense data by the ranges in their profile, and keep that.
+
+    Nearly every method starts with the profile, so the check then costs no pass.
+    """
+    if not (isinstance(rows.X, np.ndarray) and rows.X.dtype.kind == "f"):
+        return False
+    if len(rows.codes) < _PROFILED_ROWS * rows.n_classes or rows.codes.min() < 0:
+        return False
+    if odd_extremes(rows.X[:: len(rows.codes) // 16]) is not None:  # a hint of NaN
+        return False
+    with np.errstate(all="ignore"):
+        classes = profile(rows)
+    if not (np.abs([classes.low, classes.high]) <= MAX_MAGNITUDE).all():
+        return False
+    rows.profiled.extend(classes)
+    return True
 
 
 def _scanned(rows: Rows, X: Matrix, allow_nan: bool) -> Rows:

@@ -1,37 +1,81 @@
-"""DID, adjusted DID and Fisher's ratio of each column."""
+"""DID, adjusted DID and Fisher's ratio of each column.
 
-from collections.abc import Callable, Iterator
+Both indices are means of min(1, distance / radius), from the rows of each class to
+the centre of each other. `_capped_sums` finds them a block of rows at a time, and
+`_pooled_entries` from a sparse matrix that is held in memory.
+"""
+
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
-from .._engine.blocks import BLOCK_CELLS, Block, Rows
-from .._engine.cells import Cells, cells_of
-from .._engine.moments import Profile, divide, profile, relative_variances
+from .._engine.blocks import Block, Rows
+from .._engine.moments import (
+    Profile,
+    divide,
+    mean_deviations,
+    profile,
+    relative_variances,
+)
 from .._typing import Array
 from . import _formulas as did
+from ._capped_sums import capped_sums, rows_to_sort
+from ._pooled_entries import pool_far_entries, pool_inner_entries
 
 # The ratio of a pair of classes that are constant and differ.
 FISHER_CAP = 1e12
 
 # The most numbers in one table of shape (classes, classes, columns).
-_TABLE_CELLS = 2**20
+_TABLE_CELLS = 2**18
+
+# Entries that join no pool are copied, so a large sparse X is taken in some strips.
+_STRIP_ENTRIES, _MOST_STRIPS = 2**23, 8
+
+# From rows and a slice of their columns, to the score of each pair in each column.
+_Pairs: TypeAlias = Callable[[Rows, slice], Array]
+
+
+class _Spreads(NamedTuple):
+    """What the radii of the adjusted index are made of."""
+
+    values: Array  # (classes, columns)
+    factors: Array  # (classes, columns): of leave-one-out
+    least: Array  # (columns,): stands in for a zero radius
+
+    @classmethod
+    def of(cls, rows: Rows, classes: Profile) -> Self:
+        factors = did.leave_one_out(classes.sizes)
+        spreads = factors * mean_deviations(rows, classes)
+        return cls(spreads, np.maximum(factors, 1), _least_radii(classes))
+
+    def radii(self, cut: slice) -> tuple[Array, Array]:
+        """Return each pair's radius about the other's centre, and about its own.
+
+        A row that is left out of its own centre lies farther by a factor, which is
+        the same as a radius smaller by that factor.
+        """
+        radii = _positive(did.shared_radii(self.values[:, cut]), self.least[cut])
+        return radii, radii / self.factors[:, None, cut]
 
 
 def column_did(rows: Rows, sample: Array | None) -> Array:
     """Return the paper's index, summed over the rows in the mask `sample`."""
-    return _by_strips(rows, partial(_did_pairs, sample=sample))
+    pairs = _pooled_did_pairs if sparse.issparse(rows.X) else _did_pairs
+    means = _map_pairs(rows, partial(pairs, sample=sample), did.mean_over_pairs)
+    return np.concatenate(means)
 
 
 def column_adjusted_did(rows: Rows, sample: Array | None) -> Array:
     """Return the adjusted index, summed over the rows in the mask `sample`."""
-    return _by_strips(rows, partial(_adjusted_pairs, sample=sample))
+    return np.concatenate(map_adjusted_pairs(rows, sample, did.mean_over_pairs))
 
 
 def column_fisher_ratio(rows: Rows) -> Array:
     """Return the mean of Fisher's ratio over the pairs of classes."""
-    return _by_strips(rows, _fisher_pairs)
+    return np.concatenate(_map_pairs(rows, _fisher_pairs, did.mean_over_pairs))
 
 
 def map_adjusted_pairs(
@@ -42,104 +86,146 @@ def map_adjusted_pairs(
     `condense` gets an array of shape (classes, classes, columns of the strip), with
     NaN for a pair that cannot be scored, and nothing of meaning on its diagonal.
     """
-    return _map_pairs(rows, partial(_adjusted_pairs, sample=sample), condense)
-
-
-def _by_strips(rows: Rows, pairs: Callable[[Rows, Profile], Array]) -> Array:
-    return np.concatenate(_map_pairs(rows, pairs, did.mean_over_pairs))
+    pairs = _pooled_adjusted_pairs if sparse.issparse(rows.X) else _adjusted_pairs
+    return _map_pairs(rows, partial(pairs, sample=sample), condense)
 
 
 def _map_pairs(
     rows: Rows,
-    pairs: Callable[[Rows, Profile], Array],
+    prepare: Callable[[Rows, Profile], _Pairs],
     condense: Callable[[Array], Any],
 ) -> list[Any]:
-    def score(strip: Rows) -> Any:
+    """Describe the classes in wide strips, and score their pairs in narrow slices."""
+    narrow = max(1, _TABLE_CELLS // rows.n_classes**2)
+
+    def score(strip: Rows) -> list[Any]:
         classes = profile(strip)
-        return condense(did.drop_classes(pairs(strip, classes), classes.sizes > 1))
+        pairs, scorable = prepare(strip, classes), classes.sizes > 1
 
-    return rows.map_strips(score, max(1, _TABLE_CELLS // rows.n_classes**2))
+        def condensed(rows: Rows, cut: slice) -> Any:
+            return condense(did.drop_classes(pairs(rows, cut), scorable[:, cut]))
 
+        return strip.map_cuts(condensed, narrow)
 
-def _fisher_pairs(rows: Rows, classes: Profile) -> Array:
-    variances = relative_variances(rows, classes)
-    means = divide(classes.means - classes.low.min(axis=0), classes.spans)
-    means[classes.weights == 0] = 0
-    gaps = (means[:, None] - means[None, :]) ** 2
-    spreads = variances[:, None] + variances[None, :]
-    capped = gaps > FISHER_CAP * spreads
-    return np.where(capped, FISHER_CAP, divide(gaps * ~capped, spreads))
+    return [part for parts in rows.map_strips(score, _wide(rows)) for part in parts]
 
 
-def _did_pairs(rows: Rows, classes: Profile, sample: Array | None) -> Array:
-    has_nan, centres = rows.has_nan, classes.means
-    farthest = np.maximum(classes.high - centres, centres - classes.low)
-    radii = _positive(farthest, classes.spans)
-
-    def kernel(block: Block) -> list[Array]:
-        cells = cells_of(block, has_nan)
-        return [cells.present(), _other_sums(cells, block.label, centres, radii)]
-
-    weights, sums = _summed(rows, sample).by_class(kernel, [np.add] * 2)
-    ratios = divide(sums / radii, weights[:, None], np.nan)
-    return did.paper_pairs(ratios, classes.weights)
-
-
-def _adjusted_pairs(rows: Rows, classes: Profile, sample: Array | None) -> Array:
-    has_nan, centres = rows.has_nan, classes.means
-    factors = did.leave_one_out(classes.sizes)
-    spreads = factors * _mean_deviations(rows, classes)
-    radii = _positive(did.shared_radii(spreads), classes.spans)
-
-    def kernel(block: Block) -> list[Array]:
-        cells, label = cells_of(block, has_nan), block.label
-        to_other = _other_sums(cells, label, centres, radii[label])
-        # min(factor * distance, R) = factor * min(distance, R / factor)
-        caps = radii[label] / np.maximum(factors[label], 1)
-        own, to_own = cells.distances(centres[label]), np.zeros_like(centres)
-        for others in _other_classes(label, len(centres), cells):
-            scratch = cells.scratch(caps[others])
-            to_own[others] = cells.capped_total(own, caps[others], scratch)
-        return [cells.present(), to_other, to_own * factors[label]]
-
-    weights, *sums = _summed(rows, sample).by_class(kernel, [np.add] * 3)
-    return did.adjusted_pairs(
-        *(divide(s / radii, weights[:, None], np.nan) for s in sums)
+def _wide(rows: Rows) -> int:
+    """Return the width of a strip. Cutting one from a sparse X reads all of X."""
+    if not sparse.issparse(rows.X):
+        return max(1, _TABLE_CELLS // (4 * rows.n_classes))
+    n_strips = min(_MOST_STRIPS, 1 + rows.X.nnz // _STRIP_ENTRIES)
+    return max(
+        1, min(2 * _TABLE_CELLS // rows.n_classes, -(-rows.X.shape[1] // n_strips))
     )
 
 
-def _mean_deviations(rows: Rows, classes: Profile) -> Array:
-    has_nan, centres = rows.has_nan, classes.means
+def _fisher_pairs(rows: Rows, classes: Profile) -> _Pairs:
+    variances = relative_variances(rows, classes)
+    means = divide(classes.means - classes.low.min(axis=0), classes.spans)
+    means[classes.weights == 0] = 0
 
-    def kernel(block: Block) -> list[Array]:
-        cells = cells_of(block, has_nan)
-        return [cells.total(cells.distances(centres[block.label]))]
+    def pairs(_: Rows, cut: slice) -> Array:
+        gaps = (means[:, None, cut] - means[None, :, cut]) ** 2
+        spreads = variances[:, None, cut] + variances[None, :, cut]
+        capped = gaps > FISHER_CAP * spreads
+        return np.where(capped, FISHER_CAP, divide(gaps * ~capped, spreads))
 
-    return divide(rows.by_class(kernel, [np.add])[0], classes.weights)
+    return pairs
+
+
+def _did_pairs(_: Rows, classes: Profile, sample: Array | None) -> _Pairs:
+    all_radii = _paper_radii(classes)
+
+    def pairs(rows: Rows, cut: slice) -> Array:
+        has_nan, centres, radii = rows.has_nan, classes.means[:, cut], all_radii[:, cut]
+
+        def kernel(block: Block) -> list[Array]:
+            sums = capped_sums(block, has_nan, centres)
+            return [sums.present(), sums.to_others(radii) / radii]
+
+        (ratios,) = _class_means(_summed(rows, sample).columns(cut), kernel, 1)
+        return did.paper_pairs(ratios, classes.weights[:, cut])
+
+    return pairs
+
+
+def _adjusted_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
+    spreads = _Spreads.of(strip, classes)
+
+    def pairs(rows: Rows, cut: slice) -> Array:
+        has_nan, centres = rows.has_nan, classes.means[:, cut]
+        radii, caps = spreads.radii(cut)
+
+        def kernel(block: Block) -> list[Array]:
+            sums, a = capped_sums(block, has_nan, centres), block.label
+            other = sums.to_others(radii[a]) / radii[a]
+            return [sums.present(), other, sums.to_own(caps[a]) / caps[a]]
+
+        summed = _summed(rows, sample).columns(cut)
+        return did.adjusted_pairs(*_class_means(summed, kernel, 2))
+
+    return pairs
+
+
+def _pooled_did_pairs(rows: Rows, classes: Profile, sample: Array | None) -> _Pairs:
+    centres, radii = classes.means, _paper_radii(classes)
+    entries = pool_inner_entries(*_profiled(rows, classes, sample), centres, radii)
+
+    def pairs(_: Rows, cut: slice) -> Array:
+        ratios = entries.mean_ratios(cut, centres[None, :, cut], radii[None, :, cut])
+        return did.paper_pairs(ratios, classes.weights[:, cut])
+
+    return pairs
+
+
+def _pooled_adjusted_pairs(
+    strip: Rows, classes: Profile, sample: Array | None
+) -> _Pairs:
+    centres, spreads = classes.means, _Spreads.of(strip, classes)
+    widest = np.maximum(2 * spreads.values.max(axis=0), spreads.least)
+    reach = np.abs(centres).max(axis=0) + widest
+    entries = pool_far_entries(*_profiled(strip, classes, sample), reach)
+
+    def pairs(_: Rows, cut: slice) -> Array:
+        radii, caps = spreads.radii(cut)
+        other = entries.mean_ratios(cut, centres[None, :, cut], radii)
+        own = entries.mean_ratios(cut, centres[:, None, cut], caps)
+        return did.adjusted_pairs(other, own)
+
+    return pairs
+
+
+def _class_means(
+    rows: Rows, kernel: Callable[[Block], list[Array]], n_tables: int
+) -> list[Array]:
+    """Total a kernel's weights and tables for each class, and divide by the weights."""
+    merges, class_rows = [np.add] * (1 + n_tables), rows_to_sort(rows)
+    weights, *sums = rows.by_class(kernel, merges, class_rows=class_rows)
+    return [divide(table, weights[:, None], np.nan) for table in sums]
 
 
 def _summed(rows: Rows, sample: Array | None) -> Rows:
     return rows if sample is None else rows.only(sample)
 
 
-def _positive(radii: Array, spans: Array) -> Array:
-    """Replace a zero radius by a power of two far below any distance but zero."""
-    exponents = np.maximum(np.frexp(spans)[1] - 200, -1000)
-    return np.where(radii > 0, radii, np.ldexp(1.0, exponents))
+def _profiled(
+    rows: Rows, classes: Profile, sample: Array | None
+) -> tuple[Rows, Profile]:
+    """Return the rows that are summed over, and their own profile."""
+    summed = _summed(rows, sample)
+    return summed, classes if sample is None else profile(summed)
 
 
-def _other_classes(label: int, n_classes: int, cells: Cells) -> Iterator[slice]:
-    """Group the other classes, so that a small block still fills the cache."""
-    step = max(1, BLOCK_CELLS // (8 * cells.values.size + 1))
-    for first, end in (0, label), (label + 1, n_classes):
-        for start in range(first, end, step):
-            yield slice(start, min(start + step, end))
+def _paper_radii(classes: Profile) -> Array:
+    farthest = np.maximum(classes.high - classes.means, classes.means - classes.low)
+    return _positive(farthest, _least_radii(classes))
 
 
-def _other_sums(cells: Cells, label: int, centres: Array, radii: Array) -> Array:
-    """Sum the distances to each other class's centre, capped at its radius."""
-    sums = np.zeros_like(centres)
-    for others in _other_classes(label, len(centres), cells):
-        distances = cells.distances(centres[others], cells.scratch(centres[others]))
-        sums[others] = cells.capped_total(distances, radii[others], distances)
-    return sums
+def _least_radii(classes: Profile) -> Array:
+    """Return for each column a power of two far below any distance but zero."""
+    return np.ldexp(1.0, np.maximum(np.frexp(classes.spans)[1] - 200, -1000))
+
+
+def _positive(radii: Array, least: Array) -> Array:
+    return np.where(radii > 0, radii, least)

@@ -22,6 +22,7 @@ from sklearn_discern import (
 )
 from sklearn_discern._engine import blocks
 from sklearn_discern.datasets import make_balance_scale, make_overlapping_features
+from sklearn_discern.separability import _capped_sums as capped_sums
 from sklearn_discern.separability import _centres as space
 from sklearn_discern.separability import _column_scores as column_scores
 from sklearn_discern.separability import _set_scores as set_scores
@@ -56,10 +57,11 @@ def random_problem(seed, missing=0.0):
 def blocking(request, monkeypatch):
     if request.param == "many blocks":
         monkeypatch.setattr(blocks, "BLOCK_CELLS", 128)
+        monkeypatch.setattr(blocks, "_BATCH_ENTRIES", 64)
         monkeypatch.setattr(blocks, "_FEW_CLASSES", 0)
         monkeypatch.setattr(blocks, "_CHUNK_CELLS", 300)
-        monkeypatch.setattr(column_scores, "BLOCK_CELLS", 16)
-        monkeypatch.setattr(column_scores, "_TABLE_CELLS", 20)
+        monkeypatch.setattr(capped_sums, "BLOCK_CELLS", 16)
+        monkeypatch.setattr(column_scores, "_TABLE_CELLS", 40)
         monkeypatch.setattr(set_scores, "_KEPT_SHARE", 10)
         monkeypatch.setattr(space, "_TABLE_CELLS", 10)
 

@@ -1,0 +1,197 @@
+"""Sums of min(distance, cap) down the columns of a block, to every class's centre.
+
+With few classes, each centre takes a sweep over the block. With many, each column
+is sorted once, and any such sum is then three look-ups in its prefix sums.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from .._engine.blocks import BLOCK_CELLS, Block, Rows, batches
+from .._engine.cells import cells_of
+from .._typing import Array
+
+# A sort costs as much as the sweeps for this many classes, without and with weights.
+_SORT_COST, _WEIGHTED_SORT_COST = 14, 36
+
+# The look-ups for one centre cost as much as a sweep over this many rows.
+_LOOK_UP_COST = 100
+
+# A cap this much smaller than the terms of the prefix sums is lost in their rounding.
+_NARROW = 1e-3
+
+
+class SweptSums:
+    """The sums of any block, by one sweep for each other class."""
+
+    def __init__(self, block: Block, has_nan: bool, centres: Array) -> None:
+        self._cells = cells_of(block, has_nan)
+        self._label, self._centres = block.label, centres
+
+    def present(self) -> Array:
+        """Return the total weight of the rows that have each column."""
+        return self._cells.present()
+
+    def to_others(self, caps: Array) -> Array:
+        """Sum the distances to each other class's centre, capped at its cap."""
+        cells, sums = self._cells, np.zeros_like(caps)
+        for others in self._other_classes():
+            centres = self._centres[others]
+            distances = cells.distances(centres, cells.scratch(centres))
+            sums[others] = cells.capped_total(distances, caps[others], distances)
+        return sums
+
+    def to_own(self, caps: Array) -> Array:
+        """Sum the distances to the block's own centre, under each other class's cap.
+
+        This overwrites the block, so it comes last.
+        """
+        cells, sums = self._cells, np.zeros_like(caps)
+        distances = cells.distances(self._centres[self._label])
+        for others in self._other_classes():
+            scratch = cells.scratch(caps[others])
+            sums[others] = cells.capped_total(distances, caps[others], scratch)
+        return sums
+
+    def _other_classes(self) -> Iterator[slice]:
+        """Group the other classes, so that a small block still fills the cache."""
+        step = max(1, BLOCK_CELLS // (8 * self._cells.values.size + 1))
+        for first, end in (0, self._label), (self._label + 1, len(self._centres)):
+            for start in range(first, end, step):
+                yield slice(start, min(start + step, end))
+
+
+class SortedSums:
+    """The same sums for a dense block, from the prefix sums of its sorted columns.
+
+    The prefix sums are of offsets from the block's own centre, so that a column far
+    from zero loses no digits. NaN sorts last, where no look-up reaches it.
+    """
+
+    def __init__(self, block: Block, centres: Array) -> None:
+        self._centres, self._origin = centres, centres[block.label]
+        self._values, self._weights = _sorted_columns(block)
+        memory = block.values.reshape(self._values.shape)
+        self._offsets = np.subtract(self._values, self._origin[:, None], out=memory)
+        self._even = block.weights[0] if self._weights is None else None
+        if self._weights is None:
+            self._moments = _prefix_sums(self._offsets)
+        else:
+            self._masses = _prefix_sums(self._weights)
+            self._moments = _prefix_sums(self._weights * self._offsets)
+        ends = self._rank(np.broadcast_to([[0], [np.inf]], (2, len(memory))))
+        (_, self._present), (below, total) = self._below(ends)
+        self._deviations = total - 2 * below
+
+    def present(self) -> Array:
+        """Return the total weight of the rows that have each column."""
+        return self._present
+
+    def to_others(self, caps: Array) -> Array:
+        """Sum the distances to each class's centre, capped at its cap."""
+        return self._capped(self._centres, caps)
+
+    def to_own(self, caps: Array) -> Array:
+        """Sum the distances to the block's own centre, under each class's cap."""
+        return self._capped(self._origin[None], caps)
+
+    def _capped(self, centres: Array, caps: Array) -> Array:
+        """Add up the cells just below a centre, those just above, and all the rest."""
+        shifts = centres - self._origin
+        reach = caps + 4 * np.spacing(np.abs(shifts))  # despite rounding, misses none
+        first, middle, end = map(self._rank, (shifts - reach, shifts, shifts + reach))
+        (w0, s0), (w1, s1), (w2, s2) = map(self._below, (first, middle, end))
+        below = shifts * (w1 - w0) - (s1 - s0)
+        above = (s2 - s1) - shifts * (w2 - w1)
+        terms = self._deviations + np.abs(shifts) * self._present
+        narrow = (caps * self._present < _NARROW * terms) & (first < end)
+        within = below + above
+        if narrow.any():
+            centres = np.broadcast_to(centres, caps.shape)
+            parts = (x[narrow] for x in (centres, caps, first, end, w2 - w0))
+            within[narrow] = self._one_by_one(np.nonzero(narrow)[1], *parts)
+        return within + caps * (self._present - (w2 - w0))
+
+    def _one_by_one(
+        self,
+        columns: Array,
+        centres: Array,
+        caps: Array,
+        first: Array,
+        end: Array,
+        masses: Array,
+    ) -> Array:
+        """Sum runs of cells from their values. Most such runs hold a single value."""
+        least, greatest = self._values[columns, first], self._values[columns, end - 1]
+        sums = masses * np.minimum(np.abs(least - centres), caps)
+        mixed, ranks = (
+            np.flatnonzero(least < greatest),
+            np.arange(self._values.shape[1]),
+        )
+        for batch in batches(len(mixed), len(ranks)):
+            i = mixed[batch]
+            distances = np.abs(self._values[columns[i]] - centres[i, None])
+            capped = np.minimum(distances, caps[i, None])
+            capped *= self._even if self._weights is None else self._weights[columns[i]]
+            inside = (first[i, None] <= ranks) & (ranks < end[i, None])
+            sums[i] = capped.sum(axis=1, where=inside)
+        return sums
+
+    def _rank(self, limits: Array) -> Array:
+        """Count the offsets under each limit, by bisecting all the columns at once."""
+        flat, length = self._offsets.ravel(), self._offsets.shape[1]
+        starts = np.arange(0, flat.size, length)
+        at = np.tile(starts, (len(limits), 1))
+        while length > 1:
+            half = length // 2
+            at += half * (flat[half:].take(at, mode="clip") < limits)
+            length -= half
+        return at - starts + (flat.take(at) < limits)
+
+    def _below(self, ranks: Array) -> tuple[Array, Array]:
+        """Return the weight of the first cells of each column, and their offsets'."""
+        at = ranks + np.arange(0, self._moments.size, self._moments.shape[1])
+        if self._weights is None:
+            return self._even * ranks, self._even * self._moments.take(at)
+        return self._masses.take(at), self._moments.take(at)
+
+
+def capped_sums(block: Block, has_nan: bool, centres: Array) -> SweptSums | SortedSums:
+    """Choose the cheaper way to sum a block."""
+    height, n_classes = len(block.weights), len(centres)
+    cost = height * _sort_cost(block.weights) + n_classes * _LOOK_UP_COST
+    if cost < height * n_classes and not sparse.issparse(block.values):
+        return SortedSums(block, centres)
+    return SweptSums(block, has_nan, centres)
+
+
+def rows_to_sort(rows: Rows) -> int:
+    """Return the rows that a block needs for cheap look-ups, or 0 if no sort pays."""
+    pays = rows.n_classes > _sort_cost(rows.weights)
+    return _LOOK_UP_COST * rows.n_classes if pays else 0
+
+
+def _sort_cost(weights: Array | None) -> int:
+    return _SORT_COST if weights is None or _is_even(weights) else _WEIGHTED_SORT_COST
+
+
+def _sorted_columns(block: Block) -> tuple[Array, Array | None]:
+    """Return each column, sorted, as a row, and its weights unless all are equal."""
+    values = np.reshape(block.spare, block.values.shape[::-1])
+    values[...] = block.values.T
+    weights = None if _is_even(block.weights) else block.weights[values.argsort()]
+    values.sort()
+    return values, weights
+
+
+def _prefix_sums(table: Array) -> Array:
+    sums = np.empty((len(table), table.shape[1] + 1))
+    sums[:, 0] = 0
+    np.cumsum(table, axis=1, out=sums[:, 1:])
+    return sums
+
+
+def _is_even(weights: Array) -> bool:
+    return bool(weights.min() == weights.max())
