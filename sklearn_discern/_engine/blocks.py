@@ -9,7 +9,6 @@ no result depends on the number of jobs.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -26,6 +25,7 @@ _RUN_CELLS = 2**13
 _CHUNK_CELLS = 2**22
 _CHUNK_ROWS = 2**17
 _BATCH_ENTRIES = 2**16
+_CACHED_CELLS = 2**16
 _FEW_CLASSES = 6  # for which a scan for each is faster than a sort
 
 
@@ -137,7 +137,7 @@ class Rows:
     def by_entry(self, kernel: EntryKernel, merges: Sequence[np.ufunc]) -> list[Array]:
         """Merge what `kernel` gives each stored entry, by class and column.
 
-        Unlike `by_class`, this does not first gather the rows of each class.
+        The tables have shape (classes, columns), and leave out the implicit zeros.
         """
         shape = self.n_classes, self.X.shape[1]
         task = partial(_reduce_entries, kernel, merges, shape, self.has_nan)
@@ -268,38 +268,35 @@ def map_chunk(kernel: RowKernel, size: int, chunk: Chunk) -> Array:
 
 def entries_of(chunk: Chunk, has_nan: bool) -> Iterator[Entries]:
     """Yield the stored entries of a CSR chunk, few enough at a time for the cache."""
-    X, codes, weights, _ = chunk
-    if (codes < 0).any():
-        kept = np.flatnonzero(codes >= 0)
-        X, codes, weights = (
-            X[kept],
-            codes[kept],
-            weights if weights is None else weights[kept],
-        )
-    firsts = X.indptr.searchsorted(np.arange(0, X.nnz, _BATCH_ENTRIES), "right") - 1
-    for first, end in pairwise([*np.unique(firsts), len(codes)]):
-        stored = slice(X.indptr[first], X.indptr[end])
-        lengths = np.diff(X.indptr[first : end + 1])
-        columns = X.indices[stored].astype(np.intp)
-        keys = np.repeat(codes[first:end].astype(np.intp) * X.shape[1], lengths)
+    for rows, part in _row_batches(chunk):
+        lengths, columns = np.diff(part.indptr), part.indices.astype(np.intp)
+        keys = np.repeat(chunk.codes[rows].astype(np.intp) * part.shape[1], lengths)
         keys += columns
-        entries = Entries(
-            keys,
-            columns,
-            X.data[stored].astype(float, copy=False),
-            1.0 if weights is None else np.repeat(weights[first:end], lengths),
-        )
+        weights = 1.0 if chunk.weights is None else chunk.weights[rows].repeat(lengths)
+        entries = Entries(keys, columns, part.data.astype(float, copy=False), weights)
         yield entries.take(~np.isnan(entries.values)) if has_nan else entries
 
 
+def _row_batches(chunk: Chunk) -> Iterator[tuple[slice | Array, Matrix]]:
+    """Yield the rows that take part: by class, if a table of all misses the cache."""
+    X, codes = chunk.X, chunk.codes
+    size = max(1, _BATCH_ENTRIES * len(codes) // max(X.nnz, 1))
+    if codes.min() >= 0 and (int(codes.max()) + 1) * X.shape[1] <= _CACHED_CELLS:
+        return ((cut, _slice(X, cut)) for cut in gen_batches(len(codes), size))
+    order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
+    return ((rows, X[rows]) for rows in _cut(order, size, 1))
+
+
 def _slice(X: Matrix, rows: slice) -> Matrix:
-    """Return X[rows], without the search through the entries that SciPy makes."""
+    """Return X[rows], without the search and the copy that SciPy makes."""
     if not (sparse.issparse(X) and X.format == "csr"):
         return X[rows]
     ends = X.indptr[rows.start : rows.stop + 1]
     stored = slice(ends[0], ends[-1])
-    arrays = X.data[stored], X.indices[stored], ends - ends[0]
-    return sparse.csr_array(arrays, shape=(len(ends) - 1, X.shape[1]))
+    part = sparse.csr_array((len(ends) - 1, X.shape[1]), dtype=X.dtype)
+    part.data, part.indices = X.data[stored], X.indices[stored]
+    part.indptr = ends - ends[0]
+    return part
 
 
 def _reduce_chunk(

@@ -50,8 +50,10 @@ class SweptSums:
         """
         cells, sums = self._cells, np.zeros_like(caps)
         distances = cells.distances(self._centres[self._label])
-        for others in self._other_classes():
-            scratch = cells.scratch(caps[others])
+        groups = list(self._other_classes())
+        for others in groups:
+            in_place = others is groups[-1] and len(caps[others]) == 1
+            scratch = distances[None] if in_place else cells.scratch(caps[others])
             sums[others] = cells.capped_total(distances, caps[others], scratch)
         return sums
 
@@ -142,13 +144,14 @@ class SortedSums:
     def _rank(self, limits: Array) -> Array:
         """Count the offsets under each limit, by bisecting all the columns at once."""
         flat, length = self._offsets.ravel(), self._offsets.shape[1]
-        starts = np.arange(0, flat.size, length)
-        at = np.tile(starts, (len(limits), 1))
+        limits = np.ascontiguousarray(limits.T)  # a column at a time, for the cache
+        starts = np.arange(0, flat.size, length)[:, None]
+        at = starts.repeat(limits.shape[1], axis=1)
         while length > 1:
             half = length // 2
             at += half * (flat[half:].take(at, mode="clip") < limits)
             length -= half
-        return at - starts + (flat.take(at) < limits)
+        return (at - starts + (flat.take(at) < limits)).T
 
     def _below(self, ranks: Array) -> tuple[Array, Array]:
         """Return the weight of the first cells of each column, and their offsets'."""

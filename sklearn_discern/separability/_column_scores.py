@@ -31,6 +31,9 @@ FISHER_CAP = 1e12
 # The most numbers in one table of shape (classes, classes, columns).
 _TABLE_CELLS = 2**18
 
+# The same where a table needs no pass over X of its own, and can stay in the cache.
+_POOLED_CELLS = 2**16
+
 # Entries that join no pool are copied, so a large sparse X is taken in some strips.
 _STRIP_ENTRIES, _MOST_STRIPS = 2**23, 8
 
@@ -41,15 +44,14 @@ _Pairs: TypeAlias = Callable[[Rows, slice], Array]
 class _Spreads(NamedTuple):
     """What the radii of the adjusted index are made of."""
 
-    values: Array  # (classes, columns)
+    values: Array  # (classes, columns): positive
     factors: Array  # (classes, columns): of leave-one-out
-    least: Array  # (columns,): stands in for a zero radius
 
     @classmethod
     def of(cls, rows: Rows, classes: Profile) -> Self:
         factors = did.leave_one_out(classes.sizes)
         spreads = factors * mean_deviations(rows, classes)
-        return cls(spreads, np.maximum(factors, 1), _least_radii(classes))
+        return cls(_positive(spreads, classes.spans), np.maximum(factors, 1))
 
     def radii(self, cut: slice) -> tuple[Array, Array]:
         """Return each pair's radius about the other's centre, and about its own.
@@ -57,7 +59,7 @@ class _Spreads(NamedTuple):
         A row that is left out of its own centre lies farther by a factor, which is
         the same as a radius smaller by that factor.
         """
-        radii = _positive(did.shared_radii(self.values[:, cut]), self.least[cut])
+        radii = did.shared_radii(self.values[:, cut])
         return radii, radii / self.factors[:, None, cut]
 
 
@@ -96,7 +98,8 @@ def _map_pairs(
     condense: Callable[[Array], Any],
 ) -> list[Any]:
     """Describe the classes in wide strips, and score their pairs in narrow slices."""
-    narrow = max(1, _TABLE_CELLS // rows.n_classes**2)
+    cells = _POOLED_CELLS if sparse.issparse(rows.X) else _TABLE_CELLS
+    narrow = max(1, cells // rows.n_classes**2)
 
     def score(strip: Rows) -> list[Any]:
         classes = profile(strip)
@@ -183,8 +186,7 @@ def _pooled_adjusted_pairs(
     strip: Rows, classes: Profile, sample: Array | None
 ) -> _Pairs:
     centres, spreads = classes.means, _Spreads.of(strip, classes)
-    widest = np.maximum(2 * spreads.values.max(axis=0), spreads.least)
-    reach = np.abs(centres).max(axis=0) + widest
+    reach = np.abs(centres).max(axis=0) + 2 * spreads.values.max(axis=0)
     entries = pool_far_entries(*_profiled(strip, classes, sample), reach)
 
     def pairs(_: Rows, cut: slice) -> Array:
@@ -219,13 +221,11 @@ def _profiled(
 
 def _paper_radii(classes: Profile) -> Array:
     farthest = np.maximum(classes.high - classes.means, classes.means - classes.low)
-    return _positive(farthest, _least_radii(classes))
+    return _positive(farthest, classes.spans)
 
 
-def _least_radii(classes: Profile) -> Array:
-    """Return for each column a power of two far below any distance but zero."""
-    return np.ldexp(1.0, np.maximum(np.frexp(classes.spans)[1] - 200, -1000))
-
-
-def _positive(radii: Array, least: Array) -> Array:
-    return np.where(radii > 0, radii, least)
+def _positive(radii: Array, spans: Array) -> Array:
+    """Replace a zero radius by a power of two far below any distance but zero."""
+    least = np.minimum(spans, np.where(radii > 0, radii, np.inf).min(axis=0))
+    exponents = np.maximum(np.frexp(least)[1] - 200, -1000)
+    return np.where(radii > 0, radii, np.ldexp(1.0, exponents))

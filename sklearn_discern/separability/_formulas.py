@@ -13,8 +13,14 @@ from .._typing import Array
 
 def ratios(distances: Array, radii: Array, out: Array | None = None) -> Array:
     """Return min(1, distance / radius). A zero radius gives 0 at 0, and else 1."""
-    radii = np.maximum(radii, np.finfo(float).tiny)
-    return np.divide(np.minimum(distances, radii, out=out), radii, out=out)
+    return positive_ratios(distances, np.maximum(radii, np.finfo(float).tiny), out)
+
+
+def positive_ratios(distances: Array, radii: Array, out: Array | None = None) -> Array:
+    """Return min(1, distance / radius), where no radius is zero."""
+    capped = np.minimum(distances, radii, out=out)
+    capped /= radii
+    return capped
 
 
 def shared_radii(spreads: Array) -> Array:
@@ -33,9 +39,9 @@ def paper_pairs(means: Array, weights: Array) -> Array:
 
 def adjusted_pairs(other: Array, own: Array) -> Array:
     """Return (I - E) / (1 - E) from the mean ratios to the other and own centre."""
-    observed, expected = _both_ways(other) / 2, _both_ways(own) / 2
+    observed, expected = _both_ways(other), _both_ways(own)  # twice I, and twice E
     # Over all the rows E is at most 1/2. The bounds only reach a tiny sample.
-    scores = (observed - expected) / np.maximum(1 - expected, np.finfo(float).eps)
+    scores = (observed - expected) / np.maximum(2 - expected, 2 * np.finfo(float).eps)
     return np.maximum(scores, -1)
 
 
@@ -47,11 +53,16 @@ def leave_one_out(sizes: Array) -> Array:
 def mean_over_pairs(pairs: Array) -> Array:
     """Average the pairs that can be scored, or return 0 if none can."""
     distinct = pairs[np.triu_indices(len(pairs), k=1)]
-    return divide(np.nansum(distinct, axis=0), np.sum(~np.isnan(distinct), axis=0))
+    scored = ~np.isnan(distinct)
+    if len(distinct) and scored.all():
+        return np.asarray(distinct.mean(axis=0))
+    return divide(np.nansum(distinct, axis=0), scored.sum(axis=0))
 
 
 def drop_classes(pairs: Array, scorable: Array) -> Array:
     """Mark every pair with a class that is not `scorable`."""
+    if scorable.all():
+        return pairs
     return np.where(scorable[:, None] & scorable[None, :], pairs, np.nan)
 
 

@@ -15,7 +15,7 @@ from scipy import sparse
 from .._engine.blocks import Chunk, Entries, Rows, batches, entries_of
 from .._engine.moments import Profile, divide
 from .._typing import Array
-from ._formulas import ratios
+from ._formulas import positive_ratios
 
 
 class _Rest(NamedTuple):
@@ -42,22 +42,25 @@ class PooledEntries(NamedTuple):
 
         Both are for the columns in `cut`, and may have length 1 along a or b.
         """
-        means = self.zeros[:, None, cut] * ratios(np.abs(centres), radii)
+        means = self.zeros[:, None, cut] * positive_ratios(np.abs(centres), radii)
         if self.floor is None:
             means += self.pooled[:, None, cut]
         else:
             distances = self.floor[cut] - centres + self.heights[:, None, cut]
-            means += self.pooled[:, None, cut] * ratios(distances, radii)
+            means += self.pooled[:, None, cut] * positive_ratios(distances, radii)
+        means = np.ascontiguousarray(means)
         self._add_rest(means, cut, centres, radii)
         return means
 
     def _add_rest(self, means: Array, cut: slice, centres: Array, radii: Array) -> None:
+        centres, radii = np.ascontiguousarray(centres), np.ascontiguousarray(radii)
         first, end = self.rest.columns.searchsorted([cut.start, cut.stop])
         for batch in batches(end - first, 4 * len(means)):
             columns, labels, values, shares = (x[first:end][batch] for x in self.rest)
             at = labels, columns - cut.start
             distances = np.abs(values - centres.take(_positions(centres, *at)))
-            terms = shares * ratios(distances, radii.take(_positions(radii, *at)))
+            caps = radii.take(_positions(radii, *at))
+            terms = shares * positive_ratios(distances, caps)
             np.add.at(means.ravel(), _positions(means, *at).ravel(), terms.ravel())
 
 

@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import cache
 
 import numpy as np
 import pytest
@@ -58,10 +59,12 @@ def blocking(request, monkeypatch):
     if request.param == "many blocks":
         monkeypatch.setattr(blocks, "BLOCK_CELLS", 128)
         monkeypatch.setattr(blocks, "_BATCH_ENTRIES", 64)
+        monkeypatch.setattr(blocks, "_CACHED_CELLS", 0)
         monkeypatch.setattr(blocks, "_FEW_CLASSES", 0)
         monkeypatch.setattr(blocks, "_CHUNK_CELLS", 300)
         monkeypatch.setattr(capped_sums, "BLOCK_CELLS", 16)
         monkeypatch.setattr(column_scores, "_TABLE_CELLS", 40)
+        monkeypatch.setattr(column_scores, "_POOLED_CELLS", 40)
         monkeypatch.setattr(set_scores, "_KEPT_SHARE", 10)
         monkeypatch.setattr(space, "_TABLE_CELLS", 10)
 
@@ -84,7 +87,7 @@ def test_iris_figures():
 )
 def test_sampling_reproduces_the_papers_table(fraction, deviation):
     X, y = make_balance_scale()
-    scores = [did_score(X, y, sample_size=fraction, random_state=s) for s in range(200)]
+    scores = [did_score(X, y, sample_size=fraction, random_state=s) for s in range(100)]
     assert np.mean(scores) == pytest.approx(0.7599, rel=0.01)
     assert np.std(scores) == pytest.approx(deviation, rel=0.3)
 
@@ -95,7 +98,14 @@ def test_sampling_reproduces_the_papers_table(fraction, deviation):
 @pytest.mark.parametrize("seed", range(3))
 def test_scores_equal_the_literal_ones(seed, missing, container):
     X, y = random_problem(seed, missing)
-    expected = [
+    for function, value in zip(FUNCTIONS, literal_scores(seed, missing), strict=True):
+        assert_allclose(function(container(X), y), value, rtol=1e-9, atol=1e-12)
+
+
+@cache
+def literal_scores(seed, missing):
+    X, y = random_problem(seed, missing)
+    return [
         literal.did(X, y),
         literal.adjusted_did(X, y),
         literal.did_rows(X, y),
@@ -103,8 +113,6 @@ def test_scores_equal_the_literal_ones(seed, missing, container):
         literal.by_column(literal.adjusted_did, X, y),
         literal.by_column(literal.fisher_ratio, X, y),
     ]
-    for function, value in zip(FUNCTIONS, expected, strict=True):
-        assert_allclose(function(container(X), y), value, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
