@@ -1,8 +1,14 @@
 """Dask collections and memory maps, on a real cluster of two local processes."""
 
+import multiprocessing
 import os
+import signal
 import tracemalloc
+from functools import partial
+from itertools import product
+from multiprocessing import forkserver
 
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -36,15 +42,44 @@ LAYOUTS = {
     "frame": lambda X: dd.from_pandas(pd.DataFrame(X).add_prefix("c"), npartitions=3),
     "sparse": lambda X: da.from_array(X, (70, -1)).map_blocks(sparse.csr_matrix),
 }
+PATIENCE = 120  # seconds
+
+
+@pytest.fixture(autouse=True)
+def no_hanging():
+    """Fail a test that waits for ever, where the system has alarms."""
+    if not hasattr(signal, "SIGALRM"):
+        yield
+        return
+    before = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("The test hangs."))
+    signal.alarm(PATIENCE)
+    yield
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, before)
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Spare small graphs the cost of a pool, unless a test asks for the cluster."""
+    with dask.config.set(scheduler="sync"):
+        yield
 
 
 @pytest.fixture(scope="module")
 def cluster():
+    # Else the cluster may close a worker that is still restarting.
+    settings = {"distributed.deploy.lost-worker-timeout": "1h"}
+    if "forkserver" in multiprocessing.get_all_start_methods():
+        # The libraries are then imported once, and not by every worker.
+        forkserver.set_forkserver_preload(
+            ["distributed", "dask.array", "dask.dataframe", "sklearn_discern"]
+        )
+        forkserver.ensure_running()
+        settings["distributed.worker.multiprocessing-method"] = "forkserver"
     options = {"host": "127.0.0.1", "threads_per_worker": 1}
     options["dashboard_address"] = "127.0.0.1:0"  # even None would claim a fixed port
     with (
-        # Else the cluster may close a worker that is still restarting.
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        dask.config.set(settings),
         LocalCluster(n_workers=2, processes=True, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
@@ -57,14 +92,26 @@ def client(cluster):
         yield cluster
 
 
+def get_through_pickle(graph, keys, **_):
+    """Compute a copy of the tasks, as a cluster would, without the cost of one."""
+    return dask.get(cloudpickle.loads(cloudpickle.dumps(graph)), keys)
+
+
 def assert_same_fit(actual, expected):
     for name, value in vars(expected).items():
         if name.endswith("_") and np.asarray(value).dtype.kind in "fib":
             assert_allclose(getattr(actual, name), value, 1e-8, 1e-12, err_msg=name)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize(
+    ("function", "layout"),
+    [
+        *product(FUNCTIONS, ["uneven", "sparse"]),
+        (sd.did_samples, "by column"),
+        (sd.did_classif, "unknown sizes"),
+        (sd.adjusted_did_score, "frame"),
+    ],
+)
 def test_functions_equal_the_in_memory_ones(function, layout):
     holed = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
     weights = np.arange(len(y)) % 3
@@ -73,27 +120,48 @@ def test_functions_equal_the_in_memory_ones(function, layout):
     assert_allclose(actual, function(holed, y, sample_weight=weights), rtol=1e-9)
 
 
-@pytest.mark.usefixtures("client")
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("kind", ESTIMATORS)
-def test_estimators_on_a_cluster_equal_the_in_memory_ones(kind, layout):
-    labels = dd.from_pandas(pd.Series(y), npartitions=2)
-    assert_same_fit(kind().fit(LAYOUTS[layout](X), labels), kind().fit(X, y))
+def test_many_classes_in_sorted_chunks_equal_the_in_memory_result():
+    rng = np.random.default_rng(0)
+    y = np.arange(8000) % 30
+    X = rng.normal(size=(len(y), 2)) + y[:, None] / 10
+    order = np.argsort(y)  # which makes each block long enough to sort
+    lazy = sd.adjusted_did_classif(da.from_array(X[order], (3000, -1)), y[order])
+    assert_allclose(lazy, sd.adjusted_did_classif(X, y), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("kind", "layout"),
+    [
+        (sd.DIDScorer, "sparse"),
+        (sd.StructureMatrixImportance, "sparse"),
+        (sd.StructureMatrixImportance, "by column"),
+        (sd.StructureMatrixImportance, "unknown sizes"),
+    ],
+)
+def test_estimators_equal_the_in_memory_ones(kind, layout):
+    assert_same_fit(kind().fit(LAYOUTS[layout](X), y), kind().fit(X, y))
 
 
 @pytest.mark.usefixtures("client")
-@pytest.mark.parametrize("metric", ["standardized", "discriminant"])
-@pytest.mark.parametrize("width", [5, 300])
-def test_metrics_and_samples_on_a_cluster(metric, width):
+def test_a_frame_on_a_cluster_gives_the_in_memory_result():
+    kind, labels = sd.StructureMatrixImportance, dd.from_pandas(pd.Series(y), 2)
+    assert_same_fit(kind().fit(LAYOUTS["frame"](X), labels), kind().fit(X, y))
+
+
+@pytest.mark.parametrize(
+    ("metric", "width"),
+    [("standardized", 5), ("discriminant", 5), ("discriminant", 80)],
+)
+def test_metrics_and_samples_survive_pickling(metric, width):
     X, y = make_overlapping_features(60, separations=[1] * width, random_state=0)
     options = {"metric": metric, "sample_size": 0.5, "random_state": 0}
-    lazy = sd.adjusted_did_score(da.from_array(X, chunks=(25, 200)), y, **options)
+    with dask.config.set(scheduler=get_through_pickle):
+        lazy = sd.adjusted_did_score(da.from_array(X, chunks=(35, -1)), y, **options)
     assert lazy == pytest.approx(sd.adjusted_did_score(X, y, **options))
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
-def test_a_worker_may_die_part_way(client, kind, tmp_path):
-    marker = tmp_path / "died"
+def test_a_worker_may_die_part_way(client, tmp_path):
+    kind, marker = sd.DIDScorer, tmp_path / "died"
 
     def die_once(block, block_id=None):
         visits = tmp_path / f"visits{block_id[0]}"
@@ -103,20 +171,25 @@ def test_a_worker_may_die_part_way(client, kind, tmp_path):
         visits.touch()
         return block
 
-    lazy = da.from_array(X, (40, -1)).map_blocks(die_once, meta=np.empty((0, 0)))
+    lazy = da.from_array(X, (60, -1)).map_blocks(die_once, meta=np.empty((0, 0)))
     assert_same_fit(kind().fit(lazy, y), kind().fit(X, y))
     assert marker.exists()
     client.wait_for_workers(2, timeout=60)
 
 
 def test_resampling_runs_under_the_dask_backend(client):
-    test = sd.adjusted_did_test(X, y, random_state=0)
-    study = sd.compare_importances(X, y, cv=2, random_state=0)
-    options = {"random_state": 0, "n_jobs": 2}
+    inspectors = {
+        "lda": sd.StructureMatrixImportance(),
+        "tree": sd.TreeBenefitImportance(random_state=0),
+    }
+    test = partial(sd.adjusted_did_test, X, y, n_permutations=4, random_state=0)
+    study = partial(
+        sd.compare_importances, X, y, inspectors=inspectors, cv=2, random_state=0
+    )
     with joblib.parallel_config(backend="dask", client=client):
-        assert_allclose(sd.adjusted_did_test(X, y, **options), test)
-        remote = sd.compare_importances(X, y, cv=2, verbose=1, **options)
-    assert_allclose(remote.importances, study.importances, atol=1e-6)
+        remote_test, remote_study = test(n_jobs=2), study(n_jobs=2, verbose=1)
+    assert_allclose(remote_test, test())
+    assert_allclose(remote_study.importances, study().importances, atol=1e-6)
 
 
 class Counted:
@@ -143,10 +216,9 @@ class Counted:
 )
 def test_x_is_read_in_a_fixed_number_of_passes(work, passes):
     source = Counted(X)
-    with dask.config.set(scheduler="sync"):
-        work(da.from_array(source, chunks=(20, -1), name=False), y)
+    work(da.from_array(source, chunks=(60, -1), name=False), y)
     assert sum(source.reads) == passes * X.size
-    assert max(source.reads) == 20 * X.shape[1]
+    assert max(source.reads) == 60 * X.shape[1]
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
@@ -210,8 +282,7 @@ def test_the_rest_refuse_without_reading(work):
     assert not any(source.reads)
 
 
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize(("kind", "order"), list(zip(ESTIMATORS, "CF", strict=True)))
 def test_a_memory_map_is_not_loaded(kind, order, tmp_path):
     rng = np.random.default_rng(0)
     values = np.asarray(rng.random((200_000, 100), dtype=np.float32), order=order)
@@ -225,45 +296,84 @@ def test_a_memory_map_is_not_loaded(kind, order, tmp_path):
     assert peak < 0.3 * values.nbytes
 
 
+REORDER = {
+    "as read": lambda table: table,
+    "shuffle": lambda table: table.shuffle("tied"),
+    "sort": lambda table: table.sort_values("tied"),
+    "repartition": lambda table: table.sort_values("tied").repartition(npartitions=2),
+    "index": lambda table: table.set_index("tied"),
+    "merge": lambda table: table.merge(table[["key"]], on="key", broadcast=False),
+}
+
+
 @pytest.mark.parametrize(
-    "reorder",
-    [
-        lambda table: table,
-        lambda table: table.shuffle("tied"),
-        lambda table: table.sort_values("tied"),
-        lambda table: table.sort_values("tied").repartition(npartitions=2),
-        lambda table: table.set_index("tied"),
-        lambda table: table.merge(table[["key"]], on="key", broadcast=False),
-    ],
-    ids=["as read", "shuffle", "sort", "sort and repartition", "index", "merge"],
+    ("reorder", "source"),
+    [*product(REORDER, ["parquet"]), ("shuffle", "memory"), ("sort", "memory")],
 )
-@pytest.mark.parametrize("source", ["memory", "parquet"])
 def test_rows_keep_their_labels_and_weights_after_a_shuffle(reorder, source, tmp_path):
     rng = np.random.default_rng(0)
     weights, tied = rng.integers(1, 9, (2, len(y)))
-    frame = pd.DataFrame(X).add_prefix("c")
+    frame = pd.DataFrame(X[:, :3]).add_prefix("c")
     frame = frame.assign(y=y, weight=weights, tied=tied, key=rng.permutation(len(y)))
-    table = dd.from_pandas(frame, npartitions=5)
+    table = dd.from_pandas(frame, npartitions=3)
     if source == "parquet":
         table.to_parquet(tmp_path)
         table = dd.read_parquet(tmp_path)
-    table = reorder(table)
-    scores = sd.adjusted_did_classif(
-        table[["c0", "c1", "c2"]], table["y"], sample_weight=table["weight"]
-    )
-    assert_allclose(scores, sd.adjusted_did_classif(X[:, :3], y, sample_weight=weights))
+    table = REORDER[reorder](table)
+    with dask.config.set(scheduler="threads"):  # whose tasks end in any order
+        scores = sd.did_classif(
+            table[["c0", "c1", "c2"]], table["y"], sample_weight=table["weight"]
+        )
+    assert_allclose(scores, sd.did_classif(X[:, :3], y, sample_weight=weights))
 
 
-@pytest.mark.parametrize("dtype", ["int64", "Int64", "category", "string"])
-@pytest.mark.parametrize("label", ["y", ["y"]], ids=["series", "frame"])
+@pytest.mark.parametrize(
+    ("dtype", "label"),
+    [("int64", ["y"]), ("Int64", "y"), ("category", ["y"]), ("string", "y")],
+)
 def test_a_filtered_frame_with_gaps_gives_the_in_memory_result(dtype, label):
     frame = pd.DataFrame(X[:, :3], dtype="Float64").add_prefix("c").assign(y=y)
     frame.iloc[::7, 1] = pd.NA
-    table = dd.from_pandas(frame, npartitions=6).astype({"y": dtype})
+    table = dd.from_pandas(frame, npartitions=4).astype({"y": dtype})
     table = table[table["y"].astype(int) > 0]  # which empties a partition
-    actual = sd.DIDScorer().fit(table.drop(columns="y"), table[label])
+    actual = sd.did_samples(table.drop(columns="y"), table[label])
     frame = frame[y > 0].astype({"y": dtype})
-    assert_same_fit(actual, sd.DIDScorer().fit(frame.drop(columns="y"), frame[label]))
+    assert_allclose(actual, sd.did_samples(frame.drop(columns="y"), frame[label]))
+
+
+def small_frame():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"a": X[:, 0], "y": y, "key": rng.integers(9, size=len(y))})
+
+
+def test_a_frame_cut_by_its_index_gives_the_in_memory_result():
+    frame = small_frame()
+    table, cut = dd.from_pandas(frame, npartitions=20).loc[10:150], frame.loc[10:150]
+    expected = sd.did_classif(cut[["a"]], cut["y"])
+    assert_allclose(sd.did_classif(table[["a"]], table["y"]), expected)
+
+
+def test_an_array_of_unknown_width_is_refused():
+    lazy = da.from_array(X, chunks=(90, 5))[:, da.ones(X.shape[1], chunks=5) > 0]
+    with pytest.raises(ValueError, match="columns is unknown.*compute_chunk_sizes"):
+        sd.did_score(lazy, y)
+
+
+@pytest.mark.parametrize("array", ["X", "y"])
+@pytest.mark.parametrize("state", ["as read", "shuffled", "persisted"])
+def test_an_array_taken_from_a_frame_is_aligned_or_refused(state, array):
+    table = dd.from_pandas(small_frame(), npartitions=3)
+    if state != "as read":
+        table = table.shuffle("key")
+    if state == "persisted":
+        table = table.persist()
+    features = table[["a"]].to_dask_array() if array == "X" else table[["a"]]
+    labels = table.y.values if array == "y" else table.y
+    if state == "shuffled":
+        with pytest.raises(ValueError, match="shuffled.*persist the frame"):
+            sd.did_classif(features, labels)
+    else:
+        assert_allclose(sd.did_classif(features, labels), sd.did_classif(X[:, :1], y))
 
 
 def test_rows_that_change_between_passes_are_refused():

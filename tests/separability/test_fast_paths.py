@@ -185,12 +185,14 @@ def test_most_entries_of_rare_columns_are_pooled(score, values, monkeypatch):
     assert 0 <= left[0] < 0.2 * X.nnz
 
 
-@pytest.mark.parametrize("n_classes", [3, 30])
-def test_memory_is_a_small_share_of_x(n_classes):
-    # Every row is a view of one, so this X of 240 MB takes no time to make.
-    X = np.broadcast_to(np.arange(300.0), (100_000, 300))
+@pytest.mark.parametrize("n_classes", [3, 50])
+def test_memory_does_not_grow_with_x(n_classes):
+    # Every row is a view of one, so this X of 400 MB takes no time to make.
+    X = np.broadcast_to(np.arange(500.0), (100_000, 500))
+    codes = np.arange(len(X)) % n_classes
+    codes[10_000:] = -1
     tracemalloc.start()
-    adjusted_did_classif(X, np.arange(len(X)) % n_classes, sample_size=0.3)
+    _column_scores.column_adjusted_did(blocks.Rows(X, codes, n_classes), None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.1 * X.nbytes
