@@ -1,48 +1,108 @@
-"""Speed and memory of the discriminant report and of stepwise selection."""
+"""Speed and memory of the discriminant report, its tables and stepwise selection."""
 
+import warnings
 from functools import partial
 
+import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SequentialFeatureSelector
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from sklearn_discern import StepwiseWilksSelector, StructureMatrixImportance
 from sklearn_discern.datasets import make_overlapping_features
 
-from ._measure import peak_bytes, print_machine, print_table, seconds, verdict
+from ._measure import peak_bytes, print_machine, print_table, seconds
 
 
-def report() -> list[list[object]]:
-    gaps = [0.5] * 10 + [0] * 190
-    X, y = make_overlapping_features(100_000, separations=gaps, random_state=0)
-    ours = partial(StructureMatrixImportance().fit, X, y)
-    peer = partial(LinearDiscriminantAnalysis().fit, X, y)
-    mine, theirs = seconds(ours), seconds(peer, 2)
-    held, peer_held = peak_bytes(ours) / X.nbytes, peak_bytes(peer) / X.nbytes
-    fast = f"at most half: {verdict(mine <= theirs / 2)}"
-    small = f"under 25%: {verdict(held < 0.25)}"
-    return [
-        ["Report, 100,000 x 200: seconds", mine, theirs, fast],
-        ["Report: extra memory over X", f"{held:.0%}", f"{peer_held:.0%}", small],
+def gaussian(n_rows: int, width: int, gap: float) -> tuple[np.ndarray, np.ndarray]:
+    gaps = [gap] * 10 + [0] * (width - 10)
+    return make_overlapping_features(n_rows, separations=gaps, random_state=0)
+
+
+def report(n_rows: int = 100_000) -> None:
+    X, y = gaussian(n_rows, 200, 0.5)
+    fits = {"The whole report": StructureMatrixImportance()} | {
+        f"scikit-learn, {solver}": LinearDiscriminantAnalysis(solver=solver)
+        for solver in ("lsqr", "eigen", "svd")
+    }
+    rows = []
+    for name, model in fits.items():
+        fit = partial(model.fit, X, y)
+        rows.append([name, seconds(fit, 2), f"{peak_bytes(fit) / X.nbytes:.0%}"])
+    header = ["Fit", "Seconds", "Extra memory over X"]
+    print_table(f"Fitting {n_rows:,} x 200", header, rows)
+
+
+def tables(n_rows: int = 100_000) -> None:
+    X, y = gaussian(n_rows, 50, 0.5)
+    singular = np.column_stack([X[:, :-1], X[:, 0] - X[:, 1]])
+    rows = []
+    for name, values, leave_one_out, repeat in [
+        ("Plain", X, False, 5),
+        ("Leave-one-out", X, True, 5),
+        ("Leave-one-out, a redundant column", singular, True, 1),
+    ]:
+        fitted = StructureMatrixImportance()
+        fit = seconds(partial(fitted.fit, values, y), 5)
+        table = partial(fitted.classification_table, leave_one_out=leave_one_out)
+        taken = seconds(partial(table, values, y), repeat)
+        rows.append([name, taken, f"{taken / fit:.1f}"])
+    header = ["Table", "Seconds", "Times the fit"]
+    print_table(f"Classification tables of {n_rows:,} x 50", header, rows)
+
+
+def refitting(n_rows: int = 1000) -> None:
+    X, y = gaussian(n_rows, 50, 0.5)
+    model = LinearDiscriminantAnalysis(solver="lsqr", priors=np.bincount(y) / len(y))
+    found = {}
+
+    def ours() -> None:
+        fitted = StructureMatrixImportance().fit(X, y)
+        table = fitted.classification_table(X, y, leave_one_out=True)
+        found[ours] = sum(table.columns[k][k] for k in fitted.classes_)
+
+    def peer() -> None:
+        found[peer] = np.sum(cross_val_predict(model, X, y, cv=LeaveOneOut()) == y)
+
+    rows = [
+        ["Fit and table", seconds(ours), found[ours]],
+        ["cross_val_predict, lsqr", seconds(peer, 1), found[peer]],
     ]
+    header = ["Method", "Seconds", "Rows correct"]
+    print_table(f"Leave-one-out on {n_rows:,} x 50", header, rows)
 
 
-def stepwise() -> list[list[object]]:
-    gaps = [0.3] * 10 + [0] * 90
-    X, y = make_overlapping_features(1000, separations=gaps, random_state=0)
-    ours = StepwiseWilksSelector(max_features=10)
-    peer = SequentialFeatureSelector(
-        LinearDiscriminantAnalysis(), n_features_to_select=10
-    )
-    mine, theirs = seconds(partial(ours.fit, X, y)), seconds(partial(peer.fit, X, y), 1)
-    fast = f"100 x faster: {verdict(theirs >= 100 * mine)} ({theirs / mine:.0f} x)"
-    found = [int(selector.support_[:10].sum()) for selector in (ours, peer)]
-    return [
-        ["Stepwise, 10 of 100, 1,000 rows: seconds", mine, theirs, fast],
-        ["Stepwise: true features found", *found, ""],
+def stepwise(width: int = 100) -> None:
+    X, y = gaussian(1000, width, 0.3)
+    selectors = {
+        "StepwiseWilksSelector": StepwiseWilksSelector(max_features=10),
+        "SequentialFeatureSelector, lsqr": SequentialFeatureSelector(
+            LinearDiscriminantAnalysis(solver="lsqr"), n_features_to_select=10
+        ),
+    }
+    rows = [
+        [name, seconds(partial(selector.fit, X, y), 1), selector.support_[:10].sum()]
+        for name, selector in selectors.items()
     ]
+    header = ["Selector", "Seconds", "True features found"]
+    print_table(f"Choosing 10 of {width} columns, on 1,000 rows", header, rows)
+
+
+def noise(n_rows: int = 1000) -> None:
+    X, y = np.random.default_rng(0).normal(size=(n_rows, 5000)), np.arange(n_rows) % 2
+    rows = []
+    for f_to_enter in 3.84, 20:
+        selector = StepwiseWilksSelector(f_to_enter=f_to_enter)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            taken = seconds(partial(selector.fit, X, y), 1)
+        warned = "yes" if caught else "no"
+        rows.append([str(f_to_enter), taken, len(selector.indices_), warned])
+    header = ["f_to_enter", "Seconds", "Selected", "Warns"]
+    print_table(f"Stepwise selection on {n_rows:,} x 5,000 noise", header, rows)
 
 
 if __name__ == "__main__":
     print_machine()
-    header = ["Work", "Ours", "scikit-learn", "Target"]
-    print_table("Discriminant analysis", header, report() + stepwise())
+    for part in report, tables, refitting, stepwise, noise:
+        part()

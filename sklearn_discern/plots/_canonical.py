@@ -387,12 +387,15 @@ class CanonicalDisplay:
         self.arrows_ = [self.ax_.annotate("", x, (0, 0), arrowprops=head) for x in tips]
         top = self.ax_.secondary_xaxis("top", functions=_rescaling(across))
         right = self.ax_.secondary_yaxis("right", functions=_rescaling(up))
-        for axis in top.xaxis, right.yaxis:
+        ranges = (view[1] - view[0]) / [across, up]
+        for axis, length in zip([top.xaxis, right.yaxis], ranges, strict=True):
             label = "arrows: within-class correlation"
             axis.set_label_text(label, size=_FONT_SIZE, color="0.3")
             axis.set_tick_params(labelsize=_FONT_SIZE - 1, colors="0.3")
-            if np.abs(loadings).max() > 0.3:  # no tick may lie beyond 1
-                axis.set_ticks(np.linspace(-1, 1, 9))
+            if length > 1:  # no tick may lie beyond a correlation of 1
+                axis.set_ticks(
+                    np.linspace(-1, 1, 9 if length < 2 else 5 if length < 4 else 3)
+                )
         return list(zip(drawing._labels(np.asarray(names)[best]), tips, strict=True))
 
     def _caption(self, lines: list[str]) -> None:

@@ -22,6 +22,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn_discern import StepwiseWilksSelector, StructureMatrixImportance
 from sklearn_discern.discriminant import _sweep as stepwise
 
+from . import literal
+
 WINE = datasets.load_wine(return_X_y=True)
 STATISTICS = {
     "eigenvalues_": "eigenvalues",
@@ -61,10 +63,6 @@ def reference(request):
 def assert_same_report(actual, expected):
     for name in STATISTICS:
         assert_allclose(getattr(actual, name), getattr(expected, name), 1e-7, 1e-10)
-
-
-def pooled_residuals(X, y):
-    return X - np.array([X[y == k].mean(axis=0) for k in np.unique(y)])[y]
 
 
 def test_every_statistic_matches_r(reference):
@@ -115,9 +113,9 @@ def test_scores_have_the_stated_scale_and_correlations():
     report = StructureMatrixImportance().fit(X, y)
     scores = report.canonical_scores(X)
     assert_allclose(scores, X @ report.raw_coefficients_ + report.constants_)
-    within = pooled_residuals(scores, y)
+    within = literal.residuals(scores, y)
     assert_allclose(within.T @ within / (len(y) - 3), np.eye(2), atol=1e-12)
-    correlations = np.corrcoef(pooled_residuals(X, y).T, within.T)[:13, 13:]
+    correlations = np.corrcoef(literal.residuals(X, y).T, within.T)[:13, 13:]
     assert_allclose(report.structure_matrix_, correlations)
 
 
@@ -156,7 +154,7 @@ def test_shrinkage_equals_the_literal_solution(width, container):
     X = rng.normal(size=(45, width)) + rng.normal(size=(45, 1))
     X += rng.normal(size=(3, width))[y]
     X[:, -1] = X[:, 0] - X[:, 1]
-    residuals = pooled_residuals(X, y)
+    residuals = literal.residuals(X, y)
     z = residuals / residuals.std(axis=0)
     amount = ledoit_wolf_shrinkage(z, assume_centered=True)
     within = (1 - amount) * np.corrcoef(z.T) + amount * np.eye(width)

@@ -1,0 +1,63 @@
+"""Long stepwise searches, and what they say of noise."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from sklearn_discern import StepwiseWilksSelector
+from sklearn_discern.discriminant import _sweep
+
+from . import literal
+
+
+def noise(n_rows, width):
+    return np.random.default_rng(0).normal(size=(n_rows, width)), np.arange(n_rows) % 2
+
+
+@pytest.mark.parametrize("square_width", [0, 1000])
+def test_every_step_of_a_long_search_is_the_literal_one(square_width, monkeypatch):
+    monkeypatch.setattr(_sweep, "_MAX_SQUARE_WIDTH", square_width)
+    X, y = noise(60, 40)
+    X += 2 * X[:, :3] @ np.random.default_rng(2).normal(size=(3, 40))
+    selector = StepwiseWilksSelector(f_to_enter=1, f_to_remove=0.99)
+    with pytest.warns(UserWarning, match="selecting noise"):
+        selector.fit(X, y)
+    assert sum(step["action"] == "remove" for step in selector.steps_) >= 2
+    inside = set()
+    for step in selector.steps_:
+        before = literal.wilks(X[:, sorted(inside)], y)
+        pool = inside if step["action"] == "remove" else set(range(40)) - inside
+        after = {j: literal.wilks(X[:, sorted(inside ^ {j})], y) for j in pool}
+        assert step["index"] == min(after, key=after.get)
+        assert step["wilks_lambda"] == pytest.approx(min(after.values()))
+        low, high = sorted([before, step["wilks_lambda"]])
+        df = 58 - len(inside - {step["index"]})
+        assert step["f"] == pytest.approx((high / low - 1) * df)
+        inside ^= {step["index"]}
+
+
+@pytest.mark.parametrize("max_features", [2, None])
+def test_noise_gets_an_answer_and_a_warning_whose_remedy_works(max_features):
+    X, y = noise(100, 5000)
+    selector = StepwiseWilksSelector(max_features=max_features)
+    with pytest.warns(UserWarning, match="selecting noise.*f_to_enter to 21.7"):
+        selector.fit(X, y)
+    assert "selecting noise" in selector.summary().notes[-1]
+    assert np.isfinite([step["f"] for step in selector.steps_]).all()
+    X[:, 7] += 2 * y
+    assert selector.set_params(f_to_enter=21.7).fit(X, y).indices_.tolist() == [7]
+
+
+def test_noise_among_real_features_is_named():
+    X, y = noise(400, 200)
+    X[:, :3] += y[:, None]
+    with pytest.warns(UserWarning, match="selecting noise") as caught:
+        count = len(StepwiseWilksSelector().fit(X, y).indices_)
+    assert f"{count - 3} of the {count} features" in str(caught[0].message)
+    assert StepwiseWilksSelector(max_features=4).fit(X, y).support_[:3].all()
+
+
+def test_a_search_that_noise_would_keep_going_is_refused_at_once():
+    X = sparse.eye(4000, 20_000, format="csr")
+    with pytest.raises(ValueError, match="limit at this width is 1581.*max_features"):
+        StepwiseWilksSelector().fit(X, np.arange(4000) % 2)
