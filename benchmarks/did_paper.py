@@ -2,23 +2,35 @@
 
 The paper omits the class means of its five artificial features. Each gap between
 means is fitted here so that the accuracy equals the paper's; DID is then free to
-agree or not. ANFIS is left out of the classifiers.
+agree or not. Accuracy is the mean of the paper's four classifiers.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy.optimize import brentq
+from sklearn.base import BaseEstimator
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import silhouette_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
 
 import sklearn_discern as sd
 from sklearn_discern.datasets import make_balance_scale, make_overlapping_features
 
-from ._accuracy import ten_fold
+from ._anfis import ANFIS
 from ._measure import print_machine, print_table, seconds
 
 Data = tuple[np.ndarray, np.ndarray]
+
+PANEL = {
+    "5-NN": KNeighborsClassifier(5),
+    "ANFIS": ANFIS(),
+    "LDA": LinearDiscriminantAnalysis(),
+    "C4.5": sd.C45Classifier(),
+}
+ROUNDS = 3
 
 TABLE_1 = {  # accuracy, DID
     "Feature 1": (0.9998, 1.0),
@@ -48,18 +60,53 @@ def feature(gap: float) -> Data:
     return make_overlapping_features(separations=[gap], random_state=0)
 
 
+def ten_fold(model: BaseEstimator, data: Data, rounds: int) -> float:
+    """Return the mean accuracy of some rounds of ten-fold cross-validation."""
+    folds = (StratifiedKFold(10, shuffle=True, random_state=k) for k in range(rounds))
+    right = [cross_val_predict(model, *data, cv=cv) == data[1] for cv in folds]
+    return float(np.mean(right))
+
+
+def panel(data: Data, rounds: int = ROUNDS) -> list[float]:
+    return [ten_fold(model, data, rounds) for model in PANEL.values()]
+
+
 def fitted_gap(accuracy: float) -> float:
+    @cache
     def excess(gap: float) -> float:
-        return ten_fold(*feature(gap))[0] - accuracy
+        return float(np.mean(panel(feature(gap), rounds=1))) - accuracy
 
     return 0.0 if excess(0) >= 0 else brentq(excess, 0, 10, xtol=0.03)
 
 
-def tables_1_and_2(sets: dict[str, Data], gaps: dict[str, float]) -> None:
-    accuracies = [
-        np.mean([ten_fold(*data, seed)[0] for seed in range(3)])
-        for data in sets.values()
-    ]
+def classifiers(sets: dict[str, Data]) -> dict[str, list[float]]:
+    scores = {name: panel(data) for name, data in sets.items()}
+    rows = ([name, *(f"{x:.4f}" for x in row)] for name, row in scores.items())
+    print_table("The four classifiers", ["Set", *PANEL], rows)
+    return scores
+
+
+def anfis_settings(balance: Data, scores: list[float]) -> None:
+    """Show how far the choices that the paper leaves open move its figure."""
+    X, y = balance
+    settings = {
+        "As above": (ANFIS(), balance),
+        "The balanced class numbered first": (ANFIS(), (X, y % 3)),
+        "An output for each class": (ANFIS(one_hot=True), balance),
+    }
+    others = [x for name, x in zip(PANEL, scores, strict=True) if name != "ANFIS"]
+    rows = []
+    for name, (model, data) in settings.items():
+        accuracy = ten_fold(model, data, ROUNDS)
+        figures = accuracy, np.mean([accuracy, *others]), TABLE_1["Balance"][0]
+        rows.append([name, *(f"{x:.4f}" for x in figures)])
+    header = ["Setting", "ANFIS", "Mean of the four", "Paper"]
+    print_table("ANFIS on the balance data", header, rows)
+
+
+def tables_1_and_2(
+    sets: dict[str, Data], gaps: dict[str, float], accuracies: list[float]
+) -> None:
     rows = []
     for (name, data), accuracy in zip(sets.items(), accuracies, strict=True):
         figures = accuracy, TABLE_1[name][0], sd.did_score(*data), TABLE_1[name][1]
@@ -105,6 +152,8 @@ if __name__ == "__main__":
     fitted = {name: fitted_gap(TABLE_1[name][0]) for name in list(TABLE_1)[:5]}
     problems = {name: feature(gap) for name, gap in fitted.items()}
     problems["Balance"] = make_balance_scale()
-    tables_1_and_2(problems, fitted)
+    by_classifier = classifiers(problems)
+    anfis_settings(problems["Balance"], by_classifier["Balance"])
+    tables_1_and_2(problems, fitted, [np.mean(x) for x in by_classifier.values()])
     table_3(problems)
     timings(problems)

@@ -106,9 +106,7 @@ class Pruner:
         leaves, numbers = np.flatnonzero(filled), np.cumsum(filled) - 1
         places = np.maximum(numbers, 0)[parts.nodes]
         counts = self._counts(parts._replace(nodes=places), len(leaves))
-        sizes = np.maximum(counts.sum(axis=1), 1e-100)
-        costs = predicted_errors(_errors(counts), sizes, confidence, -ndtri(confidence))
-        return np.bincount(owners[leaves], costs)
+        return np.bincount(owners[leaves], leaf_costs(counts, confidence))
 
     def _divert(
         self, parts: Parts, largest: Array, owners: Array, has_gaps: Array
@@ -175,6 +173,22 @@ class Pruner:
         tree = self.tree
         tree.first_child[nodes] = tree.feature[nodes] = -1
         tree.n_children[nodes], tree.threshold[nodes] = 0, np.nan
+
+
+def leaf_costs(counts: Array, confidence: float) -> Array:
+    """Return the errors predicted of leaves, with J48's two changes to C4.5's.
+
+    The normal deviate is exact. And where the continuity correction would leave no
+    row right, which takes fractional rows, every row is predicted to be wrong.
+    """
+    errors, sizes = _errors(counts), np.maximum(counts.sum(axis=1), 1e-100)
+    deviate = -ndtri(confidence)
+    at_zero = predicted_errors(np.zeros_like(errors), sizes, confidence, deviate)
+    return np.where(
+        np.maximum(errors, 1) + 0.5 >= sizes,
+        at_zero + np.minimum(errors, 1) * (np.maximum(sizes, 1) - at_zero),
+        predicted_errors(errors, sizes, confidence, deviate),
+    )
 
 
 def _errors(counts: Array) -> Array:
