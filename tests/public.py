@@ -4,7 +4,7 @@ import inspect
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 
 import sklearn_discern as sd
 
@@ -25,11 +25,12 @@ class Method:
     options: dict | None = None
     nan: bool = False
     random: bool = False  # it draws or splits rows, so their order and copies matter
-    trained: bool = False  # an iterative fit, which amplifies rounding
+    text: bool = False  # it takes categorical columns
     pairs: bool = True  # it leaves out a class of one row
 
     def __str__(self):
-        return "-".join([self.name, *map(str, (self.options or {}).values())])
+        words = [x for x in (self.options or {}).values() if isinstance(x, str)]
+        return "-".join([self.name, *words])
 
     @property
     def parameters(self):
@@ -53,15 +54,27 @@ class Method:
         return PUBLIC[self.name](X, y, **options, **weighting)
 
     def __call__(self, X, y, weights=None, **options):
+        """Return the result as numbers. A last axis is columns, or rows."""
         result = self.result(X, y, weights, **options)
-        if isinstance(result, sd.BidirectionalMLPClassifier):
-            return np.array(result.score(X, y))
+        if self.is_estimator and is_classifier(result):
+            return result.predict_proba(X).T
         if isinstance(result, sd.ImportanceComparison):
-            return result.importances.mean(axis=0)
-        for name in "feature_importances_", "support_", "accuracy":
-            if hasattr(result, name):
-                return np.array(getattr(result, name), dtype=float)
-        return np.array(result[0] if isinstance(result, tuple) else result)
+            return result.importances
+        if isinstance(result, sd.AccuracyEstimate):
+            return np.array([result.accuracy, *result.interval, result.baseline])
+        if hasattr(result, "indices_"):  # 1 for the first to enter, 1/2 for the next
+            places = np.zeros(result.n_features_in_)
+            places[result.indices_] = 1 / (1 + np.arange(len(result.indices_)))
+            return places
+        if isinstance(result, tuple):  # so that both are 0 for a useless column
+            return np.array([result[0], 1 - result[1]])
+        return np.array(getattr(result, "feature_importances_", result))
+
+
+# A long fit would amplify rounding, and leave nothing exact to compare.
+BRIEF = {"tol": 100, "n_iter_no_change": 30, "hidden_layer_sizes": 8}
+NETWORK = sd.BidirectionalMLPClassifier(random_state=0, **BRIEF)
+STUDY = {"DID": sd.DIDScorer(), "MLP": sd.PositionalSensitivity(NETWORK)}
 
 
 METHODS = [
@@ -74,7 +87,7 @@ METHODS = [
     Method("did_classif", "columns", nan=True),
     Method("adjusted_did_classif", "columns", nan=True),
     Method("fisher_ratio_classif", "columns", nan=True),
-    Method("DIDScorer", "columns", nan=True),
+    Method("DIDScorer", "columns", nan=True, text=True),
     Method("sid_score", "set"),
     Method("sid_samples", "rows"),
     Method("sid_classif", "columns", nan=True),
@@ -83,14 +96,43 @@ METHODS = [
     Method("hid_classif", "columns", nan=True),
     Method("afdr_classif", "columns", nan=True),
     Method("kernel_separability_score", "set"),
-    Method("estimate_accuracy", "set", random=True),
+    Method("estimate_accuracy", "set", nan=True, random=True, text=True),
     Method("adjusted_did_test", "columns", {"n_permutations": 30}, nan=True),
-    Method("DiscernibilitySelector", "columns", nan=True),
-    Method("DiscernibilitySelector", "columns", {"criterion": "did"}, nan=True),
+    *(
+        Method(
+            "DiscernibilitySelector", "columns", {"criterion": x}, nan=True, text=True
+        )
+        for x in ("neighbors", "did", "discriminant")
+    ),
+    Method(
+        "DiscernibilitySelectorCV",
+        "columns",
+        {"cv": 2},
+        nan=True,
+        random=True,
+        text=True,
+    ),
     Method("StepwiseWilksSelector", "columns", pairs=False),
     Method("StructureMatrixImportance", "columns", pairs=False),
     Method("TreeBenefitImportance", "columns", nan=True, pairs=False),
-    Method("PositionalSensitivity", "columns", trained=True, pairs=False),
-    Method("BidirectionalMLPClassifier", "set", random=True, trained=True, pairs=False),
-    Method("compare_importances", "columns", {"cv": 2}, random=True, trained=True),
+    Method("PositionalSensitivity", "columns", {"estimator": NETWORK}, pairs=False),
+    Method(
+        "SeparationImportance",
+        "columns",
+        {"estimator": sd.C45Classifier(), "cv": 2, "n_draws": 90},
+        nan=True,
+        random=True,
+        text=True,
+        pairs=False,
+    ),
+    Method("BidirectionalMLPClassifier", "rows", BRIEF, pairs=False),
+    Method("C45Classifier", "rows", nan=True, text=True, pairs=False),
+    Method(
+        "compare_importances",
+        "columns",
+        {"cv": 2, "inspectors": STUDY},
+        nan=True,
+        random=True,
+        text=True,
+    ),
 ]

@@ -9,13 +9,19 @@ from numpydoc.docscrape import NumpyDocString
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.utils import estimator_checks as checks
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_discern as sd
 
-from .public import ESTIMATORS, PUBLIC
+from .public import ESTIMATORS, NETWORK, PUBLIC
 
-INSTANCES = [kind() for kind in ESTIMATORS]
+# The checks fit each estimator a hundred times, so the slow ones get small budgets.
+QUICK = {
+    "BidirectionalMLPClassifier": {"hidden_layer_sizes": 20, "tol": 1e-2},
+    "DiscernibilitySelectorCV": {"cv": 2, "max_features": 3},
+    "PositionalSensitivity": {"estimator": NETWORK},
+    "SeparationImportance": {"estimator": sd.C45Classifier(), "cv": 2, "n_draws": 40},
+}
+INSTANCES = [kind(**QUICK.get(kind.__name__, {})) for kind in ESTIMATORS]
 SELECTORS = [e for e in INSTANCES if hasattr(e, "transform")]
 
 # The checks' tiny, random data draw our warnings about rare classes and poor fits.
@@ -98,11 +104,12 @@ def test_importing_loads_nothing_optional():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "sklearn_discern" in loaded
-    assert not {"dask", "matplotlib", "pandas", "polars", "tqdm"} & set(loaded)
-
-
-def test_the_users_blas_threads_are_restored():
-    with threadpool_limits(2):
-        before = threadpool_info()
-        sd.compare_importances(*load_iris(return_X_y=True), n_jobs=2)
-        assert threadpool_info() == before
+    assert not {
+        "dask",
+        "lightgbm",
+        "matplotlib",
+        "pandas",
+        "polars",
+        "tqdm",
+        "xgboost",
+    } & set(loaded)

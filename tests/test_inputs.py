@@ -1,11 +1,12 @@
 """The awkward inputs that users bring, put to every public name that takes X and y.
 
-Any warning that a test does not expect fails it, so no NumPy warning escapes.
+Each check is tested once, in tests/input. Here each method shows that it is wired to
+them, and that its own arithmetic holds. Any warning that a test does not expect fails
+it, so no NumPy warning escapes.
 """
 
 import inspect
 import warnings
-from enum import Enum
 from functools import cache
 
 import numpy as np
@@ -14,11 +15,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
 
 import sklearn_discern as sd
 from sklearn_discern.datasets import make_overlapping_features
@@ -28,6 +25,15 @@ from .public import METHODS, PUBLIC
 X, y = make_overlapping_features(60, separations=[0.5, 4, 2, 1], random_state=0)
 X.flags.writeable = y.flags.writeable = False
 NAMES = ["a", "<b>x</b>", "cost $a$", "重さ"]
+# One method for each routine whose work grows with the square of the classes.
+MANY_CLASSES = {
+    "DIDScorer",
+    "DiscernibilitySelector",
+    "StructureMatrixImportance",
+    "TreeBenefitImportance",
+    "afdr_classif",
+    "estimate_accuracy",
+}
 
 
 def each(condition=lambda method: True):
@@ -43,10 +49,9 @@ def clean(method):
     return _clean(str(method))
 
 
-def assert_same(method, actual, expected, tolerance=1e-8):
-    """Rounding moves a trained network's result far more than a formula's."""
-    atol = 0.08 if method.trained else tolerance
-    assert_allclose(actual, expected, rtol=tolerance, atol=atol)
+def assert_same(actual, expected, tolerance=1e-8):
+    assert np.any(expected), "two empty results would always agree"
+    assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
 
 def test_no_public_name_is_left_out():
@@ -58,125 +63,95 @@ def test_no_public_name_is_left_out():
 
 
 @each()
-@pytest.mark.parametrize("value", [0.1, 1 / 3, 1000000.1])
-def test_a_constant_column_scores_zero_and_changes_nothing(method, value):
+def test_constant_columns_score_zero_and_change_nothing(method):
     rows = np.flatnonzero((y > 0) | (np.arange(60) < 30))  # unequal classes
     data = X[rows].copy()
     if method.nan:
         data[::7, 0] = np.nan
-    actual = method(np.insert(data, 1, value, axis=1), y[rows])
+    actual = method(
+        np.insert(data, [1, 1, 4], [0.1, 1 / 3, 1000000.1], axis=1), y[rows]
+    )
     if method.gives == "columns":
-        assert actual[1] == 0
-        actual = np.delete(actual, 1)
-    assert_same(method, actual, method(data, y[rows]))
+        assert_array_equal(actual[..., [1, 2, 6]], 0)
+        actual = np.delete(actual, [1, 2, 6], axis=-1)
+    assert_same(actual, method(data, y[rows]))
 
 
 @each(lambda m: m.gives == "columns")
 def test_a_perfect_separator_gets_the_best_finite_score(method):
     scores = method(np.column_stack([X[:, [0, 3]], 0.1 * y + 0.3]), y)
     assert np.isfinite(scores).all()
-    assert scores.argmax() == 2
+    assert np.atleast_2d(scores).sum(axis=0).argmax() == 2
 
 
 @each()
-@pytest.mark.parametrize(
-    ("data", "tolerance"),
-    [
-        ((X + 1000).astype(np.float32), 2e-3),
-        (X + 1.7e9, 1e-5),
-        (X * 1e-13, 1e-8),
-        (X * 1e150, 1e-8),
-        (X * 1e-250, 1e-8),
-        (X * 1e280, 1e-8),
-    ],
-    ids=["float32 + 1000", "+ 1.7e9", "x 1e-13", "x 1e150", "x 1e-250", "x 1e280"],
-)
-def test_offsets_and_units_change_nothing(method, data, tolerance):
-    assert_same(method, method(data, y), clean(method), tolerance)
+def test_offsets_and_units_change_nothing(method):
+    assert_same(method((X + 1000).astype(np.float32), y), clean(method), 2e-3)
+    assert_same(method(X + 1.7e9, y), clean(method), 1e-5)
+    for unit in 1e-250, 1e-13, 1e280:
+        assert_same(method(X * unit, y), clean(method))
 
 
 @each()
 def test_a_column_of_subnormal_values_does_no_harm(method):
-    assert np.isfinite(method(np.column_stack([X, np.exp(X[:, 0] - 725)]), y)).all()
+    actual = method(np.column_stack([X, np.exp(X[:, 0] - 725)]), y)
+    assert np.isfinite(actual).all()
+    if method.gives == "columns":
+        assert np.atleast_2d(actual).sum(axis=0).argmax() == 1
 
 
 @each()
-def test_dtypes_and_layouts_read_as_float64(method, tmp_path):
-    small = np.clip(X * 20 + 60, 0, 255).astype(np.uint8)
+def test_small_integers_in_a_memory_map_read_as_float64(method, tmp_path):
+    small = np.clip(X * 20 + 60, 0, 255).astype(np.uint8, order="F")
     np.save(tmp_path / "X.npy", small)
-    expected = method(small.astype(float), y)
-    for data in (
-        small,
-        small.astype(np.float16),
-        small.astype(object),
-        small.tolist(),
-        np.asfortranarray(small),
-        small.repeat(2, axis=1)[:, ::2],
-        np.load(tmp_path / "X.npy", mmap_mode="r"),
-    ):
-        assert_same(method, method(data, y), expected)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    assert_same(method(mapped, y), method(small.astype(float, order="C"), y))
     flags = X[:, [1, 2, 1]] > [2, 2, 6]
-    assert_same(method, method(flags, y), method(flags.astype(float), y))
+    assert_same(method(flags, y), method(flags.astype(float), y))
 
 
 @each()
-@pytest.mark.filterwarnings("ignore:A column-vector y")  # owed by a classifier
-def test_every_spelling_of_the_labels_gives_one_result(method):
-    words = np.array(["ant", "bee", "cat"])[y]
-    for labels in (
-        words,
-        words.tolist(),
-        y + 1,
-        y.astype(float),
-        y[:, None],
-        pd.Series(y, dtype="Int64"),
-        pd.Series(pd.Categorical(words, ["zebra", "cat", "bee", "ant"])),
-        pl.Series(words),
-    ):
-        assert_allclose(method(X, labels), clean(method))
-    assert_allclose(method(X, y > 0), method(X, np.minimum(y, 1)))
-    result = method.result(X, words)
-    if (classes := getattr(result, "classes_", None)) is not None:
-        assert list(classes) == ["ant", "bee", "cat"]
+def test_odd_labels_give_the_same_result_and_are_reported(method):
+    bins = pd.cut(y + 0.5, [0, 1, 2, 3, 4])
+    assert_same(method(X, bins), clean(method))
+    result = method.result(X, bins)
+    for name in "classes_", "classes":
+        if hasattr(result, name):
+            assert list(getattr(result, name)) == list(bins.categories[:3])
 
 
 @each(lambda m: not m.random)
 def test_row_order_does_not_matter(method):
     actual = method(X[::-1], y[::-1])
-    assert_same(
-        method, actual[::-1] if method.gives == "rows" else actual, clean(method)
-    )
+    assert_same(actual[..., ::-1] if method.gives == "rows" else actual, clean(method))
 
 
 @each()
-@pytest.mark.parametrize(
-    ("data", "labels", "message"),
-    [
-        (X, X[:, 0], "continuous"),
-        (X, np.where(y == 0, np.nan, y), "missing labels"),
-        (X, [None, *map(str, y[1:])], "missing labels"),
-        (X, pd.Series([pd.NA, *y[1:]], dtype="Int64"), "missing labels"),
-        (X, ["a", *y[1:].tolist()], "mixes labels"),
-        (X, np.array(list(Enum("Kind", "a b c")))[y], "cannot be sorted"),
-        (pd.DataFrame({"b": pd.cut(X[:, 0], 3)}), y, "'b'.*OneHotEncoder"),
-        (pd.DataFrame({"b": X.tolist()}), y, "'b'.*OneHotEncoder"),
-        (X, np.zeros(60), "1 class"),
-        (X, None, "y is None"),
-        (X, y[1:], "inconsistent numbers of samples"),
-        (X[:0], y[:0], "0 sample"),
-        (X[:, 0], y, "2D"),
-        (X, np.arange(60), "identifier"),
-        (np.zeros((10_002, 1)), np.arange(10_002) // 2, "limit of 5000.*identifier"),
-        (np.where(X > 9, np.inf, X), y, "infinity in column 1"),
-        (X * [1, 1, 1e300, 1], y, "beyond 1e\\+290 in column 2"),
-        (pd.DataFrame({"a": X[:, 0], "b": "x"}), y, "'b'.*OneHotEncoder"),
-        (pd.DataFrame({"a": X[:, 0], "b": pd.Categorical(["x"] * 60)}), y, "'b'"),
-        (pl.DataFrame({"a": X[:, 0], "b": ["x"] * 60}), y, "'b'.*OneHotEncoder"),
-    ],
-)
-def test_unusable_input_is_refused_by_its_cause(method, data, labels, message):
-    with pytest.raises((TypeError, ValueError), match=message):
-        method(data, labels)
+def test_rows_labels_and_weights_are_checked(method):
+    with pytest.raises(ValueError, match="infinity in column 1"):
+        method(np.where(X > 9, np.inf, X), y)
+    with pytest.raises(ValueError, match="missing labels"):
+        method(X, np.ma.masked_equal(y, 0))
+    if method.weights:
+        with pytest.raises(ValueError, match="sample_weight"):
+            method(X, y, y - 1)
+
+
+@each()
+def test_text_is_one_feature_or_refused_by_name(method):
+    columns = {"a": X[:, 0], "b": np.array(["u", "w", "v"])[y].tolist()}
+    if not method.text:
+        with pytest.raises(ValueError, match="'b'.*OneHotEncoder"):
+            method(pd.DataFrame(columns), y)
+        return
+    expected = method(pd.DataFrame(columns), y)
+    if method.gives == "columns":
+        assert np.atleast_2d(expected).sum(axis=0).argmax() == 1
+    enum = pl.DataFrame(columns).cast({"b": pl.Enum(["w", "z", "v", "u"])})
+    assert_same(method(enum, y), expected)
+    identified = pd.DataFrame(columns | {"b": [f"id{i}" for i in range(60)]})
+    with pytest.raises(ValueError, match="'b'.*identifier"):
+        method(identified, y)
 
 
 @each(lambda m: m.pairs)
@@ -185,7 +160,7 @@ def test_a_class_of_one_row_is_left_out_by_name(method):
         actual = method(np.vstack([X, X[:1] + 1]), [*y, 7])
     if not method.random:
         assert_same(
-            method, actual[:60] if method.gives == "rows" else actual, clean(method)
+            actual[..., :60] if method.gives == "rows" else actual, clean(method)
         )
     with pytest.raises(ValueError, match="Class 7 of y has.*at least two"):
         method(X, [0] * 59 + [7])
@@ -202,10 +177,8 @@ def test_a_rare_class_survives_a_small_sample(method):
 def test_frames_equal_arrays_and_match_rows_by_position(method):
     frame = pd.DataFrame(X, columns=NAMES, index=np.arange(60)[::-1])
     before = frame.copy()
-    assert_same(method, method(frame, pd.Series(y)), clean(method))
-    assert_same(method, method(frame.astype("Float64"), y), clean(method))
-    assert_same(method, method(frame.astype(pd.SparseDtype(float)), y), clean(method))
-    assert_same(method, method(pl.DataFrame(X, NAMES), pl.Series(y)), clean(method))
+    assert_same(method(frame, pd.Series(y)), clean(method))
+    assert_same(method(pl.DataFrame(X, NAMES), pl.Series(y)), clean(method))
     pd.testing.assert_frame_equal(frame, before)
 
 
@@ -247,10 +220,10 @@ def test_nan_is_used_or_sent_to_an_imputer(method):
         return
     actual = method(holed, y)
     assert np.isfinite(actual).all()
-    assert_allclose(method(pd.DataFrame(holed).astype("Float64"), y), actual)
+    assert_same(method(pd.DataFrame(holed).astype("Float64"), y), actual)
     if method.name.endswith("_classif"):
         present = ~np.isnan(holed[:, 2])
-        assert actual[2] == pytest.approx(method(X[present], y[present])[2])
+        assert actual[..., 2] == pytest.approx(method(X[present], y[present])[2])
 
 
 def untidy_csr(values):
@@ -266,12 +239,13 @@ def test_sparse_input_gives_the_dense_result(method):
     values = np.where(X > 0.5, X, 0) + np.array([0, 0, 1e6, 0])
     expected, untidy = method(values, y), untidy_csr(values)
     before = untidy.copy()
-    for data in sparse.csr_array(values), sparse.csc_matrix(values), untidy:
-        assert_same(method, method(data, y), expected, 1e-7)
+    for data in sparse.csc_array(values), untidy:
+        assert_same(method(data, y), expected, 1e-7)
     assert_array_equal(untidy.indices, before.indices)
     assert_array_equal(untidy.data, before.data)
 
 
+# The default tree counts the rows of a leaf, and a network those of a batch.
 @each(lambda m: m.weights and not m.random and m.name != "TreeBenefitImportance")
 def test_integer_weights_equal_repeated_rows(method):
     weights = np.arange(60) % 4
@@ -279,29 +253,22 @@ def test_integer_weights_equal_repeated_rows(method):
     actual = method(data, y, weights)
     expected = method(X.repeat(weights, axis=0), y.repeat(weights))
     assert_same(
-        method, actual.repeat(weights) if method.gives == "rows" else actual, expected
+        actual.repeat(weights, axis=-1) if method.gives == "rows" else actual, expected
     )
 
 
 @each(lambda m: m.weights)
 def test_weights_of_one_over_n_equal_none(method):
     actual = method(X, y, np.full(60, 1 / 60))
-    assert_same(method, actual, clean(method))
-
-
-@each(lambda m: m.weights)
-@pytest.mark.parametrize(
-    "weights", [[-1] + [1] * 59, [np.nan] * 60, [np.inf] * 60, [0] * 60, [1] * 59]
-)
-def test_unusable_weights_are_refused(method, weights):
-    with pytest.raises(ValueError, match="sample_weight"):
-        method(X, y, weights)
+    assert_same(actual, clean(method))
 
 
 @each()
 def test_copies_and_more_columns_than_rows_are_taken(method):
     wide = np.hstack([X, X, X @ np.random.default_rng(0).normal(size=(4, 60))])
-    assert np.isfinite(method(wide, y)).all()
+    actual = method(wide, y)
+    assert np.isfinite(actual).all()
+    assert actual.max() > 0
 
 
 @each(lambda m: m.name != "compare_importances")
@@ -309,10 +276,13 @@ def test_data_with_nothing_in_them_are_taken(method):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         actual = method(np.full((60, 2), 0.1), y)
-    if method.name in ("estimate_accuracy", "BidirectionalMLPClassifier"):
-        assert actual == pytest.approx(1 / 3)
-    elif method.name != "DiscernibilitySelector":
-        assert_array_equal(actual, 0)
+    if method.name.endswith("Classifier"):
+        assert_allclose(actual, 1 / 3, atol=0.05)
+    elif method.name == "estimate_accuracy":
+        assert actual[0] == pytest.approx(1 / 3)
+    else:  # a forward search must keep a column
+        assert_array_equal(actual[..., 1:] if "Discern" in method.name else actual, 0)
+        assert "Discern" not in method.name or actual[0] == 1
 
 
 def test_a_study_of_constant_data_is_refused():
@@ -337,14 +307,14 @@ def test_taking_columns_of_zero_importance_warns():
         sd.DIDScorer(n_features_to_select=2).fit(X[:, :3] * [0, 1, 0], y)
 
 
-@each(lambda m: not m.trained)
+@each(lambda m: m.name in MANY_CLASSES)
 def test_a_thousand_classes_work(method):
     data, labels = make_overlapping_features(
         4000, separations=[9], n_classes=1000, random_state=0
     )
     brief = {"n_permutations": 2, "n_features_to_select": 1}
     options = {name: brief[name] for name in brief if name in method.parameters}
-    assert np.isfinite(method(data, labels, **options)).all()
+    assert method(data, labels, **options)[0] > 0.4
 
 
 @pytest.mark.parametrize(
@@ -359,27 +329,3 @@ def test_a_thousand_classes_work(method):
 def test_work_that_would_explode_is_refused(function, n_classes, shape, message):
     with pytest.raises(ValueError, match=message):
         function(sparse.csr_array(shape), np.arange(shape[0]) % n_classes)
-
-
-@pytest.mark.parametrize(
-    ("kind", "model", "options"),
-    [
-        (
-            sd.TreeBenefitImportance,
-            DecisionTreeClassifier(random_state=0),
-            {"evaluation": "data"},
-        ),
-        (sd.StructureMatrixImportance, LinearDiscriminantAnalysis(), {}),
-        (sd.PositionalSensitivity, LogisticRegression(), {}),
-    ],
-)
-def test_a_step_that_works_in_place_gets_a_copy(kind, model, options):
-    data = X.copy()
-    expected = kind(make_pipeline(StandardScaler(), model), **options).fit(data, y)
-    fitted = kind(make_pipeline(StandardScaler(copy=False), model), **options).fit(
-        data, y
-    )
-    frozen = kind.from_estimator(fitted.estimator_, data, y, **options)
-    assert_array_equal(data, X)
-    for inspector in fitted, frozen:
-        assert_allclose(inspector.feature_importances_, expected.feature_importances_)

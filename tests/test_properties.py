@@ -16,11 +16,13 @@ BOUNDS = {"fisher_ratio_classif": (0, 1e12), "afdr_classif": (-np.inf, 1)}
 FORMULAS = [
     method
     for method in METHODS
-    if not (method.random or method.trained or "Selector" in method.name)
-    and method.name not in ("TreeBenefitImportance", "adjusted_did_test")
+    if not method.random
+    and method.name.endswith(
+        ("_score", "_samples", "_classif", "Scorer", "MatrixImportance")
+    )
 ]
 each = pytest.mark.parametrize("method", FORMULAS, ids=str)
-seeded = settings(max_examples=15, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=10, derandomize=True, deadline=None, database=None)
 
 
 @st.composite

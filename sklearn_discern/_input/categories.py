@@ -37,9 +37,7 @@ def find_levels(X: Matrix, categorical_features: Any = "from_dtype") -> Levels:
     "from_dtype" takes the columns of text and of string categories. Names, positions
     or a mask take exactly those columns, and None takes none.
     """
-    from_dtype = (
-        isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    )
+    from_dtype = is_default(categorical_features)
     if is_dask(X) or sparse.issparse(X):
         if from_dtype or not len(
             resolve_columns(
@@ -72,6 +70,13 @@ def find_levels(X: Matrix, categorical_features: Any = "from_dtype") -> Levels:
         if not from_dtype or _is_text(values):
             levels[j] = _levels(values, j if names is None else names[j])
     return levels
+
+
+def is_default(categorical_features: Any) -> bool:
+    """Tell whether the categorical columns are to be found by their contents."""
+    return (
+        isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    )
 
 
 def as_codes(X: Matrix, levels: Levels) -> Array:

@@ -83,7 +83,13 @@ def match_columns(estimator: Any, X: Matrix, *, reset: bool) -> None:
     try:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     except DuplicateError:
-        twice = [name for name, n in Counter(column_names(X) or ()).items() if n > 1]
+        refuse_duplicates(column_names(X) or [])
+        raise
+
+
+def refuse_duplicates(names: Sequence[Any]) -> None:
+    """Refuse columns that share a name."""
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(
             f"X has duplicate column names: {listed(twice)}. Rename or drop them."
         ) from None
@@ -166,6 +172,8 @@ def _plain(X: Matrix) -> Matrix:
     """Make an array of numbers and NaN of whatever `check_array` would misread."""
     if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X.astype(float), np.nan)
+    if isinstance(X, list | tuple):
+        X = np.asarray(X)
     if is_pandas(X):
         X = X if X.columns.is_unique else X.set_axis(range(X.shape[1]), axis=1)
         odd = any(x.kind == "O" or getattr(x, "fill_value", 0) != 0 for x in X.dtypes)

@@ -1,5 +1,6 @@
 """A comparative study in four panels."""
 
+from itertools import cycle
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from ._sensitivity import SensitivityDisplay
 
 
 class ComparisonDisplay:
-    """Show a study's ranks, errors, agreement and first table by class.
+    """Show a study's ranks, errors and agreement, and its shares or a table by class.
 
     Parameters
     ----------
@@ -24,10 +25,14 @@ class ComparisonDisplay:
         The ranks of the leading features.
     bars_ : list of matplotlib BarContainer
         The training errors and the test errors.
+    balanced_ : matplotlib ErrorbarContainer or None
+        The balanced test errors, with their 95% intervals.
+    shares_ : list of matplotlib ErrorbarContainer
+        Under separation, each model's shares with their 95% intervals.
     agreement_ : matplotlib AxesImage
         The agreement between methods, with each one's stability on the diagonal.
     by_class_ : SensitivityDisplay or None
-        The table by class, if a method has one.
+        Under the paper's measure, the first table by class, if a method has one.
     axes_ : ndarray of shape (4,)
         The axes of those four panels.
     ax_ : matplotlib Axes
@@ -86,8 +91,27 @@ class ComparisonDisplay:
         self._plot_ranks(self.axes_[0], shown)
         self._plot_errors(self.axes_[1])
         self._plot_agreement(self.axes_[2])
-        self._plot_classes(self.axes_[3], top_n)
+        self.shares_: list[Any] = []
+        self.by_class_: SensitivityDisplay | None = None
+        if self._has_shares:
+            self._plot_shares(self.axes_[3], shown)
+        else:
+            self._plot_classes(self.axes_[3], top_n)
         return self
+
+    @property
+    def _has_shares(self) -> bool:
+        shares = self.result.shares
+        is_asked = self.result.measure == "separation"
+        return is_asked and shares is not None and not np.isnan(shares).all()
+
+    @property
+    def _names(self) -> Array:
+        """The methods, with a star on any that is left out of the consensus."""
+        voters = self.result.in_consensus
+        return np.char.add(
+            self.result.names, "" if voters is None else np.where(voters, "", "*")
+        )
 
     def _panels(self, ax: Any, n_features: int) -> Array:
         if ax is not None and np.size(ax) == 4:
@@ -95,7 +119,7 @@ class ComparisonDisplay:
         if np.size(ax) != 1:
             raise ValueError(f"ax must be one Axes or four; got {np.size(ax)}.")
         n_classes = min(len(self.result.classes), drawing.MOST_TICKS)
-        lower = 2 + 0.2 * n_classes
+        lower = 3.5 if self._has_shares else 2 + 0.2 * n_classes
         ax = drawing.axes_or_new(
             np.ravel(ax)[0], 13, max(5 + lower, 1.5 + 0.25 * n_features)
         )
@@ -121,33 +145,79 @@ class ComparisonDisplay:
             ax,
             result.ranks[:, shown].T,
             result.feature_names[shown],
-            result.names,
+            self._names,
             number_format="g",
             include_values=len(shown) <= drawing.MOST_TICKS,
             cmap=f"{drawing.SEQUENTIAL}_r",
             vmin=1,
             vmax=max(2, min(2 * len(shown), len(result.consensus))),
         )
-        ax.set_title("Rank by method, in consensus order")
+        ax.set_title("Rank by method, in consensus order\n(ties share their mean rank)")
+        if result.in_consensus is not None and not result.in_consensus.all():
+            ax.set_xlabel("* no better than chance: not in the consensus")
         ax.set_ylabel(drawing.counted("features", len(shown), len(result.consensus)))
 
     def _plot_errors(self, ax: Any) -> None:
-        result = self.result
+        result, self.balanced_ = self.result, None
         has_model = ~np.isnan(result.test_error)
         places = np.arange(has_model.sum())
         train, test = result.train_error[has_model], result.test_error[has_model]
         self.bars_ = [
-            ax.bar(places - 0.2, train, 0.4, label="train", color=drawing.NEUTRAL),
-            ax.bar(places + 0.2, test, 0.4, label="test", color=drawing.HELPS),
+            ax.bar(places - 0.28, train, 0.28, label="train", color=drawing.NEUTRAL),
+            ax.bar(places, test, 0.28, label="test", color=drawing.HELPS),
         ]
-        drawing.label_columns(ax, np.array(result.names)[has_model])
-        ax.set_title("Share of rows misclassified")
-        ax.margins(y=0.3)
-        if has_model.any():
-            ax.legend(ncols=2, frameon=False, loc="upper left")
-        else:
+        if not has_model.any():
             ax.set_axis_off()
-            ax.set_title("")
+            return
+        if result.test_balanced_error is not None:
+            self._plot_balanced(ax, has_model)
+        drawing.label_columns(ax, self._names[has_model])
+        ax.set_title("Share of rows misclassified")
+        ax.set_ylim(0, 1.5 * ax.get_ylim()[1])
+        ax.legend(ncols=2, frameon=False, loc="upper left", fontsize="small")
+
+    def _plot_balanced(self, ax: Any, has_model: Array) -> None:
+        """Mark the error that a rare class cannot hide in, and chance if it is near."""
+        errors = np.asarray(self.result.test_balanced_error)[has_model]
+        self.balanced_ = ax.errorbar(
+            np.arange(len(errors)) + 0.28,
+            errors,
+            np.asarray(self.result.balanced_error_margins)[has_model],
+            fmt="D",
+            color="black",
+            label="test, classes weighed\nalike (95% interval)",
+        )
+        chance = 1 - 1 / len(self.result.classes)
+        if errors.max() > chance / 3:
+            ax.axhline(
+                chance, ls=":", color="black", lw=1, label="chance, weighed alike"
+            )
+
+    def _plot_shares(self, ax: Any, shown: Array) -> None:
+        shares, margins = (
+            np.asarray(self.result.shares),
+            np.asarray(self.result.share_margins),
+        )
+        measured = np.flatnonzero(~np.isnan(shares[:, 0]))
+        offsets = np.linspace(-0.35, 0.35, len(measured) + 2)[1:-1] * 1.3
+        for i, offset, marker in zip(measured, offsets, cycle("os^vDPX")):
+            marks = ax.errorbar(
+                np.arange(len(shown)) + offset,
+                100 * shares[i, shown],
+                100 * margins[i, shown],
+                fmt=marker,
+                color=drawing.HELPS,
+                markerfacecolor="white" if len(self.shares_) % 2 else drawing.HELPS,
+                label=self._names[i],
+            )
+            self.shares_.append(marks)
+        ax.axhline(0, color=drawing.NEUTRAL, lw=1)
+        drawing.label_columns(ax, self.result.feature_names[shown])
+        ax.set_ylabel("points of separation")
+        ax.set_title("Each feature's share on held-out rows, with 95% intervals")
+        legend = ax.legend(frameon=False, ncols=min(len(measured), 4))
+        for text in legend.get_texts():
+            text.set_parse_math(False)
 
     def _plot_agreement(self, ax: Any) -> None:
         values, names = self.result.agreement.copy(), self.result.names
@@ -159,7 +229,7 @@ class ComparisonDisplay:
         ax.set_title("Rank correlation\n(diagonal: between folds)")
 
     def _plot_classes(self, ax: Any, top_n: int | None) -> None:
-        result, self.by_class_ = self.result, None
+        result = self.result
         if not result.per_class:
             ax.set_axis_off()
             return

@@ -1,65 +1,138 @@
 """From the findings of every method on every fold to the result of a study."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from scipy.stats import rankdata
 
 from .._engine.moments import divide, relative
-from .._input.messages import listed
+from .._input.messages import listed, warn
 from .._models.lineage import UNNAMED
-from .._typing import Array
+from .._typing import Array, Matrix
+from ._fold import Outcome
 from ._result import ImportanceComparison
 
+# A separation counts as better than chance this many standard errors above zero.
+_CLEAR = 2.5
 
-class Finding(NamedTuple):
-    """What one fitted method says."""
-
-    names: list[str]
-    importances: Array  # summing to 1, or all zero
-    by_class: dict[Any, Array]  # from a label to a value a feature; may be empty
-    errors: list[float]  # on the training and the test rows
+# The normal quantiles of a one-sided test at 5%, and of a 95% interval.
+_ONE_SIDED, _TWO_SIDED = 1.645, 1.96
 
 
 def combine(
-    by_method: dict[str, list[Finding]], classes: Array, labels: Array
+    by_method: dict[str, list[Outcome]],
+    classes: Array,
+    codes: list[Array],
+    reuse: float,
+    measure: str,
 ) -> ImportanceComparison:
     """Average each method over its folds, then rank and correlate.
 
-    `labels` are the classes as the models know them.
+    `codes` holds the class of each fold's held-out rows, and `reuse` is how often
+    one row is held out.
     """
-    features = _shared_features(by_method)
-    importances = np.array(
-        [
-            [_aligned(f.importances, f, features) for f in fs]
-            for fs in by_method.values()
-        ]
+    names, features = list(by_method), _shared_features(by_method)
+    pooled = [_pool(outcomes, features, reuse) for outcomes in by_method.values()]
+    importances, by_fold, shares, margins = map(np.array, zip(*pooled, strict=True))
+    scores = np.array(
+        [_scores(x, codes, len(classes), reuse) for x in by_method.values()]
     )
-    errors = np.array([[f.errors for f in fs] for fs in by_method.values()]).mean(
-        axis=1
-    )
-    method_ranks = ranks_of(importances.mean(axis=1))
+    train, test, balanced, balanced_se, separation, separation_se = scores.T
+    useless = separation <= _CLEAR * separation_se + 1e-12
+    voters = ~useless if not useless.all() else useless
+    ranks = ranks_of(importances)
     return ImportanceComparison(
-        names=list(by_method),
+        names=names,
         feature_names=np.array(list(features), dtype=object),
         classes=classes,
-        train_error=errors[:, 0],
-        test_error=errors[:, 1],
-        importances=importances.mean(axis=1),
-        importances_std=importances.std(axis=1),
-        ranks=method_ranks,
-        agreement=rank_correlations(method_ranks),
-        stability=np.array([stability(r) for r in ranks_of(importances)]),
-        consensus=ranks_of(-method_ranks.mean(axis=0)),
+        train_error=train,
+        test_error=test,
+        importances=importances,
+        importances_std=_scaled(by_fold).std(axis=1),
+        ranks=ranks,
+        agreement=rank_correlations(ranks),
+        stability=np.array([stability(r) for r in ranks_of(by_fold)]),
+        consensus=ranks_of(-ranks[voters].mean(axis=0)),
         per_class={
-            name: _class_table(findings, labels, features)
-            for name, findings in by_method.items()
-            if findings[0].by_class
+            name: relative(sum(_aligned(x.by_class, x, features) for x in outcomes))
+            for name, outcomes in by_method.items()
+            if outcomes[0].by_class is not None
         },
+        measure=measure,
+        test_balanced_error=balanced,
+        balanced_error_margins=_TWO_SIDED * balanced_se,
+        separation=separation,
+        shares=shares,
+        share_margins=margins,
+        in_consensus=voters,
+        notes=_chance_notes(np.array(names), useless, np.isnan(separation)),
     )
 
 
-def _shared_features(by_method: dict[str, list[Finding]]) -> dict[str, int]:
+def _pool(
+    outcomes: list[Outcome], features: dict[str, int], reuse: float
+) -> tuple[Array, Array, Array, Array]:
+    """Return a method's importances, its values by fold, its shares and their margins.
+
+    A share that cannot be told from zero gives no importance, so that noise is not
+    put in an order.
+    """
+    by_fold = np.array([_aligned(x.values, x, features) for x in outcomes])
+    if outcomes[0].variances is None:
+        unknown = np.full(len(features), np.nan)
+        return _scaled(by_fold).mean(axis=0), by_fold, unknown, unknown
+    variances = np.mean([_aligned(x.variances, x, features) for x in outcomes], axis=0)
+    if len(outcomes) > 1:  # the spread between folds also shows what a refit changes
+        variances = np.fmax(variances, by_fold.var(axis=0, ddof=1))
+    shares, errors = by_fold.mean(axis=0), np.sqrt(variances * reuse / len(outcomes))
+    clear = np.where(shares > _ONE_SIDED * errors, shares, 0)
+    return _scaled(clear), by_fold, shares, _TWO_SIDED * errors
+
+
+def _scores(
+    outcomes: list[Outcome], codes: list[Array], n_classes: int, reuse: float
+) -> list[float]:
+    """Return the errors and the separation, the last two with standard errors."""
+    wrong = _class_mean([x.wrong for x in outcomes], codes, n_classes)
+    credit = _class_mean([x.credit for x in outcomes], codes, n_classes)
+    return [
+        float(np.mean([x.train_error for x in outcomes])),
+        float(np.mean([x.wrong.mean() for x in outcomes])),
+        wrong[0],
+        wrong[1] * np.sqrt(reuse),
+        (n_classes * credit[0] - 1) / (n_classes - 1),
+        n_classes * credit[1] / (n_classes - 1) * np.sqrt(reuse),
+    ]
+
+
+def _class_mean(
+    values: list[Array], codes: list[Array], n_classes: int
+) -> tuple[float, float]:
+    """Average within each fold and class, then over the folds and the classes alike."""
+    sizes = np.array([np.bincount(k, minlength=n_classes) for k in codes])
+    sums = [np.bincount(k, x, n_classes) for k, x in zip(codes, values, strict=True)]
+    means = divide(divide(np.array(sums), sizes).sum(axis=0), (sizes > 0).sum(axis=0))
+    pooled, counts = np.concatenate(codes), sizes.sum(axis=0)
+    squares = np.bincount(
+        pooled, (np.concatenate(values) - means[pooled]) ** 2, n_classes
+    )
+    variance = divide(squares, counts * (counts - 1.0)).sum()
+    present = np.count_nonzero(counts)
+    return means.sum() / present, np.sqrt(variance) / present
+
+
+def _chance_notes(names: Array, useless: Array, no_model: Array) -> tuple[str, ...]:
+    if not useless.any():
+        return ()
+    note = f"No better than chance on held-out rows: {listed(names[useless])}."
+    if (useless | no_model).all():
+        warn(f"{note} That is every model of the study, so its ranks may be noise.")
+    return (note if useless.all() else f"{note} Left out of the consensus.",)
+
+
+def _scaled(values: Array) -> Array:
+    return divide(values, np.abs(values).sum(axis=-1, keepdims=True))
+
+
+def _shared_features(by_method: dict[str, list[Outcome]]) -> dict[str, int]:
     """Number the features. An encoder may find other categories in each fold."""
     for method, findings in by_method.items():
         widths = {len(finding.names) for finding in findings}
@@ -82,23 +155,11 @@ def _shared_features(by_method: dict[str, list[Finding]]) -> dict[str, int]:
     return {name: j for j, name in enumerate(names)}
 
 
-def _aligned(values: Array, finding: Finding, features: dict[str, int]) -> Array:
-    row = np.zeros(len(features))
-    row[[features[name] for name in finding.names]] = values
-    return row
-
-
-def _class_table(
-    findings: list[Finding], classes: Array, features: dict[str, int]
-) -> Array:
-    """Sum each class's row over the folds that had the class, and scale it."""
-    table = np.zeros((len(classes), len(features)))
-    for finding in findings:
-        for label, values in finding.by_class.items():
-            table[np.searchsorted(classes, label)] += _aligned(
-                values, finding, features
-            )
-    return relative(table)
+def _aligned(values: Matrix, outcome: Outcome, features: dict[str, int]) -> Array:
+    """Put a last axis over one fold's features onto all the features."""
+    placed = np.zeros((*values.shape[:-1], len(features)))
+    placed[..., [features[name] for name in outcome.names]] = values
+    return placed
 
 
 def ranks_of(importances: Array) -> Array:

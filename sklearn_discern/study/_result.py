@@ -26,7 +26,9 @@ class ImportanceComparison:
     test_error : ndarray of shape (n_methods,)
         The same on the held-out rows.
     importances : ndarray of shape (n_methods, n_features)
-        The mean over the folds of importances that are scaled to sum to 1.
+        Importances that sum to 1, or are all zero. A method's own are scaled in each
+        fold and averaged. Under separation they are the scaled `shares`, with 0 for
+        any share that is not above zero at the 5% level.
     importances_std : ndarray of shape (n_methods, n_features)
         Their standard deviation over the folds.
     ranks : ndarray of shape (n_methods, n_features)
@@ -36,10 +38,30 @@ class ImportanceComparison:
     stability : ndarray of shape (n_methods,)
         The mean such correlation between a method's folds; NaN with one fold.
     consensus : ndarray of shape (n_features,)
-        Each feature's rank by its mean rank.
+        Each feature's rank by its mean rank among the methods `in_consensus`.
     per_class : dict of str to ndarray of shape (n_classes, n_features)
-        For each method that has them, signed sensitivities or benefits by class:
-        the mean over the folds, with each row's largest magnitude scaled to 100.
+        For each method that has them, signed sensitivities, benefits or shares by
+        class: the mean over the folds, with each row's largest magnitude scaled to 100.
+    measure : {"paper", "separation"}
+        The measure that was used.
+    test_balanced_error : ndarray of shape (n_methods,)
+        The held-out error with every class counting alike. Chance is
+        ``1 - 1 / n_classes``. This and the arrays below are None in a study that was
+        stored by version 0.1.0.
+    balanced_error_margins : ndarray of shape (n_methods,)
+        The half-width of its 95% interval.
+    separation : ndarray of shape (n_methods,)
+        Each model's held-out separation: 0 if it is useless, and 1 if perfect.
+    shares : ndarray of shape (n_methods, n_features)
+        Each feature's signed share of that separation; NaN for a method that was
+        measured in its own way.
+    share_margins : ndarray of shape (n_methods, n_features)
+        The half-widths of their 95% intervals: from the held-out rows, or from the
+        spread between the folds if that is wider.
+    in_consensus : ndarray of shape (n_methods,)
+        False for a model that is no better than chance, unless no method is left.
+    notes : tuple of str
+        What a reader of the ranks should know.
     """
 
     names: list[str]
@@ -54,6 +76,14 @@ class ImportanceComparison:
     stability: Array
     consensus: Array
     per_class: dict[str, Array]
+    measure: str = "paper"
+    test_balanced_error: Array | None = None
+    balanced_error_margins: Array | None = None
+    separation: Array | None = None
+    shares: Array | None = None
+    share_margins: Array | None = None
+    in_consensus: Array | None = None
+    notes: tuple[str, ...] = ()
 
     def summary(self) -> Summary:
         """Tabulate the study.
@@ -62,7 +92,8 @@ class ImportanceComparison:
         -------
         summary : Summary
             The ranks, in consensus order, with the sections "Errors and stability",
-            "Agreement", and "By class: <name>" for each entry of `per_class`.
+            "Agreement", "Points of separation" if there are `shares`, and "By class:
+            <name>" for each entry of `per_class` whose classes can differ.
         """
         order = np.argsort(self.consensus, kind="stable")
         ranks = [self.consensus[order], *self.ranks[:, order]]
@@ -70,7 +101,15 @@ class ImportanceComparison:
             "train error": self.train_error,
             "test error": self.test_error,
             "stability": self.stability,
+            "balanced test error": self.test_balanced_error,
+            "separation": self.separation,
         }
+        errors = {
+            label: values for label, values in errors.items() if values is not None
+        }
+        # Two classes are separated from each other alone, and have the same shares.
+        is_pair = self.measure == "separation" and len(self.classes) == 2
+        by_class = {} if is_pair else self.per_class
         agreement = dict(zip(self.names, self.agreement, strict=True))
         return Summary(
             "Ranks (1 = most important; ties share their average)",
@@ -78,18 +117,39 @@ class ImportanceComparison:
             dict(zip(["consensus", *self.names], ranks, strict=True)),
             index_name="feature",
             decimals=1,
+            notes=self.notes,
             sections=[
                 Summary(
                     "Errors and stability", self.names, errors, index_name="method"
                 ),
                 Summary("Agreement", self.names, agreement, index_name="method"),
-                *(self._class_table(name, order) for name in self.per_class),
+                *self._share_tables(order),
+                *(self._class_table(name, order) for name in by_class),
             ],
         )
 
     def __repr__(self) -> str:
         best = self.feature_names[np.argsort(self.consensus, kind="stable")[:3]]
         return f"<ImportanceComparison of {self.names}, led by {best.tolist()}>"
+
+    def _share_tables(self, order: Array) -> list[Summary]:
+        if self.shares is None or self.share_margins is None:
+            return []
+        columns = {}
+        for i in np.flatnonzero(~np.isnan(self.shares[:, 0])):
+            columns[self.names[i]] = 100 * self.shares[i, order]
+            columns[f"{self.names[i]} +/-"] = 100 * self.share_margins[i, order]
+        table = Summary(
+            "Points of separation",
+            self.feature_names[order],
+            columns,
+            index_name="feature",
+            decimals=1,
+            notes=[
+                "Held-out shares, with 95% intervals. A perfect model has 100 points."
+            ],
+        )
+        return [table] if columns else []
 
     def _class_table(self, name: str, order: Array) -> Summary:
         return Summary(

@@ -7,51 +7,27 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
-from sklearn.pipeline import make_pipeline
-from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state
-
-from .._base import Findings, ImportanceSelector
-from .._engine.moments import divide
-from .._input.containers import column_names, number_of_rows, refuse_lazy
-from .._input.features import check_features
-from .._input.labels import check_labels, check_target, model_labels
-from .._input.messages import NeedsPreprocessing
-from .._input.options import check_n_jobs
-from .._models.lineage import Columns, trace_columns
-from .._models.model import (
-    read_model,
-    seeded,
+from sklearn.utils import (
+    check_consistent_length,
+    check_random_state,
+    gen_batches,
 )
+
+from .._input.containers import column_names, number_of_rows, refuse_lazy
+from .._input.features import refuse_duplicates
+from .._input.labels import check_labels, check_target, model_labels
+from .._input.messages import warn
+from .._input.options import check_choice, check_n_jobs
 from .._progress import run_tasks
 from .._typing import Array, Matrix, Seed
-from ..discriminant._default_lda import default_lda
-from ..discriminant._structure import StructureMatrixImportance
-from ..networks._sensitivity import PositionalSensitivity
-from ..separability._scorer import DIDScorer
-from ..trees._importance import TreeBenefitImportance
-from ._consensus import Finding, combine
+from ._consensus import combine
+from ._fold import Task, study_fold
+from ._methods import plan
 from ._result import ImportanceComparison
 
-_PREPROCESSOR_ADVICE = """
-To do that within each fold, pass a preprocessor. For a data frame:
-
-    from sklearn.compose import make_column_selector, make_column_transformer
-    from sklearn.impute import SimpleImputer
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
-
-    numbers = make_column_selector(dtype_include=["number", "bool"])
-    text = FunctionTransformer(lambda X: X.astype(str), feature_names_out="one-to-one")
-    preprocessor = make_column_transformer(
-        (SimpleImputer(), numbers),
-        remainder=make_pipeline(text, OneHotEncoder(handle_unknown="ignore")),
-        verbose_feature_names_out=False,
-    )
-    compare_importances(X, y, preprocessor=preprocessor)"""
+# The draws that measure separation, shared among the folds, and the fewest for one.
+_DRAWS, _LEAST_DRAWS = 4000, 400
 
 
 def compare_importances(
@@ -60,6 +36,8 @@ def compare_importances(
     *,
     inspectors: Mapping[str, Any] | None = None,
     preprocessor: Any = None,
+    measure: str = "auto",
+    categorical_features: Any = "from_dtype",
     cv: Any = 5,
     groups: Matrix = None,
     n_jobs: int | None = None,
@@ -73,15 +51,31 @@ def compare_importances(
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        The rows, in any units. Text and NaN need a `preprocessor`.
+        The rows, in any units. A data frame may hold text and missing values. With a
+        `preprocessor`, X is whatever that takes, such as a list of texts.
     y : array-like of shape (n_samples,)
         Their classes. A class of one row is left out, with a warning.
     inspectors : dict of str to estimator, default=None
-        The methods by name: unfitted estimators that get `feature_importances_`, or
-        pipelines that end in one. By default "DID", "LDA", "MLP" and "Tree" (an
-        entropy tree, pruned as by C4.5).
+        The methods by name: unfitted classifiers, estimators that get
+        `feature_importances_`, or pipelines that end in either. One that cannot take
+        the text or the gaps of X gets them encoded and filled. By default "DID",
+        "LDA", "MLP" and "Tree".
     preprocessor : transformer, default=None
         Fitted on each fold's training rows, ahead of every method.
+    measure : {"auto", "paper", "separation"}, default="auto"
+        What an importance is.
+
+        - "paper": each method's own, as Nejad and Gedeon compare them, in the columns
+          that its model sees. A classifier that has none is measured by separation.
+        - "separation": for every model, its :class:`SeparationImportance` on the
+          held-out rows, in the columns of X. DID, which has no model, keeps its own
+          scores, and is left out behind a `preprocessor`.
+        - "auto": "separation" if the study has to encode or fill X, or if a
+          classifier has no importances; else "paper".
+    categorical_features : "from_dtype", list of int or str, or mask, \
+default="from_dtype"
+        The columns that hold categories: by default, those of text and of string
+        categories. It is not used with a `preprocessor`.
     cv : int, splitter or iterable, default=5
         The number of shuffled, stratified folds, or the folds themselves.
     groups : array-like of shape (n_samples,), default=None
@@ -110,80 +104,58 @@ def compare_importances(
     ['petal length (cm)', 'petal width (cm)']
     """
     check_n_jobs(n_jobs)
+    check_choice(measure, "measure", ("auto", "paper", "separation"))
     seed = check_random_state(random_state).randint(2**31 - 1)
-    X = _check_X(X, strict=inspectors is None and preprocessor is None)
-    n_rows = number_of_rows(X)
-    y = check_target(y, n_rows)
-    classes, codes, _ = check_labels(y, n_rows)
-    labels = model_labels(y)
-    methods = _methods(inspectors, preprocessor, seed)
-    folds = _folds(cv, X, labels, groups, codes >= 0, seed)
-    tasks = [
-        partial(study_fold, name, method, X, labels, *fold)
+    X, names = _check_X(
+        X, takes_texts=inspectors is not None or preprocessor is not None
+    )
+    y = check_target(y, number_of_rows(X))
+    classes, codes, _ = check_labels(y, len(y))
+    y = model_labels(y)
+    folds = _folds(cv, X, y, groups, codes >= 0, seed)
+    measure, methods = plan(
+        X, y, folds[0][0], inspectors, preprocessor, categorical_features, measure, seed
+    )
+    if measure == "separation":
+        folds = _with_two_classes(folds, codes)
+    groups = None if groups is None else np.asarray(groups)
+    n_draws = max(_DRAWS // len(folds), _LEAST_DRAWS)
+    task = Task(y, np.unique(y[codes >= 0]), groups, names, measure, n_draws)
+    # The methods of a fold share its draws, and the folds do not.
+    fits = [
+        partial(study_fold, name, method, task, train, test, (seed + i) % 2**31)
         for name, method in methods.items()
-        for fold in folds
+        for i, (train, test) in enumerate(folds)
     ]
-    with warnings.catch_warnings():
-        # Warning filters belong to the process, so threads undo each other's. This
-        # restores the user's, and keeps up the one that the default network sets.
-        if inspectors is None:
-            warnings.filterwarnings("ignore", "lbfgs failed", ConvergenceWarning)
-        findings = list(run_tasks(tasks, n_jobs, verbose, "Comparing", "fit"))
+    with warnings.catch_warnings():  # the threads of users' models may undo filters
+        outcomes = list(run_tasks(fits, n_jobs, verbose, "Comparing", "fit"))
+    parts = gen_batches(len(outcomes), len(folds))
     by_method = {
-        name: findings[i * len(folds) : (i + 1) * len(folds)]
-        for i, name in enumerate(methods)
+        name: outcomes[part] for name, part in zip(methods, parts, strict=True)
     }
-    return combine(by_method, classes, np.unique(labels[codes >= 0]))
+    held_out = np.concatenate([test for _, test in folds])
+    reuse = len(held_out) / len(np.unique(held_out))
+    return combine(by_method, classes, [codes[x] for _, x in folds], reuse, measure)
 
 
-def _check_X(X: Matrix, *, strict: bool) -> Matrix:
-    """Return X in a container that gives rows. The user's own steps check theirs."""
+def _check_X(X: Matrix, *, takes_texts: bool) -> tuple[Matrix, Array]:
+    """Return X in a container that gives rows, and the names of its columns."""
     refuse_lazy(X)
-    if strict:
-        try:
-            check_features(X)
-        except NeedsPreprocessing as error:
-            raise ValueError(f"{error}\n{_PREPROCESSOR_ADVICE}") from None
     if sparse.issparse(X):
-        return X.tocsr()
-    if column_names(X) is not None or (not strict and is_texts(X)):
-        return X
-    X = np.asanyarray(X, dtype=None if strict or hasattr(X, "dtype") else object)
-    if X.ndim != 2:
-        raise ValueError(f"Expected a 2D X, with one row a sample; got {X.ndim}D.")
-    return X
-
-
-def _methods(
-    inspectors: Mapping[str, Any] | None, preprocessor: Any, seed: int
-) -> dict[str, Any]:
-    if inspectors is None:
-        inspectors = {
-            "DID": DIDScorer(),
-            "LDA": StructureMatrixImportance(default_lda()),
-            "MLP": PositionalSensitivity(),
-            "Tree": TreeBenefitImportance(confidence=0.25),
-        }
-    if not isinstance(inspectors, Mapping) or not inspectors:
-        raise TypeError(
-            "inspectors must be a dict from name to estimator, with at least one "
-            f"entry; got {inspectors!r}."
+        X = X.tocsr()
+    elif (names := column_names(X)) is not None:
+        refuse_duplicates(names)
+        return X, np.array([str(name) for name in names], dtype=object)
+    else:
+        X = np.asanyarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    is_texts = X.ndim == 1 and takes_texts and all(isinstance(x, str) for x in X)
+    if X.ndim != 2 and not is_texts:
+        raise ValueError(
+            f"Expected a 2D X, with one row a sample; got {X.ndim}D. For a list of "
+            "texts, pass a vectorizer as the preprocessor."
         )
-    if "consensus" in inspectors:
-        raise ValueError("The result reserves the name 'consensus'. Choose another.")
-    methods = {}
-    for name, inspector in inspectors.items():
-        method = clone(inspector)
-        nested = [method, *method.get_params().values()]
-        if any(isinstance(part, FrozenEstimator) for part in nested):
-            raise ValueError(
-                f"Inspector {name!r} holds a frozen model, which cannot be refitted "
-                "on each fold. Pass it unfitted."
-            )
-        if preprocessor is not None:
-            method = make_pipeline(clone(preprocessor), method)
-        methods[name] = seeded(method, seed)
-    return methods
+    names = ["text"] if is_texts else [f"x{j}" for j in range(X.shape[1])]
+    return X, np.array(names, dtype=object)
 
 
 def _folds(
@@ -210,40 +182,19 @@ def _folds(
     return [(train[train >= 0], test[test >= 0]) for train, test in pairs]
 
 
-def study_fold(
-    name: str, inspector: Any, X: Matrix, y: Array, train: Array, test: Array
-) -> Finding:
-    """Fit a copy of `inspector` on the training rows, and read it."""
-    folds = [(_safe_indexing(X, rows), y[rows]) for rows in (train, test)]
-    # The fit gets rows of its own, as a step may change them in place.
-    parts = read_model(clone(inspector).fit(_safe_indexing(X, train), y[train]))
-    final = parts.final
-    if not hasattr(final, "feature_importances_"):
-        raise TypeError(
-            f"Inspector {name!r} has no feature_importances_. To inspect a "
-            f"{type(final).__name__}, wrap it: PositionalSensitivity(model)."
+def _with_two_classes(
+    folds: list[tuple[Array, Array]], codes: Array
+) -> list[tuple[Array, Array]]:
+    """Keep the folds whose held-out rows have classes to separate."""
+    usable = [(train, test) for train, test in folds if len(set(codes[test])) > 1]
+    if not usable:
+        raise ValueError(
+            "No fold of cv holds out rows of two classes, so no separation can be "
+            "measured. Use fewer, stratified folds."
         )
-    width = 0 if is_texts(X) else X.shape[1]
-    given = column_names(X) or [f"x{j}" for j in range(width)]
-    columns = trace_columns(parts, np.array([str(x) for x in given], dtype=object))
-    folds = [(parts.transform(rows), labels) for rows, labels in folds]
-    found = Findings(columns.names, final.feature_importances_, "importance")
-    predict = final.predict if is_classifier(final) else None
-    if isinstance(final, ImportanceSelector):
-        found, predict = final._findings(), final._classifier(*folds[0])
-    if not found.on_input:
-        columns = Columns(found.names, None)
-    importances = columns.place(final.feature_importances_)
-    return Finding(
-        list(columns.names),
-        divide(importances, np.abs(importances).sum()),
-        {}
-        if found.by_class is None
-        else dict(zip(final.classes_, columns.place(found.by_class), strict=True)),
-        [np.nan if predict is None else np.mean(predict(X) != y) for X, y in folds],
-    )
-
-
-def is_texts(X: Matrix) -> bool:
-    """Tell whether X is one text a row, as a vectorizer takes it."""
-    return np.ndim(X) == 1 and all(isinstance(text, str) for text in X)
+    if len(usable) < len(folds):
+        warn(
+            f"Only {len(usable)} of the {len(folds)} folds hold out rows of two "
+            "classes, and the study uses those. Lower cv to use every row."
+        )
+    return usable

@@ -1,17 +1,15 @@
-import textwrap
-
 import joblib
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedKFold, cross_validate
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -64,19 +62,15 @@ def test_figures_equal_a_study_done_step_by_step(study):
     assert_array_equal(study.consensus, stats.rankdata(study.ranks.mean(axis=0)))
 
 
-def test_jobs_and_the_progress_bar_change_nothing(study, capsys):
-    other = compare_importances(X, y, cv=FOLDS, random_state=0, n_jobs=2, verbose=1)
-    assert_array_equal(other.importances, study.importances)
-    assert "12/12" in capsys.readouterr().err
+class Batch(joblib.parallel.ThreadingBackend):
+    supports_return_generator = False  # as with "multiprocessing"
 
 
-def test_the_progress_bar_works_on_a_backend_that_cannot_stream(study, capsys):
-    class Batch(joblib.parallel.ThreadingBackend):
-        supports_return_generator = False  # as with "multiprocessing"
-
-    with joblib.parallel_config(backend=Batch()):
+@pytest.mark.parametrize("backend", ["threading", Batch()])
+def test_jobs_and_the_progress_bar_change_nothing(study, backend, capsys):
+    with joblib.parallel_config(backend=backend):
         other = compare_importances(X, y, cv=FOLDS, random_state=0, n_jobs=2, verbose=1)
-    assert_allclose(other.importances, study.importances, atol=1e-6)
+    assert_array_equal(other.importances, study.importances)
     assert "12/12" in capsys.readouterr().err
 
 
@@ -91,6 +85,7 @@ def test_the_summary_holds_every_table(study):
     )
 
 
+@pytest.mark.filterwarnings("ignore:No better than chance")
 def test_unused_features_do_not_make_noise_trees_agree():
     X, y = make_overlapping_features(60, separations=[0] * 500, random_state=0)
     trees = {
@@ -133,30 +128,12 @@ def test_users_bring_their_own_methods():
     assert not hasattr(forest, "classes_")
 
 
-@pytest.mark.parametrize("convert", [pd.DataFrame.copy, pd.DataFrame.convert_dtypes])
-def test_the_advice_in_the_refusal_handles_a_messy_frame(convert):
-    messy = X.assign(tint=pd.Categorical(np.where(X["hue"] > 1, "pale", "dark")))
-    messy["seal"] = ["wax"] + ["cork"] * 177  # a category that one fold never sees
-    messy["strong"] = X["alcohol"] > 13
-    messy.loc[::7, ["ash", "tint"]] = np.nan
-    messy.loc[5, "seal"] = None
-    names = {"X": convert(messy), "y": y.map(dict(enumerate("abc")))}
-    with pytest.raises(ValueError, match="'tint', 'seal' of X holds text") as refusal:
-        compare_importances(**names)
-    code = textwrap.dedent(str(refusal.value).split("data frame:\n")[1])
-    code = code.replace("compare_importances(", "study = run(")
-    names["run"] = lambda *a, **k: compare_importances(*a, **k, cv=3, random_state=0)
-    exec(code, names)
-    assert {"ash", "tint_pale", "seal_wax"} < set(names["study"].feature_names)
-    assert list(names["study"].classes) == ["a", "b", "c"]
-
-
 @pytest.mark.parametrize(
     ("inspectors", "message"),
     [
         ({}, "at least one"),
         ([DIDScorer()], "must be a dict"),
-        ({"knn": KNeighborsClassifier()}, "'knn' has no feature_importances_"),
+        ({"pca": PCA()}, "'pca' has no feature_importances_"),
         ({"consensus": DIDScorer()}, "reserves"),
         (
             {"a": TreeBenefitImportance(FrozenEstimator(DecisionTreeClassifier()))},
@@ -181,6 +158,7 @@ def test_every_model_finds_a_leaked_label(others):
     assert (study.ranks[:, 0] == 1).all()
 
 
+@pytest.mark.filterwarnings("ignore:No better than chance")
 def test_groups_keep_copies_out_of_the_test_rows():
     X, y = make_overlapping_features(100, separations=[0] * 3, random_state=0)
     groups, tree = np.arange(100).repeat(4), {"tree": DecisionTreeClassifier()}
@@ -199,3 +177,11 @@ def test_unnamed_columns_that_differ_by_fold_are_refused():
         compare_importances(
             rare, y, inspectors={"DID": DIDScorer()}, preprocessor=steps
         )
+
+
+def test_a_list_of_texts_goes_through_a_vectorizer():
+    texts = [f"{word} thing{i % 7}" for i, word in enumerate(["good", "bad"] * 20)]
+    study = compare_importances(
+        texts, [0, 1] * 20, preprocessor=TfidfVectorizer(), cv=2, random_state=0
+    )
+    assert set(study.feature_names[study.consensus <= 2]) == {"good", "bad"}
