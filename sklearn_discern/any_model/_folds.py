@@ -109,9 +109,12 @@ def default_model(X: Matrix, labels: Labels, seed: int) -> Pipeline:
     return Pipeline([("encode", encode), ("model", booster)])
 
 
-def fit_default(template: Pipeline, X: Matrix, y: Array, weights: Array) -> Pipeline:
+def fit_default(
+    template: Pipeline, X: Matrix, y: Array, weights: Array, rows: Array
+) -> Pipeline:
     """Fit the default classifier with equal classes, so that it learns a rare one."""
     first, (name, classifier) = template.steps
+    X, y, weights = take_rows(X, rows), y[rows], weights[rows]
     codes = np.unique(y, return_inverse=True)[1]
     balanced = weights / np.bincount(codes, weights)[codes]
     balanced /= balanced.mean()

@@ -241,26 +241,25 @@ class SeparationImportance(ModelInspector):
         """
         given, rng = self._check_options(), check_random_state(self.random_state)
         X, y, labels = self._check_data(given, X, y, sample_weight)
-        units = _number_groups(groups, len(y))
-        if self._is_frozen:
-            assert given is not None
+        groups = None if groups is None else _check_groups(groups, len(y))
+        if given is not None and self._is_frozen:
             models = [self._fit_model(given, X, y, None, {})]
             folds.check_classifier(models[0], fitted=True)
             labels = folds.known_classes(labels, models[0])
             held_out = [np.arange(len(y))]
         else:
             if given is not None and groups is not None and folds.wants_groups(given):
-                fit_params = {"groups": units, **fit_params}
+                fit_params = {"groups": groups, **fit_params}
             seed = rng.randint(np.iinfo(np.int32).max)
-            splits = folds.split_rows(self.cv, X, y, labels, units, seed)
+            splits = folds.split_rows(self.cv, X, y, labels, groups, seed)
             labels = folds.held_out_classes(labels, splits)
-            self._check_work(X, labels)
-            training = [train for train, _ in splits]
+            self._check_work(X, column_names(X), labels)
+            training, held_out = map(list, zip(*splits, strict=True))
             models = self._cross_fit(given, X, y, labels, training, fit_params, seed)
-            held_out = [test for _, test in splits]
         held_out = [rows[labels.codes[rows] >= 0] for rows in held_out]
         pool = gather_pool(labels.codes, _scaled(labels), held_out, self.n_draws, rng)
-        units = pool.rows if units is None else units[pool.rows]
+        units = pool.rows if groups is None else groups[pool.rows]
+        units = np.unique(units, return_inverse=True)[1]
         self._inspect(models, take_rows(X, pool.rows), labels, pool, units, rng)
         return self
 
@@ -302,8 +301,8 @@ class SeparationImportance(ModelInspector):
             | dict(zip(self.classes_, effects.changes[lines].T, strict=True)),
             index_name=name,
             notes=[
-                f"The change in each class's predicted {what}, from the mean over all "
-                "levels."
+                f"The change in each class's predicted {what}, from its average.",
+                "It is measured on rows that are drawn equally from each class.",
             ],
         )
 
@@ -391,9 +390,9 @@ class SeparationImportance(ModelInspector):
         labels = check_labels(y, len(y), weights, min_rows=self.cv if is_count else 2)
         return X, y, labels
 
-    def _check_work(self, X: Matrix, labels: Labels) -> Array:
+    def _check_work(self, X: Matrix, names: list[Any] | None, labels: Labels) -> Array:
         """Refuse too much work, and number the feature of each column."""
-        groups = resolve_groups(self.feature_groups, X.shape[1], column_names(X))
+        groups = resolve_groups(self.feature_groups, X.shape[1], names)
         check_work(X, int(groups.max()) + 1, len(labels.classes), self.n_draws)
         return groups
 
@@ -435,21 +434,17 @@ class SeparationImportance(ModelInspector):
                 "none. Pass an estimator that does."
             )
         match_columns(self, X, reset=True)
-        weights, learnt = _scaled(labels), model_labels(y)
-        sets = [
-            rows[labels.codes[rows] >= 0] for rows in [np.arange(len(y)), *training]
-        ]
+        weights, is_numbered = _scaled(labels), model_labels(y) is not y
+        learnt = labels.codes if is_numbered else y
+        sets = [i[labels.codes[i] >= 0] for i in [np.arange(len(y)), *training]]
         template = folds.default_model(take_rows(X, sets[0]), labels, seed)
-        fit = partial(folds.fit_default, template)
-        tasks = [partial(fit, take_rows(X, i), learnt[i], weights[i]) for i in sets]
-        self.estimator_, *fitted = self._fit_each(tasks)
-        if learnt is y:
-            self._labels = None
-            return [read_model(model) for model in fitted]
-        # The models know these labels by their numbers among all of y.
-        spelled = y[np.unique(learnt, return_index=True)[1]]
-        self._labels = spelled[self.estimator_.classes_]
-        return [read_model(model, spelled[model.classes_]) for model in fitted]
+        fit = partial(folds.fit_default, template, X, learnt, weights)
+        self.estimator_, *fitted = self._fit_each([partial(fit, i) for i in sets])
+        self._labels = labels.classes if is_numbered else None
+        return [
+            read_model(model, labels.classes[model.classes_] if is_numbered else None)
+            for model in fitted
+        ]
 
     def _fit_each(self, tasks: list[Any]) -> list[Any]:
         return list(run_tasks(tasks, self.n_jobs, self.verbose, "Fitting", "model"))
@@ -465,12 +460,12 @@ class SeparationImportance(ModelInspector):
     ) -> None:
         """Measure fitted models on the rows X of the pool, and store the results."""
         names = self._user_names(self._model)
-        columns = Columns(names, np.arange(len(names)))
+        columns, known = Columns(names, np.arange(len(names))), column_names(X)
         if isinstance(X, list):  # texts have no columns until the pipeline makes some
             columns = Columns(trace_columns(models[0], names).names, None)
             X = as_table(models[0].transform(X))
-            models = [read_model(models[0].final)]
-        groups = self._check_work(X, labels)
+            models, known = [read_model(models[0].final)], list(columns.names)
+        groups = self._check_work(X, known, labels)
         found = measure(
             [partial(folds.probabilities, model, labels.classes) for model in models],
             X,
@@ -486,12 +481,14 @@ class SeparationImportance(ModelInspector):
         self.classes_, self._n_folds = labels.classes, len(models)
         is_soft = all(map(folds.has_probabilities, models))
         self.response_method_ = "predict_proba" if is_soft else "predict"
-        self._counts = np.bincount(pool.codes[np.unique(pool.rows, True)[1]])
+        self._counts = np.bincount(
+            pool.codes[np.unique(pool.rows, return_index=True)[1]]
+        )
         # With two classes, directions speak of the rarer, and else of the second.
         totals = np.bincount(labels.codes + 1)[1:]
         self._focus = int(totals[1] <= totals[0]) if len(totals) == 2 else None
         self._store(found)
-        features = _name_features(self.feature_groups, groups, columns.names, X)
+        features = _name_features(self.feature_groups, groups, columns.names, known)
         self._rank(columns._replace(names=features), groups)
 
     def _store(self, found: Measures) -> None:
@@ -633,28 +630,25 @@ def _scaled(labels: Labels) -> Array:
     return np.ones(len(labels.codes)) if weights is None else weights / weights.max()
 
 
-def _number_groups(groups: Matrix, n_rows: int) -> Array | None:
-    """Return the groups of the rows as an array, checked."""
-    if groups is None:
-        return None
+def _check_groups(groups: Matrix, n_rows: int) -> Array:
     groups = np.asarray(groups)
     if groups.shape != (n_rows,) or any(map(is_missing, set(groups.tolist()))):
         raise ValueError(
             f"groups must name the group of each of the {n_rows} rows, with no missing "
             f"value; got shape {groups.shape}. To join columns, use feature_groups."
         )
-    return np.unique(groups, return_inverse=True)[1]
+    return groups
 
 
-def _name_features(given: Any, groups: Array, names: Array, X: Matrix) -> Array:
+def _name_features(
+    given: Any, groups: Array, names: Array, known: list[Any] | None
+) -> Array:
     """Name a group by its key in a dict, or else by its columns."""
     if given is None:
         return names
     features = np.array([_joined(names[x]) for x in split_by(groups)], dtype=object)
     for name, members in given.items() if isinstance(given, Mapping) else ():
-        columns = resolve_columns(
-            members, "feature_groups", len(names), column_names(X)
-        )
+        columns = resolve_columns(members, "feature_groups", len(names), known)
         features[groups[columns]] = str(name)
     return features
 

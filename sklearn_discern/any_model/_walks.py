@@ -133,7 +133,7 @@ def walk_tasks(
     while first < len(folds):
         fitting = np.searchsorted(states, states[first] + task_size, "right") - 1
         in_fold = np.searchsorted(folds, folds[first], "right")
-        last = int(np.clip(fitting, first + 1, in_fold))
+        last = int(max(first + 1, min(fitting, in_fold, first + call_size // 2)))
         ends = np.column_stack([walks.donors[first:last], walks.rows[first:last]])
         starts = steps.starts[first : last + 1]
         route = starts - starts[0], steps.features[starts[0] : starts[-1]], groups

@@ -1,6 +1,6 @@
 """What the Displays share. Matplotlib is imported only when one is drawn."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
@@ -9,6 +9,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, ImportanceSelector
+from .._input.labels import locate_labels
+from .._input.messages import listed
 from .._input.options import check_number
 from .._typing import Array
 
@@ -17,6 +19,8 @@ HELPS, HARMS = "#35978F", "#8C510A"  # a measured amount, and one below zero
 RAISES, LOWERS = "#B2182B", "#2166AC"  # a direction of a class's probability
 NEUTRAL = "#999999"  # a reference, such as chance or the training rows
 HELP_MAP, DIRECTION_MAP, SEQUENTIAL = "BrBG", "RdBu_r", "viridis"
+
+PALE = 0.35  # the opacity of a bar that should not be trusted
 
 MOST_TICKS = 60
 _LONGEST_LABEL = 32
@@ -65,6 +69,82 @@ def top(scores: Array, top_n: int | None) -> Array:
     if top_n is not None:
         check_number(top_n, "top_n", 1, integer=True)
     return np.argsort(-scores, kind="stable")[:top_n]
+
+
+def class_index(target: Any, classes: Array) -> int:
+    """Find the class that a Display is asked to speak of."""
+    wanted = np.fromiter([target], dtype=object)
+    if np.ndim(target) or (index := locate_labels(wanted, classes)[0]) < 0:
+        raise ValueError(
+            f"target must be one of the classes {listed(classes)}; got {target!r}."
+        )
+    return int(index)
+
+
+def plain_names(names: Iterable[Any]) -> Array:
+    """Drop the ``step__`` prefixes of a ColumnTransformer, where names stay distinct.
+
+    It gives one to every column, so if some name has none, they are the user's own.
+    """
+    texts = [str(name) for name in names]
+    if all("__" in text.strip("_") for text in texts):
+        bare = [text.split("__", 1)[1] for text in texts]
+        counts = Counter(bare)
+        pairs = zip(texts, bare, strict=True)
+        texts = [rest if counts[rest] == 1 else text for text, rest in pairs]
+    return np.array(texts, dtype=object)
+
+
+def short(name: Any) -> str:
+    """Shorten one name, as on an axis."""
+    return _labels([name])[0]
+
+
+def bar_colours(colours: Array, is_pale: Array) -> Array:
+    """Return the colours of some bars, with those that are not to be trusted pale."""
+    from matplotlib.colors import to_rgba_array
+
+    return to_rgba_array(colours, np.where(is_pale, PALE, 1.0))
+
+
+def number_bars(ax: Any, values: Array, ends: Array, number_format: str) -> list[Any]:
+    """Write the values of horizontal bars to the right of their `ends`, or of zero."""
+    places = np.fmax(ends, 0)
+    low, high = ax.get_xlim()
+    ax.set_xlim(low, max(high, places.max() + 0.16 * (high - low)))
+    return [
+        ax.annotate(
+            "n/a" if np.isnan(value) else format(value, number_format),
+            (place, row),
+            xytext=(4, 0),
+            textcoords="offset points",
+            va="center",
+            size="small",
+        )
+        for row, (value, place) in enumerate(zip(values, places, strict=True))
+    ]
+
+
+def decimals(values: Array) -> int:
+    """Return the decimal places that give the largest value about three digits."""
+    largest = np.nanmax(np.abs(values), initial=0)
+    return int(np.clip(2 - np.floor(np.log10(largest or 1)), 0, 8))
+
+
+def side_note(ax: Any, row: float, text: str, colour: str = "dimgray") -> Any:
+    """Write a remark on a row of the plot, to the right of the axes."""
+    return ax.annotate(
+        text,
+        (1, row),
+        xycoords=ax.get_yaxis_transform(),
+        xytext=(6, 0),
+        textcoords="offset points",
+        va="center",
+        color=colour,
+        size="small",
+        parse_math=False,
+        annotation_clip=False,
+    )
 
 
 def counted(noun: str, shown: int, total: int) -> str:

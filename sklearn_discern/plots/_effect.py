@@ -1,5 +1,183 @@
 """A feature's effect on each class's probability."""
 
+from typing import Any, Self
+
+import numpy as np
+
+from .._typing import Array, Matrix
+from ..any_model._importance import SeparationImportance
+from . import _drawing as drawing
+
+# The effect of a level with a smaller share of the rows rests on few draws.
+_RARE = 0.01
+
 
 class EffectDisplay:
-    """A feature's effect on each class's probability."""
+    """Show how each level of a feature moves the predicted probabilities.
+
+    One class is drawn as bars, and several as a table of levels by classes.
+
+    Parameters
+    ----------
+    effects : array-like of shape (n_levels, n_classes)
+        The changes in probability. They are drawn in percentage points.
+    levels : array-like of shape (n_levels,)
+        The name of each level or bin.
+    classes : array-like of shape (n_classes,)
+        The class labels.
+    feature_name : str, default="level"
+        The feature.
+    frequencies : array-like of shape (n_levels,), default=None
+        Each level's share of the rows. The bar of one below 1% is pale.
+
+    Attributes
+    ----------
+    bars_ : matplotlib BarContainer or None
+        For one class, the bars, from the top down.
+    im_ : matplotlib AxesImage or None
+        For several classes, the table.
+    colorbar_ : matplotlib Colorbar or None
+        Its scale.
+    text_ : list or ndarray of matplotlib Text, or None
+        The values beside the bars or in the cells.
+    ax_ : matplotlib Axes
+        The axes drawn in.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn_discern import EffectDisplay, SeparationImportance
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> fitted = SeparationImportance(GaussianNB(), random_state=0).fit(X, y)
+    >>> display = EffectDisplay.from_estimator(fitted, "petal width (cm)")
+    """
+
+    def __init__(
+        self,
+        effects: Matrix,
+        levels: Matrix,
+        classes: Matrix,
+        *,
+        feature_name: str = "level",
+        frequencies: Matrix = None,
+    ) -> None:
+        self.effects = effects
+        self.levels = levels
+        self.classes = classes
+        self.feature_name = feature_name
+        self.frequencies = frequencies
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: SeparationImportance,
+        feature: int | str | None = None,
+        *,
+        target: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw :meth:`SeparationImportance.effect`.
+
+        Parameters
+        ----------
+        estimator : SeparationImportance
+            The fitted estimator.
+        feature : str or int, default=None
+            A name or a position in its `importance_names_`. By default, the feature
+            with the largest share.
+        target : label, default=None
+            The one class to draw. By default the rarer of two, and of more, all.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : EffectDisplay
+            The display, which keeps its artists.
+        """
+        drawing.require(estimator, (SeparationImportance,))
+        found, classes = drawing.findings(estimator), estimator.classes_
+        table = estimator.effect(found.values.argmax() if feature is None else feature)
+        frequencies, *effects = table.columns.values()
+        chosen = found.focus if target is None else drawing.class_index(target, classes)
+        drawn = slice(None) if chosen is None else slice(chosen, chosen + 1)
+        display = cls(
+            np.transpose(effects[drawn]),
+            table.index,
+            classes[drawn],
+            feature_name=table.index_name,
+            frequencies=np.array(frequencies),
+        )
+        return display.plot(**kwargs)
+
+    def plot(self, ax: Any = None, *, top_n: int | None = 20, **kwargs: Any) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+        top_n : int or None, default=20
+            Show the commonest levels, in their own order. None shows all.
+        **kwargs : dict
+            Passed to ``barh`` for one class, and to ``imshow`` for several.
+
+        Returns
+        -------
+        display : EffectDisplay
+            The display, which keeps its artists.
+        """
+        points = 100 * np.reshape(self.effects, (len(self.levels), len(self.classes)))
+        is_counted = self.frequencies is not None
+        shares = np.asarray(self.frequencies) if is_counted else np.ones(len(points))
+        shown = np.sort(drawing.top(shares, top_n))
+        names = np.asarray(self.levels, dtype=object)[shown]
+        width = float(np.clip(4 + 0.3 * len(self.classes), 7, 20))
+        self.ax_ = ax = drawing.axes_or_new(ax, width, 1.8 + 0.28 * len(shown))
+        self.figure_ = ax.figure
+        self.bars_ = self.im_ = self.colorbar_ = None
+        if len(self.classes) == 1:
+            self._draw_bars(points[shown, 0], names, shares[shown] < _RARE, kwargs)
+        else:
+            self._draw_table(points[shown], names, kwargs)
+        for row, share in enumerate(shares[shown] if is_counted else ()):
+            percent = f"{share:.0%}" if share >= _RARE else f"<{_RARE:.0%}"
+            drawing.side_note(ax, row, f"{percent} of rows")
+        count = drawing.counted("levels", len(shown), len(points))
+        label = f"{drawing.short(self.feature_name)}\n{count}".strip()
+        ax.set_ylabel(label, parse_math=False)
+        return self
+
+    def _draw_bars(
+        self, points: Array, names: Array, is_rare: Array, options: dict[str, Any]
+    ) -> None:
+        ax, colours = self.ax_, np.where(points < 0, drawing.LOWERS, drawing.RAISES)
+        style = {"color": drawing.bar_colours(colours, is_rare)} | options
+        self.bars_ = ax.barh(range(len(points)), np.nan_to_num(points), **style)
+        ax.axvline(0, color="black", linewidth=0.8)
+        number_format = f"+z.{max(drawing.decimals(points) - 1, 1)}f"
+        self.text_: Any = drawing.number_bars(ax, points, points, number_format)
+        drawing.label_rows(ax, names)
+        ax.set_ylim(len(points) - 0.4, -0.6)
+        ax.set_xlabel(
+            f"change from the average P({drawing.short(next(iter(self.classes)))})\n"
+            "(percentage points; classes weighted equally)",
+            parse_math=False,
+        )
+
+    def _draw_table(self, points: Array, names: Array, options: dict[str, Any]) -> None:
+        limit = np.nanmax(np.abs(points), initial=0) or 1
+        self.im_, self.text_ = drawing.heatmap(
+            self.ax_,
+            points,
+            names,
+            self.classes,
+            number_format=f".{max(drawing.decimals(points) - 1, 0)}f",
+            **{"cmap": drawing.DIRECTION_MAP, "vmin": -limit, "vmax": limit} | options,
+        )
+        label = "change from the average P(class)\n(percentage points)"
+        self.colorbar_ = self.figure_.colorbar(self.im_, ax=self.ax_, label=label)
+        self.ax_.set_xlabel("class")

@@ -4,12 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._typing import Matrix
+from .._base import Findings
+from .._typing import Array, Matrix
 from . import _drawing as drawing
+
+# A direction is clear if three quarters of the movement go that way.
+_CLEAR = 0.5
 
 
 class ImportanceDisplay:
-    """Show the most important features as bars, with their spread if there is one.
+    """Show the most important features as bars, with intervals and directions.
 
     Parameters
     ----------
@@ -18,14 +22,28 @@ class ImportanceDisplay:
     feature_names : array-like of shape (n_features,)
         The name of each feature.
     spread : array-like of shape (n_features,), default=None
-        The half-width of each error bar.
+        The half-width of each whisker. A bar whose whisker reaches zero is pale, and
+        gets no direction.
     label : str, default="importance"
         What the importances are.
+    spread_label : str, default="spread"
+        What the whiskers are.
+    directions : array-like of shape (n_features,), default=None
+        From -1 to 1: whether higher values lower or raise a class's probability. Those
+        between -0.5 and 0.5 are marked as going both ways. NaN gets no mark.
+    direction_classes : label or array-like of shape (n_features,), default="class"
+        The class that the directions, or each direction, refer to.
+    title : str, default=""
+        A line to head the plot.
 
     Attributes
     ----------
     bars_ : matplotlib BarContainer
         The bars, from the top down. Its `errorbar` holds the spread.
+    text_ : list of matplotlib Text
+        The value beside each bar.
+    marks_ : dict
+        From the position of each bar that has a direction to its matplotlib Text.
     ax_ : matplotlib Axes
         The axes drawn in.
     figure_ : matplotlib Figure
@@ -40,6 +58,10 @@ class ImportanceDisplay:
     >>> display = ImportanceDisplay.from_estimator(fitted)
     """
 
+    # For a Display that was pickled without them.
+    spread_label, title = "spread", ""
+    directions: Matrix = None
+
     def __init__(
         self,
         importances: Matrix,
@@ -47,20 +69,33 @@ class ImportanceDisplay:
         *,
         spread: Matrix = None,
         label: str = "importance",
+        spread_label: str = "spread",
+        directions: Matrix = None,
+        direction_classes: Any = "class",
+        title: str = "",
     ) -> None:
         self.importances = importances
         self.feature_names = feature_names
         self.spread = spread
         self.label = label
+        self.spread_label = spread_label
+        self.directions = directions
+        self.direction_classes = direction_classes
+        self.title = title
 
     @classmethod
-    def from_estimator(cls, estimator: Any, **kwargs: Any) -> Self:
-        """Draw importances; for trees, benefits and their deviation across a forest.
+    def from_estimator(
+        cls, estimator: Any, *, target: Any = None, **kwargs: Any
+    ) -> Self:
+        """Draw what an estimator found, in its own unit, with any 95% intervals.
 
         Parameters
         ----------
         estimator : DIDScorer or model inspector
             The fitted estimator.
+        target : label, default=None
+            The class that any directions refer to. By default the rarer of two, and of
+            more, the one that each feature does most for. The bars stay the same.
         **kwargs : dict
             Passed to :meth:`plot`.
 
@@ -71,8 +106,23 @@ class ImportanceDisplay:
         """
         found = drawing.findings(estimator)
         display = cls(
-            found.values, found.names, spread=found.margins, label=found.label
+            found.values,
+            found.names,
+            spread=found.margins,
+            label=found.label,
+            spread_label="95% interval",
+            title=found.title,
         )
+        if found.directions is not None:
+            classes = estimator.classes_ if found.classes is None else found.classes
+            chosen = _choose_classes(found, found.directions, classes, target)
+            display.directions = found.directions[chosen, np.arange(len(chosen))]
+            display.direction_classes = classes[chosen]
+        elif target is not None:
+            raise ValueError(
+                "target chooses the class that directions refer to, but "
+                f"{type(estimator).__name__} gives none. SeparationImportance does."
+            )
         return display.plot(**kwargs)
 
     def plot(self, ax: Any = None, *, top_n: int | None = 20, **kwargs: Any) -> Self:
@@ -92,19 +142,66 @@ class ImportanceDisplay:
         display : ImportanceDisplay
             The display, which keeps its artists.
         """
-        importances = np.asarray(self.importances)
+        importances = np.asarray(self.importances, dtype=float)
         shown = drawing.top(importances, top_n)
-        self.ax_ = drawing.axes_or_new(ax, 7, 1.4 + 0.26 * len(shown))
-        self.figure_ = self.ax_.figure
-        style = {
-            "color": np.where(importances[shown] < 0, drawing.HARMS, drawing.HELPS),
-            "xerr": None if self.spread is None else np.asarray(self.spread)[shown],
-        }
-        self.bars_ = self.ax_.barh(
-            range(len(shown)), importances[shown], **style | kwargs
-        )
-        drawing.label_rows(self.ax_, np.asarray(self.feature_names)[shown])
-        self.ax_.set_ylim(len(shown) - 0.4, -0.6)
-        self.ax_.set_xlabel(self.label)
-        self.ax_.set_ylabel(drawing.counted("features", len(shown), len(importances)))
+        values = importances[shown]
+        spread = None if self.spread is None else np.asarray(self.spread)[shown]
+        is_pale = np.abs(values) <= (-1 if spread is None else spread)
+        width = 7 if self.directions is None else 8.5
+        self.ax_ = ax = drawing.axes_or_new(ax, width, 1.6 + 0.26 * len(shown))
+        self.figure_ = ax.figure
+        colours = np.where(values < 0, drawing.HARMS, drawing.HELPS)
+        style = {"color": drawing.bar_colours(colours, is_pale), "xerr": spread}
+        self.bars_ = ax.barh(range(len(shown)), values, **style | kwargs)
+        ax.axvline(0, color="black", linewidth=0.8)
+        ends = values if spread is None else values + spread
+        number_format = f"z.{drawing.decimals(values)}f"
+        self.text_ = drawing.number_bars(ax, values, ends, number_format)
+        self.marks_ = self._mark_directions(shown, ~is_pale)
+        drawing.label_rows(ax, drawing.plain_names(self.feature_names)[shown])
+        ax.set_ylim(len(shown) - 0.4, -0.6)
+        ax.set_xlabel(self._axis_label(is_pale.any() and "color" not in kwargs))
+        ax.set_ylabel(drawing.counted("features", len(shown), len(importances)))
+        if self.title:
+            ax.set_title(self.title, parse_math=False)
         return self
+
+    def _axis_label(self, some_are_pale: bool) -> str:
+        if self.spread is None:
+            return self.label
+        pale = "; pale bars: it includes zero" * bool(some_are_pale)
+        return f"{self.label}\nwhiskers: {self.spread_label}{pale}"
+
+    def _mark_directions(self, shown: Array, is_sure: Array) -> dict[int, Any]:
+        if self.directions is None:
+            return {}
+        directions = np.asarray(self.directions, dtype=float)
+        classes = np.asarray(self.direction_classes, dtype=object)
+        classes = np.broadcast_to(classes, directions.shape)
+        return {
+            row: drawing.side_note(self.ax_, row, *_mark(directions[j], classes[j]))
+            for row, j in enumerate(shown)
+            if is_sure[row] and not np.isnan(directions[j])
+        }
+
+
+def _choose_classes(
+    found: Findings, directions: Array, classes: Array, target: Any
+) -> Array:
+    """Pick for each feature the class that its direction will refer to."""
+    if target is not None:
+        return np.full(len(found.names), drawing.class_index(target, classes))
+    if len(classes) == 2:
+        return np.full(len(found.names), 1 if found.focus is None else found.focus)
+    sizes = np.abs(directions if found.by_class is None else found.by_class)
+    return np.nan_to_num(sizes).argmax(axis=0)
+
+
+def _mark(direction: float, label: Any) -> tuple[str, str]:
+    """Return the words and the colour for a direction."""
+    chance = f"P({drawing.short(label)})"
+    if direction >= _CLEAR:
+        return f"▲ higher values raise {chance}", drawing.RAISES
+    if direction <= -_CLEAR:
+        return f"▼ higher values lower {chance}", drawing.LOWERS
+    return f"◆ moves {chance} both ways", "dimgray"

@@ -1,5 +1,6 @@
 """A signed table of classes by features."""
 
+from textwrap import fill
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,10 @@ import numpy as np
 from .._engine import moments
 from .._typing import Matrix
 from . import _drawing as drawing
+
+_DIRECTION_KEY = "red: higher values favour the class; blue: lower ones"
+_HELP_KEY = "green: helps to find the class; brown: harms"
+_LABEL_WIDTH = 32
 
 
 class SensitivityDisplay:
@@ -22,6 +27,9 @@ class SensitivityDisplay:
         The name of each feature.
     label : str, default="sensitivity"
         What the values are.
+    is_slope : bool, default=True
+        Whether the sign is a direction, drawn red for up and blue for down. If not,
+        it tells help from harm, drawn green and brown.
 
     Attributes
     ----------
@@ -45,6 +53,8 @@ class SensitivityDisplay:
     >>> display = SensitivityDisplay.from_estimator(fitted)
     """
 
+    is_slope = True  # for a Display that was pickled without it
+
     def __init__(
         self,
         sensitivities: Matrix,
@@ -52,25 +62,27 @@ class SensitivityDisplay:
         feature_names: Matrix,
         *,
         label: str = "sensitivity",
+        is_slope: bool = True,
     ) -> None:
         self.sensitivities = sensitivities
         self.classes = classes
         self.feature_names = feature_names
         self.label = label
+        self.is_slope = is_slope
 
     @classmethod
     def from_estimator(
         cls, estimator: Any, *, relative: bool = True, **kwargs: Any
     ) -> Self:
-        """Draw a network's sensitivities, or a tree's benefits, by class.
+        """Draw shares of separation, tree benefits or sensitivities, by class.
 
         Parameters
         ----------
-        estimator : PositionalSensitivity or TreeBenefitImportance
+        estimator : SeparationImportance, TreeBenefitImportance or PositionalSensitivity
             The fitted estimator.
         relative : bool, default=True
-            Whether to scale each class's largest sensitivity to 100. Benefits are
-            always in rows.
+            Whether to scale each class's largest sensitivity to 100. Shares and
+            benefits keep their units.
         **kwargs : dict
             Passed to :meth:`plot`.
 
@@ -84,11 +96,16 @@ class SensitivityDisplay:
         if values is None:
             raise TypeError(
                 f"{type(estimator).__name__} has no table by class. This Display draws "
-                "one such as that of PositionalSensitivity or TreeBenefitImportance."
+                "that of SeparationImportance, TreeBenefitImportance or "
+                "PositionalSensitivity."
             )
         if relative and found.is_slope:
             values, label = moments.relative(values), f"relative {label}"
-        return cls(values, estimator.classes_, found.names, label=label).plot(**kwargs)
+        classes = estimator.classes_ if found.classes is None else found.classes
+        display = cls(
+            values, classes, found.names, label=label, is_slope=found.is_slope
+        )
+        return display.plot(**kwargs)
 
     def plot(
         self,
@@ -122,16 +139,21 @@ class SensitivityDisplay:
         self.ax_ = drawing.axes_or_new(ax, 4 + 0.33 * len(shown), height)
         self.figure_ = self.ax_.figure
         limit = np.abs(values[:, shown]).max() or 1
+        colours = drawing.DIRECTION_MAP if self.is_slope else drawing.HELP_MAP
         self.im_, self.text_ = drawing.heatmap(
             self.ax_,
             values[:, shown],
             self.classes,
-            np.asarray(self.feature_names)[shown],
-            number_format=".0f" if limit >= 10 else ".2g",
+            drawing.plain_names(self.feature_names)[shown],
+            number_format=f".{max(drawing.decimals(limit) - 1, 0)}f",
             include_values=include_values,
-            **{"cmap": drawing.DIRECTION_MAP, "vmin": -limit, "vmax": limit} | kwargs,
+            **{"cmap": colours, "vmin": -limit, "vmax": limit} | kwargs,
         )
-        self.colorbar_ = self.figure_.colorbar(self.im_, ax=self.ax_, label=self.label)
-        self.ax_.set_xlabel(drawing.counted("features", len(shown), values.shape[1]))
+        label = fill(self.label, _LABEL_WIDTH)
+        self.colorbar_ = self.figure_.colorbar(self.im_, ax=self.ax_, label=label)
+        count = drawing.counted("features", len(shown), values.shape[1])
+        key = _DIRECTION_KEY if self.is_slope else _HELP_KEY
+        keys = [key] * ("cmap" not in kwargs)
+        self.ax_.set_xlabel("\n".join([count or "feature", *keys]))
         self.ax_.set_ylabel("class")
         return self
