@@ -26,8 +26,8 @@ from ._text import tree_lines
 # Beyond this total, float64 cannot count single rows.
 MAX_TOTAL_WEIGHT = 1e15
 
-# The most parts that one batch of rows to predict can fall into.
-_BATCH_PARTS = 2**23
+# A batch to predict has at most this many rows, and parts or probabilities.
+_BATCH_ROWS, _BATCH_CELLS = 2**15, 2**23
 
 # A class is rare if it has this many rows, but under this share of the largest's.
 _RARE_ROWS, _RARE_SHARE = 5, 0.1
@@ -171,13 +171,7 @@ class C45Classifier(ClassifierMixin, Estimator):
         proba : ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of `classes_`.
         """
-        table = self._read(X)
-        proba = np.empty((table.shape[0], len(self.classes_)))
-        for batch, (rows, leaves, fractions) in self._batches(table):
-            shape = batch.stop - batch.start, len(self.tree_.proba)
-            reach = sparse.coo_array((fractions, (rows - batch.start, leaves)), shape)
-            proba[batch] = reach.tocsr() @ self.tree_.proba
-        return np.minimum(proba, 1, out=proba)
+        return np.concatenate(list(self._probabilities(X)))
 
     def predict(self, X: Matrix) -> Array:
         """Return the most probable class of each row: the first, in a tie.
@@ -192,7 +186,7 @@ class C45Classifier(ClassifierMixin, Estimator):
         y : ndarray of shape (n_samples,)
             The labels.
         """
-        best = self.predict_proba(X).argmax(axis=1)
+        best = self._best_classes(X)
         return self.classes_[best]
 
     def score(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> float:
@@ -212,7 +206,7 @@ class C45Classifier(ClassifierMixin, Estimator):
         accuracy : float
             From 0 to 1.
         """
-        best = self.predict_proba(X).argmax(axis=1)
+        best = self._best_classes(X)
         right = best == locate_labels(check_target(y, len(best)), self.classes_)
         return float(np.average(right, weights=check_weights(sample_weight, len(best))))
 
@@ -286,12 +280,22 @@ class C45Classifier(ClassifierMixin, Estimator):
         parts = joined(parts for _, parts in self._batches(self._read(X)))
         return parts.rows, parts.nodes, parts.weights
 
+    def _best_classes(self, X: Matrix) -> Array:
+        return np.concatenate([p.argmax(axis=1) for p in self._probabilities(X)])
+
+    def _probabilities(self, X: Matrix) -> Iterator[Array]:
+        for batch, (rows, leaves, fractions) in self._batches(self._read(X)):
+            shape = batch.stop - batch.start, len(self.tree_.proba)
+            reach = sparse.csr_array((fractions, (rows - batch.start, leaves)), shape)
+            yield np.minimum(reach @ self.tree_.proba, 1)
+
     def _batches(self, table: Matrix) -> Iterator[tuple[slice, Parts]]:
         """Send rows to the leaves, few at a time if each might reach them all."""
         sizes = self.tree_.counts.sum(axis=1)
         values = table.data if sparse.issparse(table) else table
-        reach = np.count_nonzero(sizes) if np.isnan(values.max(initial=0)) else 128
-        for batch in gen_batches(table.shape[0], max(1, _BATCH_PARTS // int(reach))):
+        reach = int(np.count_nonzero(sizes)) if np.isnan(values.max(initial=0)) else 1
+        size = _BATCH_CELLS // max(reach, len(self.classes_))
+        for batch in gen_batches(table.shape[0], int(np.clip(size, 1, _BATCH_ROWS))):
             rows = np.arange(batch.start, batch.stop)
             whole = Parts(rows, np.zeros_like(rows), np.ones(len(rows)))
             yield batch, send_down(self.tree_, table, whole, sizes)

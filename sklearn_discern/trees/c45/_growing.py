@@ -8,14 +8,14 @@ from scipy import sparse
 from sklearn.utils import Bunch
 
 from ..._typing import Array, Matrix
-from ._routing import TIE, Parts, class_counts, joined, ranges, step_down
+from ._routing import TIE, Parts, check_copies, class_counts, joined, ranges, step_down
 from ._splits import Cells, Runs, Tests, best_tests, level_tests, threshold_tests
 
 # The class counts and the probabilities take 800 MB each at this limit.
 MAX_NODE_CELLS = 100_000_000
 
-# Dividing rows may add this many values to those of X. They take 2 GB.
-MAX_ADDED_CELLS = 100_000_000
+# A tree of this depth takes minutes.
+MAX_DEPTH = 10_000
 
 # A column with this many levels for each row is left out of the average gain.
 _MANY_LEVELS = 0.3
@@ -44,36 +44,46 @@ class _Block(NamedTuple):
 
 def grow(data: Training, least: float) -> tuple[Bunch, Parts]:
     """Return the full tree, and the parts of the rows at its leaves."""
-    n_rows = len(data.labels)
-    parts = Parts(np.arange(n_rows), np.zeros(n_rows, dtype=np.intp), data.weights)
-    blocks = list(_sorted_blocks(data))
-    room = MAX_ADDED_CELLS + n_rows + sum(len(block.parts) for block in blocks)
-    counts = _counts(data, parts, 1)
-    layers, arrived, n_nodes = [], [], 0
+    layers, arrived = [], []
+    n_nodes, n_copies = 0, -len(data.labels)
+    for layer, finished in _layers(data, least):
+        arrived.append(finished._replace(nodes=finished.nodes + n_nodes))
+        n_nodes += len(layer.feature)
+        n_copies += len(finished.rows)
+        first_child = np.where(layer.n_children, layer.first_child + n_nodes, -1)
+        layers.append(layer | {"first_child": first_child})
+        _check_size(len(layers) - 1, n_nodes + layer.n_children.sum(), data.n_classes)
+        check_copies(n_copies, "rows")
+    tree = Bunch(**{key: np.concatenate([x[key] for x in layers]) for key in layers[0]})
+    return tree, joined(arrived)
+
+
+def _layers(data: Training, least: float) -> Iterator[tuple[Bunch, Parts]]:
+    """Yield the nodes of each depth, numbered from 0, and the parts that end there."""
+    rows = np.arange(len(data.labels))
+    parts = Parts(rows, np.zeros_like(rows), data.weights)
+    counts, blocks = _counts(data, parts, 1), list(_sorted_blocks(data))
+    n_values = sum(len(block.parts) for block in blocks)
     while True:
         layer = _choose_tests(data, blocks, parts, counts, least)
         goes_on = layer.n_children[parts.nodes] > 0
-        arrived.append(parts._replace(nodes=parts.nodes + n_nodes).take(~goes_on))
-        n_nodes += len(counts)
-        first_child = np.where(layer.n_children, layer.first_child + n_nodes, -1)
-        layers.append(layer | {"first_child": first_child})
+        yield layer, parts.take(~goes_on)
         if not (n_below := int(layer.n_children.sum())):
-            break
-        _check_nodes(n_nodes + n_below, data.n_classes)
+            return
         below, origins = step_down(
             layer, data.X, parts.take(goes_on), np.zeros(n_below), training=True
         )
-        origins = np.flatnonzero(goes_on)[origins]
         counts = _counts(data, below, n_below)
-        branches = below.nodes - layer.first_child[parts.nodes[origins]]
         heirs = np.flatnonzero(_is_open(counts, least)[below.nodes])
-        copies = np.bincount(origins[heirs], minlength=len(parts.rows))
-        room -= len(arrived[-1].rows)
-        _check_parts(blocks, copies, room - len(below.rows))
-        _follow(blocks, copies, heirs, branches[heirs])
+        origins = np.flatnonzero(goes_on)[origins[heirs]]
+        copies = np.bincount(origins, minlength=len(goes_on))
+        if copies.max() > 1:
+            check_copies(
+                sum(copies[x.parts].sum() for x in blocks) - n_values, "values"
+            )
+        branches = below.nodes[heirs] - layer.first_child[parts.nodes[origins]]
+        _follow(blocks, copies, heirs, branches)
         parts = below
-    tree = Bunch(**{key: np.concatenate([x[key] for x in layers]) for key in layer})
-    return tree, joined(arrived)
 
 
 def _counts(data: Training, parts: Parts, n_nodes: int) -> Array:
@@ -196,21 +206,17 @@ def _follow(blocks: list[_Block], copies: Array, heirs: Array, branches: Array) 
     blocks[:] = [block for block in blocks if len(block.parts)]
 
 
-def _check_nodes(n_nodes: int, n_classes: int) -> None:
+def _check_size(depth: int, n_nodes: int, n_classes: int) -> None:
+    if depth > MAX_DEPTH:
+        raise ValueError(
+            f"The tree has passed the limit of {MAX_DEPTH} tests in depth. Raise "
+            "min_samples_leaf, or drop any column that only numbers the rows."
+        )
     if n_nodes * n_classes > MAX_NODE_CELLS:
         raise ValueError(
             f"With {n_classes} classes in y the limit is {MAX_NODE_CELLS // n_classes} "
             "nodes, and the tree has outgrown it. Raise min_samples_leaf, or merge "
             "rare classes, or the rare levels of columns that have many."
-        )
-
-
-def _check_parts(blocks: list[_Block], copies: Array, room: int) -> None:
-    if copies.max() > 1 and sum(copies[block.parts].sum() for block in blocks) > room:
-        raise ValueError(
-            "C4.5 copies a row into every branch of a test whose value it lacks, and "
-            f"the copies have passed the limit of {MAX_ADDED_CELLS} values. Raise "
-            "min_samples_leaf, or fill the gaps with sklearn.impute.SimpleImputer."
         )
 
 

@@ -16,6 +16,9 @@ from ..._typing import Array, Matrix
 # Weights, in rows, and gains, in bits, that are closer than this are equal.
 TIE = 1e-6
 
+# Dividing rows may add this many parts, or values. Either takes about 2 GB.
+MAX_COPIES = {"rows": 20_000_000, "values": 100_000_000}
+
 
 class Parts(NamedTuple):
     """Rows at nodes. A row that lacks a tested value is at several, in parts."""
@@ -104,8 +107,19 @@ def _shares(tree: Bunch, nodes: Array, sizes: Array) -> tuple[Array, Array, Arra
     heirs, family = heirs[filled], family[filled]
     shares = sizes[heirs] / np.bincount(family, sizes[heirs])[family]
     counts = np.bincount(family)
+    check_copies(counts[which].sum() - len(nodes), "rows")
     picks = ranges((np.cumsum(counts) - counts)[which], counts[which])
     return counts[which], heirs[picks], shares[picks]
+
+
+def check_copies(added: int, unit: str) -> None:
+    """Refuse to divide rows into more parts than memory is likely to hold."""
+    if added > MAX_COPIES[unit]:
+        raise ValueError(
+            "C4.5 copies a row into every branch of a test whose value it lacks, and "
+            f"the copies have passed the limit of {MAX_COPIES[unit]} {unit}. Fill the "
+            "gaps first with sklearn.impute.SimpleImputer, or raise min_samples_leaf."
+        )
 
 
 def send_down(

@@ -1,5 +1,7 @@
 """C4.5's pruning: a split gives way to a leaf, or to its own largest branch."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
@@ -24,6 +26,10 @@ _LEAST_SAVING = 1e-3
 
 # The simpler tree is taken even if it is predicted to make this many more errors.
 _MARGIN = 0.1
+
+# For each split, raising sends the rows with gaps through every depth below it. That
+# takes about a minute at this limit.
+MAX_DEPTH_WITH_GAPS = 1000
 
 
 class Pruner:
@@ -51,34 +57,13 @@ class Pruner:
 
     def prune(self, confidence: float, raising: bool) -> None:
         """Judge each split after those below it, as many at a time as are ready."""
-        tree = self.tree
-        has_gaps = self._rows_with_gaps()
+        if raising and self.has_gaps.any():
+            _check_depth(len(generations(self.tree)) - 1)
         waiting = self._splits_above(self.parts)
         while waiting.any():
             ready = self._lowest(waiting)
             waiting[ready] = False
-            owners = self._owners(ready)
-            parts = self.parts.take(owners[self.parts.nodes] >= 0)
-            merged = parts._replace(nodes=ready[owners[parts.nodes]])
-            as_leaf = self._expected(merged, owners, confidence)
-            as_subtree = as_branch = self._expected(parts, owners, confidence)
-            if raising:
-                largest = self._largest_children(ready, parts)
-                stayed, moved = self._divert(parts, largest, owners, has_gaps)
-                as_branch = self._expected(joined([stayed, moved]), owners, confidence)
-            to_leaf = as_leaf <= np.minimum(as_subtree, as_branch) + _MARGIN
-            to_branch = ~to_leaf & (as_branch <= as_subtree + _MARGIN) & raising
-            if to_branch.any():
-                lifted = np.append(to_branch, False)[owners]
-                stayed, moved = (x.take(lifted[x.nodes]) for x in (stayed, moved))
-                others = self.parts.take(~lifted[self.parts.nodes])
-                self.parts = joined([others, stayed, moved])
-                for field in tree.values():
-                    field[ready[to_branch]] = field[largest[to_branch]]
-                self._clear(largest[to_branch])
-                # The splits that have new rows are judged again.
-                waiting |= self._splits_above(moved) & lifted
-            self._make_leaves(ready[to_leaf])
+            waiting |= self._judge(ready, confidence, raising)
 
     def finish(self) -> Bunch:
         """Return the nodes that are left, with their counts and probabilities."""
@@ -96,6 +81,35 @@ class Pruner:
         tree.proba /= tree.proba.sum(axis=1, keepdims=True)
         return tree
 
+    def _judge(self, splits: Array, confidence: float, raising: bool) -> Array:
+        """Keep or replace some splits. Mark those that must then be judged again."""
+        owners = self._owners(splits)
+        parts = self.parts.take(owners[self.parts.nodes] >= 0)
+        merged = parts._replace(nodes=splits[owners[parts.nodes]])
+        as_leaf = self._expected(merged, owners, confidence)
+        as_subtree = self._expected(parts, owners, confidence)
+        again = np.zeros(self.n_nodes, dtype=bool)
+        if not raising:
+            self._make_leaves(splits[as_leaf <= as_subtree + _MARGIN])
+            return again
+
+        largest = self._largest_children(splits, parts)
+        stayed, moved = self._divert(parts, largest, owners)
+        as_branch = self._expected(joined([stayed, moved]), owners, confidence)
+        to_leaf = as_leaf <= np.minimum(as_subtree, as_branch) + _MARGIN
+        to_branch = ~to_leaf & (as_branch <= as_subtree + _MARGIN)
+        if to_branch.any():
+            lifted = (owners >= 0) & to_branch[owners]
+            stayed, moved = (x.take(lifted[x.nodes]) for x in (stayed, moved))
+            others = self.parts.take(~lifted[self.parts.nodes])
+            self.parts = joined([others, stayed, moved])
+            for field in self.tree.values():
+                field[splits[to_branch]] = field[largest[to_branch]]
+            self._clear(largest[to_branch])
+            again = self._splits_above(moved) & lifted
+        self._make_leaves(splits[to_leaf])
+        return again
+
     def _counts(self, parts: Parts, n_nodes: int) -> Array:
         labels, shape = self.data.labels[parts.rows], (n_nodes, self.data.n_classes)
         return class_counts(parts.nodes, labels, parts.weights, shape)
@@ -109,13 +123,14 @@ class Pruner:
         return np.bincount(owners[leaves], leaf_costs(counts, confidence))
 
     def _divert(
-        self, parts: Parts, largest: Array, owners: Array, has_gaps: Array
+        self, parts: Parts, largest: Array, owners: Array
     ) -> tuple[Parts, Parts]:
         """Send all the rows of some splits down their `largest` branches.
 
         Return the parts that stay where they are, which are the complete rows of
         those branches, and the others at their new leaves.
         """
+        has_gaps = self.has_gaps
         stays = (self._owners(largest)[parts.nodes] >= 0) & ~has_gaps[parts.rows]
         stayed, moved = parts.take(stays), parts.take(~stays)
         moved = moved._replace(nodes=largest[owners[moved.nodes]])
@@ -131,7 +146,8 @@ class Pruner:
         sizes = self._sum_below(parts.nodes, parts.weights)
         return nodes[families.first_best(sizes[nodes])][::-1]
 
-    def _rows_with_gaps(self) -> Array:
+    @cached_property
+    def has_gaps(self) -> Array:
         """Mark the rows that lack a value which the tree may ask for."""
         X, tested = self.data.X, np.unique(self.tree.feature[self.tree.feature >= 0])
         gaps = np.zeros(X.shape[0], dtype=bool)
@@ -193,6 +209,15 @@ def leaf_costs(counts: Array, confidence: float) -> Array:
 
 def _errors(counts: Array) -> Array:
     return counts.sum(axis=1) - counts.max(axis=1)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH_WITH_GAPS:
+        raise ValueError(
+            f"The tree is {depth} tests deep, and with missing values the limit for "
+            f"subtree raising is {MAX_DEPTH_WITH_GAPS}. Set subtree_raising=False, or "
+            "fill the gaps first with sklearn.impute.SimpleImputer."
+        )
 
 
 def _spans(tree: Bunch) -> tuple[Array, Array]:
