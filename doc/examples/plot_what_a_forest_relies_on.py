@@ -1,11 +1,11 @@
 """
-What a forest relies on, in rows
-================================
+What a forest relies on
+=======================
 
 Impurity importance credits every split, even one that only memorises the training
 rows, so a column of random numbers can look nearly as good as a real one. Tree
-benefit counts the errors that each feature avoids on rows that a tree has not seen,
-and says in which class it avoids them.
+benefit measures what each feature's splits achieve on rows that a tree has not seen,
+and says for which class.
 """
 
 # %%
@@ -18,9 +18,9 @@ import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder
+from sklearn.preprocessing import OneHotEncoder
 
-from sklearn_discern import SensitivityDisplay, TreeBenefitImportance
+from sklearn_discern import ImportanceDisplay, SensitivityDisplay, TreeBenefitImportance
 
 rng = np.random.default_rng(0)
 n = 1500
@@ -37,32 +37,39 @@ y = np.where(rng.random(n) < np.where(X["route"] == "sea", 0.8, 0.1), "late", "o
 y[rng.random(n) < np.where(X["fragile"] == "yes", 0.75, 0.03)] = "damaged"
 
 encode = make_column_transformer(
-    (OrdinalEncoder(), ["route", "fragile"]), remainder="passthrough"
+    (OneHotEncoder(), ["route", "fragile"]), remainder="passthrough"
 )
 model = make_pipeline(encode, RandomForestClassifier(random_state=0)).fit(X, y)
 
 # %%
 # Inspect the fitted pipeline on each tree's out-of-bag rows. No test set is needed,
-# and nothing is refitted.
-benefit = TreeBenefitImportance.from_estimator(model, X, y, evaluation="oob")
+# and nothing is refitted. The one-hot columns are counted under the columns that they
+# came from.
+benefit = TreeBenefitImportance.from_estimator(
+    model, X, y, measure="separation", evaluation="oob"
+)
 benefit.summary()
 
 # %%
-# Impurity gives half of the credit to the three meaningless columns. Their benefit
-# is negative: on unseen rows, a tree would make fewer errors without those splits.
-names = benefit.importance_names_
-fig, (left, right) = plt.subplots(1, 2, figsize=(8, 3), sharey=True, layout="tight")
-# The encoder happens to keep the columns in their order.
-left.barh(names, model[-1].feature_importances_, color="tab:gray")
+# Impurity gives half of the credit to the three meaningless columns. On unseen rows,
+# their splits do nothing to separate the classes.
+fig, (left, right) = plt.subplots(1, 2, figsize=(11, 3.2), layout="constrained")
+names = [name.split("__")[1] for name in model[0].get_feature_names_out()]
+impurity = pd.Series(model[-1].feature_importances_, names).sort_values()
+left.barh(impurity.index, impurity, color="tab:gray")
 left.set(title="Impurity importance", xlabel="share of the impurity removed")
-right.barh(names, benefit.benefits_, xerr=benefit.benefits_std_)
-right.axvline(0, color="black", linewidth=0.8)
-right.set(title="Tree benefit", xlabel="out-of-bag errors avoided by a tree")
-left.invert_yaxis()
+ImportanceDisplay.from_estimator(benefit, ax=right)
+right.set_title("Tree benefit")
 
 # %%
-# By class, the route finds the late parcels and the fragile flag the damaged ones.
-# A tree with no split already gets every "on time" parcel right, so that class has
-# only rows to lose.
-SensitivityDisplay.from_estimator(benefit).ax_.set_title("Benefit by class")
+# By class, the route picks out the late parcels and the fragile flag the damaged ones.
+SensitivityDisplay.from_estimator(benefit)
+
+# %%
+# The default measure for a forest counts misclassified rows instead. There the
+# meaningless columns do harm: a tree would make fewer errors without their splits.
+errors = TreeBenefitImportance.from_estimator(
+    model, X, y, evaluation="oob", columns="input"
+)
+ImportanceDisplay.from_estimator(errors)
 plt.show()

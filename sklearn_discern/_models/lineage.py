@@ -6,8 +6,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import FeatureUnion
 
 from .._typing import Array
@@ -101,8 +102,11 @@ def _follow(steps: list[Any], n_in: int, n_out: int | None) -> Array | None:
 
 
 def _step_sources(step: Any, n_in: int, n_out: int | None) -> Array | None:
-    if is_passthrough(step):
+    naming = getattr(type(step), "get_feature_names_out", None)
+    if is_passthrough(step) or naming is OneToOneFeatureMixin.get_feature_names_out:
         return np.arange(n_in)
+    if naming is SelectorMixin.get_feature_names_out:
+        return step.get_support(indices=True)
     if isinstance(step, ColumnTransformer):
         return _column_transformer_sources(step)
     if isinstance(step, FeatureUnion):

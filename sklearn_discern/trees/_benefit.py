@@ -8,12 +8,16 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import entr, expit, roots_legendre, softmax
+from sklearn.utils import gen_batches
 
 from .._typing import Array
 from ._nodes import Nodes, subtree_sums, topmost_splits
 
 # The most points at which the softmax is sampled on the way to a row's margins.
 MAX_POINTS = 64
+
+# Of a Jacobian over many classes, only this many columns are held at a time.
+_MARGINS_AT_ONCE = 32
 
 # A margin that moves less than this has a slope, but too few digits for a secant.
 _SMALL_MOVE = 1e-6
@@ -97,10 +101,13 @@ def softmax_slopes(base: Array, margins: Array) -> Iterator[Array]:
     found = mean * moves - np.einsum("qkr,qr->kr", weighted, drift)
     missed = (softmax(margins, axis=1) - softmax(base)).T - found
     missed /= np.square(moves).sum(axis=0) + _SMALL_MOVE**2
-    for j, move in enumerate(moves):
-        slopes = missed * move - np.einsum("qkr,qr->kr", weighted, p[:, j])
-        slopes[j] += mean[j]
-        yield slopes.T
+    p, weighted = p.transpose(2, 1, 0).copy(), weighted.transpose(2, 0, 1).copy()
+    for some in gen_batches(len(base), _MARGINS_AT_ONCE):
+        products = p[:, some] @ weighted
+        for j, product in enumerate(products.swapaxes(0, 1), some.start):
+            slopes = (missed * moves[j]).T - product
+            slopes[:, j] += mean[j]
+            yield slopes
 
 
 def attribute(

@@ -370,9 +370,8 @@ class TreeBenefitImportance(ModelInspector):
         if self.measure_ == "errors":
             per_tree = " per tree" if self._n_averaged > 1 else ""
             what = f"errors avoided{per_tree} (rows)"
-        if self.attribution_ == "subtree":
-            what += ", with the splits below,"
-        label = f"{what} on {self._rows_measured}"
+        below = ", with subtrees" if self.attribution_ == "subtree" else ""
+        label = f"{what}\non {self._rows_measured}{below}"
         return self._model_findings(
             self.benefits_, label, by_class=self.class_benefits_, class_label=label
         )

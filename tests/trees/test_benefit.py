@@ -121,6 +121,7 @@ def literal_tree(model, columns, X, y, weights, attribution, confidence):
     [(name, evaluation) for name in MODELS for evaluation in ("train", "data")]
     + [(name, "oob") for name in BOOTSTRAPPED],
 )
+@pytest.mark.filterwarnings("ignore:Class 2 is rare")
 def test_equals_the_literal_count(name, evaluation, attribution, confidence):
     X, y, X_new, y_new = (values[:60] for values in noisy())
     model = clone(MODELS[name]).fit(X, y)
@@ -257,6 +258,7 @@ def test_a_frozen_last_step_does_not_make_new_rows_training_rows():
     ],
     ids=repr,
 )
+@pytest.mark.filterwarnings("ignore:Class .* is rare")
 def test_weighted_training_rows_are_recognised(model, weighted):
     X, y, *_ = noisy()
     w = np.random.default_rng(0).choice([0, 0.3, 1, 2.5], len(y)) if weighted else None

@@ -27,7 +27,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from sklearn_discern import C45Classifier, TreeBenefitImportance
-from sklearn_discern.trees import _measures
+from sklearn_discern.trees import _benefit, _measures
 from sklearn_discern.trees._benefit import softmax_slopes
 
 inspect = TreeBenefitImportance.from_estimator
@@ -274,7 +274,8 @@ def test_a_booster_equals_the_literal_walk(name, n_classes):
 
 
 @pytest.mark.parametrize("size", [0, 1e-9, 1, 10])
-def test_softmax_slopes_are_the_mean_jacobian(size):
+def test_softmax_slopes_are_the_mean_jacobian(size, monkeypatch):
+    monkeypatch.setattr(_benefit, "_MARGINS_AT_ONCE", 3)
     rng = np.random.default_rng(0)
     base = rng.normal(size=4)
     margins = base + size * rng.normal(size=(3, 4))
