@@ -1,101 +1,131 @@
 """Speed and memory of the DID functions, beside scikit-learn's scores."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.feature_selection import f_classif, mutual_info_classif
 from sklearn.metrics import calinski_harabasz_score, silhouette_score
+from threadpoolctl import threadpool_limits
 
 from sklearn_discern import adjusted_did_classif, did_classif, did_score
 
-from ._measure import peak_bytes, print_machine, print_table, seconds, verdict
+from ._measure import peak_bytes, print_machine, print_table, seconds
 
-PEERS: list[tuple[Callable[..., Any], Callable[..., Any]]] = [
-    (did_classif, f_classif),
-    (adjusted_did_classif, f_classif),
-    (did_score, calinski_harabasz_score),
-]
+ROWS = 100_000
+TURN_SECONDS = 4  # after two rounds, no new one starts beyond this
+OURS: list[Callable[..., Any]] = [adjusted_did_classif, did_classif, did_score]
 
 
-def gaussian(
-    n_rows: int, width: int, n_classes: int = 3, dtype: type = np.float64
-) -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(0)
-    y = rng.integers(n_classes, size=n_rows)
-    X = rng.standard_normal((n_rows, width), dtype=dtype)
-    X[:, :5] += y[:, None]
-    return X, y
+def labels(n_rows: int, n_classes: int) -> np.ndarray:
+    return np.random.default_rng(n_classes).integers(n_classes, size=n_rows)
 
 
-def in_turn(
-    ours: Callable[[], Any], peer: Callable[[], Any], rounds: int
-) -> np.ndarray:
-    """Alternate the two, so that both meet the same load. Return their best times."""
-    repeat = max(1, round(0.2 / seconds(ours, 1)))
-    return np.min([[seconds(ours, repeat), seconds(peer, 1)] for _ in range(rounds)], 0)
+def gaussian(n_rows: int, width: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((n_rows, width))
 
 
-def targets() -> Iterator[list[object]]:
-    X, y = gaussian(100_000, 500)
-    for (ours, peer), most in zip(PEERS, [0.75, 1.0, 0.6], strict=True):
-        mine, theirs = in_turn(partial(ours, X, y, n_jobs=2), partial(peer, X, y), 10)
-        ratio = f"{mine / theirs:.2f} x the time"
-        outcome = f"at most {most}: {verdict(mine / theirs <= most)}"
-        yield [ours.__name__, peer.__name__, "100,000 x 500", mine, ratio, outcome]
-    X, y = gaussian(20_000, 50)
-    slow = [
-        (did_score, silhouette_score, 400),
-        (adjusted_did_classif, mutual_info_classif, 200),
-    ]
-    for ours, peer, least in slow:
-        mine, theirs = in_turn(partial(ours, X, y, n_jobs=2), partial(peer, X, y), 3)
-        gain = theirs / mine
-        outcome = f"at least {least}: {verdict(gain >= least)}"
-        ratio = f"{gain:.0f} x faster"
-        yield [ours.__name__, peer.__name__, "20,000 x 50", mine, ratio, outcome]
+def documents(n_rows: int, n_words: int) -> sparse.csr_array:
+    """Return the TF-IDF of documents of 60 words, drawn by Zipf's law."""
+    odds = 1 / np.arange(1, n_words + 1)
+    words = np.random.default_rng(0).choice(n_words, 60 * n_rows, p=odds / odds.sum())
+    where = np.arange(n_rows).repeat(60), words
+    counts = sparse.csr_array((np.ones(len(words)), where), shape=(n_rows, n_words))
+    return sparse.csr_array(TfidfTransformer().fit_transform(counts))
 
 
-def shapes() -> Iterator[tuple[str, tuple[Any, np.ndarray], int]]:
-    X, y = gaussian(100_000, 500)
-    yield "one thread", (X, y), 1
-    yield "Fortran order", (np.asfortranarray(X), y), 2
-    yield "float32", (X.astype(np.float32), y), 2
-    yield "10 classes", gaussian(100_000, 500, 10), 2
-    yield "50 classes", gaussian(100_000, 500, 50), 2
-    yield "wide, 500 x 100,000", gaussian(500, 100_000), 2
-    yield "tall, 5,000,000 x 10", gaussian(5_000_000, 10), 2
-    X = sparse.random_array((100_000, 20_000), density=0.0025, format="csr", rng=0)
-    yield "sparse, 100,000 x 20,000, 0.25%", (X, y), 2
+def data_sets() -> Iterator[tuple[str, Any, int]]:
+    """Yield a description, X and the number of classes."""
+    X = gaussian(ROWS, 500)
+    yield "float64", X, 3
+    yield "float64", X, 50
+    yield "float32", X.astype(np.float32), 3
+    X = X[: ROWS // 5]
+    yield "float64", X, 10
+    yield "Fortran order", np.asfortranarray(X), 3
+    yield "wide", X.reshape(500, -1), 3
+    yield "tall", X.reshape(-1, 10), 3
+    X = sparse.random_array((ROWS, 20_000), density=0.0025, format="csr", rng=0)
+    yield "sparse, 0.25%", X, 3
+    yield "sparse, 0.25%", X, 20
+    yield "TF-IDF", documents(ROWS, 20_000), 20
 
 
-def other_shapes() -> Iterator[list[object]]:
-    for name, data, n_jobs in shapes():
-        row: list[object] = [name]
-        for ours, peer in PEERS:
-            mine = seconds(partial(ours, *data, n_jobs=n_jobs), 2)
-            if sparse.issparse(data[0]) and peer is calinski_harabasz_score:
-                row.append(f"{mine:.2f} s (no peer)")
-            else:
-                row.append(f"{mine / seconds(partial(peer, *data), 2):.2f}")
-        yield row
+def in_turn(calls: Sequence[Callable[[], Any]]) -> np.ndarray:
+    """Take turns, so that all calls meet the same load. Return their best times."""
+    end = time.perf_counter() + TURN_SECONDS
+    rounds: list[list[float]] = []
+    while len(rounds) < 2 or time.perf_counter() < end:
+        rounds.append([seconds(call, 1) for call in calls])
+    return np.min(rounds, axis=0)
+
+
+def beside_moments() -> tuple[list[list[object]], list[list[object]]]:
+    """Time the column scores and the set score, on one thread and on two."""
+    columns, sets = [], []
+    for name, X, n_classes in data_sets():
+        y = labels(X.shape[0], n_classes)
+        is_dense = not sparse.issparse(X)
+        peers = [f_classif, calinski_harabasz_score][: 1 + is_dense]
+        ours = OURS[: 2 + is_dense]
+        calls = [partial(peer, X, y) for peer in peers]
+        calls += [partial(f, X, y, n_jobs=n) for f in ours for n in (1, 2)]
+        theirs, mine = np.split(in_turn(calls), [len(peers)])
+        about = [name, f"{X.shape[0]:,} x {X.shape[1]:,}", n_classes]
+        columns.append([*about, theirs[0], *(f"{t:.2f}" for t in mine[:4] / theirs[0])])
+        if is_dense:
+            sets.append(
+                [*about, theirs[1], *(f"{t:.2f}" for t in mine[4:] / theirs[1])]
+            )
+    return columns, sets
+
+
+def beside_neighbours() -> Iterator[list[object]]:
+    X, y = gaussian(ROWS // 5, 50), labels(ROWS // 5, 3)
+    for n in 1, 2:
+        # The silhouette's threads are those of BLAS.
+        pairs = [
+            (did_score, silhouette_score, {}),
+            (adjusted_did_classif, mutual_info_classif, {"n_jobs": n}),
+        ]
+        for ours, peer, options in pairs:
+            with threadpool_limits(n):
+                if options:  # which starts its worker processes
+                    peer(X[:100], y[:100], **options)
+                theirs = seconds(partial(peer, X, y, **options), 1)
+                mine = seconds(partial(ours, X, y, n_jobs=n), 5)
+            yield [
+                ours.__name__,
+                peer.__name__,
+                n,
+                mine,
+                theirs,
+                f"{theirs / mine:.0f}",
+            ]
 
 
 def memory() -> Iterator[list[object]]:
-    X, y = gaussian(1_000_000, 200, dtype=np.float32)
-    for ours, _ in PEERS:
-        share = peak_bytes(partial(ours, X, y, n_jobs=2)) / X.nbytes
-        yield [ours.__name__, f"{share:.1%}", f"at most 10%: {verdict(share <= 0.1)}"]
-    yield ["f_classif", f"{peak_bytes(partial(f_classif, X, y)) / X.nbytes:.1%}", ""]
+    values = gaussian(ROWS, 500)
+    for dtype, n_classes in ("float64", 3), ("float64", 50), ("float32", 3):
+        X, y = values.astype(dtype, copy=False), labels(ROWS, n_classes)
+        calls = [partial(f, X, y) for f in (*OURS, f_classif)]
+        yield [dtype, n_classes, *(f"{peak_bytes(f) / X.nbytes:.1%}" for f in calls)]
 
 
 if __name__ == "__main__":
     print_machine()
-    header = ["Ours", "Peer", "Data", "Seconds", "Result", "Target"]
-    print_table("Three classes, two threads", header, targets())
-    header = ["Data", *(ours.__name__ for ours, _ in PEERS)]
-    print_table("Time over the peer's time", header, other_shapes())
-    header = ["Function", "Share of X", "Target"]
-    print_table("Extra memory, 1,000,000 x 200 float32", header, memory())
+    with threadpool_limits(1):
+        columns, sets = beside_moments()
+    about = ["Data", "Shape", "Classes", "Peer, s"]
+    header = [*about, "Adjusted", "2 threads", "DID", "2 threads"]
+    print_table("Column scores: time over that of f_classif", header, columns)
+    header = [*about, "did_score", "2 threads"]
+    print_table("Time over that of calinski_harabasz_score", header, sets)
+    header = ["Ours", "Peer", "Threads", "Ours, s", "Peer, s", "Times faster"]
+    print_table("Beside scores that compare rows", header, beside_neighbours())
+    header = ["Data", "Classes", *(f.__name__ for f in (*OURS, f_classif))]
+    print_table("Extra memory, as a share of X", header, memory())

@@ -34,7 +34,8 @@ def shared_radii(spreads: Array) -> Array:
 def paper_pairs(means: Array, weights: Array) -> Array:
     """Return ICD from the mean capped ratio of each class to each other's radius."""
     sums = means * weights[:, None]
-    return divide(_both_ways(sums), weights[:, None] + weights[None, :], np.nan)
+    pair_weights = weights[:, None] + weights[None, :]
+    return _saturate(divide(_both_ways(sums), pair_weights, np.nan))
 
 
 def adjusted_pairs(other: Array, own: Array) -> Array:
@@ -42,7 +43,7 @@ def adjusted_pairs(other: Array, own: Array) -> Array:
     observed, expected = _both_ways(other), _both_ways(own)  # twice I, and twice E
     # Over all the rows E is at most 1/2. The bounds only reach a tiny sample.
     scores = (observed - expected) / np.maximum(2 - expected, 2 * np.finfo(float).eps)
-    return np.maximum(scores, -1)
+    return _saturate(np.maximum(scores, -1, out=scores))
 
 
 def leave_one_out(sizes: Array) -> Array:
@@ -64,6 +65,12 @@ def drop_classes(pairs: Array, scorable: Array) -> Array:
     if scorable.all():
         return pairs
     return np.where(scorable[:, None] & scorable[None, :], pairs, np.nan)
+
+
+def _saturate(scores: Array) -> Array:
+    """Give exactly 1 to pairs that lie wholly apart, so that rounding breaks no tie."""
+    scores[scores > 1 - 1e-12] = 1
+    return scores
 
 
 def _both_ways(means: Array) -> Array:

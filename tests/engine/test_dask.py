@@ -308,7 +308,10 @@ REORDER = {
 
 @pytest.mark.parametrize(
     ("reorder", "source"),
-    [*product(REORDER, ["parquet"]), ("shuffle", "memory"), ("sort", "memory")],
+    [
+        *product(["sort", "repartition", "merge"], ["parquet"]),
+        *product(["as read", "shuffle", "index"], ["memory"]),
+    ],
 )
 def test_rows_keep_their_labels_and_weights_after_a_shuffle(reorder, source, tmp_path):
     rng = np.random.default_rng(0)

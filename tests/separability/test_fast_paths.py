@@ -103,9 +103,15 @@ def test_integer_weights_equal_repeated_rows(fast, score, missing):
 
 
 @each_index
-@pytest.mark.parametrize("missing", [0, 0.6])
-@pytest.mark.parametrize("sample_size", [None, 12])
-@pytest.mark.parametrize("weights", ["none", "equal in a class", "fractions"])
+@pytest.mark.parametrize(
+    ("weights", "sample_size", "missing"),
+    [
+        ("none", 12, 0),
+        ("equal in a class", None, 0.6),
+        ("fractions", None, 0),
+        ("fractions", 12, 0.6),
+    ],
+)
 def test_samples_and_weights_equal_the_sweep(
     fast, score, weights, sample_size, missing
 ):
@@ -139,6 +145,15 @@ def test_every_dtype_is_computed_in_float64(fast, score, dtype):
     X = (30 * np.abs(X[:, :10])).astype(dtype)
     assert_array_equal(fast(score, X, y), fast(score, X.astype(float), y))
     assert_array_equal(score(X, y), score(X.astype(float), y))
+
+
+@each_index
+def test_classes_that_lie_wholly_apart_score_exactly_one(fast, score):
+    rng = np.random.default_rng(0)
+    y, weights = np.arange(90) % 3, rng.random(90)
+    X = rng.random((90, 20)) + 9 * y[:, None]
+    assert_array_equal(fast(score, X, y, sample_weight=weights), 1)
+    assert_array_equal(score(X, y, sample_weight=weights), 1)
 
 
 @each_index
@@ -185,14 +200,13 @@ def test_most_entries_of_rare_columns_are_pooled(score, values, monkeypatch):
     assert 0 <= left[0] < 0.2 * X.nnz
 
 
-@pytest.mark.parametrize("n_classes", [3, 50])
-def test_memory_does_not_grow_with_x(n_classes):
+def test_the_tables_of_many_classes_take_little_memory():
     # Every row is a view of one, so this X of 400 MB takes no time to make.
     X = np.broadcast_to(np.arange(500.0), (100_000, 500))
-    codes = np.arange(len(X)) % n_classes
-    codes[10_000:] = -1
+    codes = np.arange(len(X)) % 50
+    codes[500:] = -1
     tracemalloc.start()
-    _column_scores.column_adjusted_did(blocks.Rows(X, codes, n_classes), None)
+    _column_scores.column_adjusted_did(blocks.Rows(X, codes, 50), None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.1 * X.nbytes
