@@ -54,7 +54,11 @@ class Entries(NamedTuple):
     keys: Array  # flat positions in a table of shape (classes, columns)
     columns: Array
     values: Array  # float64, and not to be overwritten
-    weights: Array | float
+    weights: Array | float  # 1.0 if the rows have none
+
+    def weighted(self, terms: Array) -> Array:
+        """Multiply a term for each entry by its weight."""
+        return terms * self.weights if isinstance(self.weights, np.ndarray) else terms
 
     def take(self, mask: Array) -> "Entries":
         """Keep the entries in `mask`."""
@@ -266,9 +270,14 @@ def map_chunk(kernel: RowKernel, size: int, chunk: Chunk) -> Array:
     return values.take(order, axis=0)
 
 
-def entries_of(chunk: Chunk, has_nan: bool) -> Iterator[Entries]:
-    """Yield the stored entries of a CSR chunk, few enough at a time for the cache."""
-    for rows, part in _row_batches(chunk):
+def entries_of(chunk: Chunk, has_nan: bool, *, tabled: bool) -> Iterator[Entries]:
+    """Yield the stored entries of a CSR chunk, few enough at a time for the cache.
+
+    Say `tabled` if they all go into a table by their keys. One that is too large for
+    the cache is then filled a class at a time.
+    """
+    n_keys = (int(chunk.codes.max()) + 1) * chunk.X.shape[1]
+    for rows, part in _row_batches(chunk, tabled and n_keys > _CACHED_CELLS):
         lengths, columns = np.diff(part.indptr), part.indices.astype(np.intp)
         keys = np.repeat(chunk.codes[rows].astype(np.intp) * part.shape[1], lengths)
         keys += columns
@@ -277,11 +286,12 @@ def entries_of(chunk: Chunk, has_nan: bool) -> Iterator[Entries]:
         yield entries.take(~np.isnan(entries.values)) if has_nan else entries
 
 
-def _row_batches(chunk: Chunk) -> Iterator[tuple[slice | Array, Matrix]]:
-    """Yield the rows that take part: by class, if a table of all misses the cache."""
+def _row_batches(
+    chunk: Chunk, by_class: bool
+) -> Iterator[tuple[slice | Array, Matrix]]:
     X, codes = chunk.X, chunk.codes
     size = max(1, _BATCH_ENTRIES * len(codes) // max(X.nnz, 1))
-    if codes.min() >= 0 and (int(codes.max()) + 1) * X.shape[1] <= _CACHED_CELLS:
+    if codes.min() >= 0 and not by_class:
         return ((cut, _slice(X, cut)) for cut in gen_batches(len(codes), size))
     order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
     return ((rows, X[rows]) for rows in _cut(order, size, 1))
@@ -323,7 +333,7 @@ def _reduce_entries(
 ) -> Partial:
     starts = {np.add: 0.0, np.minimum: np.inf, np.maximum: -np.inf}
     tables = [np.full(shape, starts[ufunc]) for ufunc in merges]
-    for entries in entries_of(chunk, has_nan):
+    for entries in entries_of(chunk, has_nan, tabled=True):
         for ufunc, table, terms in zip(merges, tables, kernel(entries), strict=True):
             ufunc.at(table.ravel(), entries.keys, terms)
     return {0: tables}

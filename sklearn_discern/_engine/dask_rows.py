@@ -48,7 +48,7 @@ class DaskRows(Rows):
 
     def _strip_width(self, most: int) -> int:
         """Every strip costs passes over X, so take as few as memory allows."""
-        return 16 * most
+        return 8 * most
 
     def _map(self, task: Callable[[Chunk], Any], min_rows: int = 0) -> Iterable[Any]:
         return dask.compute(*self._tasks(task))

@@ -21,17 +21,13 @@ class Profile(NamedTuple):
     means: Array  # exact if the class is constant; 0 if it lacks the column
     low: Array  # inf if the class lacks the column
     high: Array
+    zeros: Array  # the weight of the zeros that a sparse X does not store
 
     @property
     def spans(self) -> Array:
         """The range of each column: exactly 0 if it is constant."""
         spans = self.high.max(axis=0) - self.low.min(axis=0)
         return np.where(spans >= _MIN_SPAN, spans, 0)
-
-    def zeros(self, stored: Array) -> Array:
-        """Return the weight of the implicit zeros, given that of the stored entries."""
-        spans_zero = (self.low <= 0) & (self.high >= 0)  # else the rest is rounding
-        return np.maximum(self.weights - stored, 0) * spans_zero
 
 
 def divide(
@@ -56,13 +52,16 @@ def profile(rows: Rows) -> Profile:
     if rows.profiled:
         return Profile(*(table.copy() for table in rows.profiled))
     describe = _entry_totals if rows.is_sparse and not rows.has_nan else _block_totals
-    weights, lightest, sums, low, high = describe(rows)
+    weights, lightest, sums, low, high, stored = describe(rows)
     means = np.where(low <= high, np.clip(divide(sums, weights), low, high), 0)
-    return Profile(weights, count_rows(weights, lightest, rows.unit), means, low, high)
+    sizes = count_rows(weights, lightest, rows.unit)
+    # Where a class's range leaves out zero, the difference is only rounding.
+    zeros = np.maximum(weights - stored, 0) * ((low <= 0) & (high >= 0))
+    return Profile(weights, sizes, means, low, high, zeros)
 
 
 def _block_totals(rows: Rows) -> list[Array]:
-    """Return each class's total and least weight, and its sums, minima and maxima."""
+    """Return each class's total and least weight, sums, ends and stored weight."""
     gaps = rows.has_nan
 
     def kernel(block: Block) -> list[Array]:
@@ -70,22 +69,28 @@ def _block_totals(rows: Rows) -> list[Array]:
         sums = cells.total(cells.values)
         return [cells.present(), cells.lightest(), sums, *cells.extremes()]
 
-    return rows.by_class(kernel, [np.add, np.minimum, np.add, np.minimum, np.maximum])
+    tables = rows.by_class(kernel, [np.add, np.minimum, np.add, np.minimum, np.maximum])
+    return [*tables, _stored_weights(rows) if rows.is_sparse else tables[0]]
+
+
+def _stored_weights(rows: Rows) -> Array:
+    return rows.by_entry(lambda x: [x.weights], [np.add])[0]
 
 
 def _entry_totals(rows: Rows) -> list[Array]:
     """Return the same from the stored entries, where every row has every column."""
-    stored, sums, low, high = rows.by_entry(
-        lambda x: [1.0, x.weights * x.values, x.values, x.values],
+    counts, sums, low, high = rows.by_entry(
+        lambda x: [1.0, x.weighted(x.values), x.values, x.values],
         [np.add, np.add, np.minimum, np.maximum],
     )
     codes, weights = rows.codes[rows.codes >= 0], rows.row_weights[rows.codes >= 0]
-    has_zeros = stored < np.bincount(codes, minlength=rows.n_classes)[:, None]
+    has_zeros = counts < np.bincount(codes, minlength=rows.n_classes)[:, None]
     low[has_zeros & (low > 0)] = high[has_zeros & (high < 0)] = 0
     totals, lightest = np.zeros_like(sums), np.full(rows.n_classes, np.inf)
     totals += np.bincount(codes, weights, rows.n_classes)[:, None]
     np.minimum.at(lightest, codes, weights)
-    return [totals, lightest[:, None], sums, low, high]
+    stored = counts if rows.weights is None else _stored_weights(rows)
+    return [totals, lightest[:, None], sums, low, high, stored]
 
 
 def mean_deviations(rows: Rows, classes: Profile) -> Array:
@@ -96,13 +101,13 @@ def mean_deviations(rows: Rows, classes: Profile) -> Array:
         cells = cells_of(block, gaps)
         return [cells.total(cells.distances(means[block.label]))]
 
-    def of_entries(x: Entries) -> list[Array | float]:
-        return [x.weights * np.abs(x.values - means.take(x.keys)), x.weights]
+    def of_entries(x: Entries) -> list[Array]:
+        return [x.weighted(np.abs(x.values - means.take(x.keys)))]
 
     if not rows.is_sparse:
         return divide(rows.by_class(of_block, [np.add])[0], classes.weights)
-    sums, stored = rows.by_entry(of_entries, [np.add, np.add])
-    return divide(sums + classes.zeros(stored) * np.abs(means), classes.weights)
+    (sums,) = rows.by_entry(of_entries, [np.add])
+    return divide(sums + classes.zeros * np.abs(means), classes.weights)
 
 
 def class_means(rows: Rows, *, absolute: bool = False) -> Array:

@@ -28,11 +28,8 @@ from ._pooled_entries import pool_far_entries, pool_inner_entries
 # The ratio of a pair of classes that are constant and differ.
 FISHER_CAP = 1e12
 
-# The most numbers in one table of shape (classes, classes, columns).
-_TABLE_CELLS = 2**18
-
-# The same where a table needs no pass over X of its own, and can stay in the cache.
-_POOLED_CELLS = 2**16
+# About the most numbers in one table of shape (classes, classes, columns).
+_TABLE_CELLS = 2**17
 
 # Entries that join no pool are copied, so a large sparse X is taken in some strips.
 _STRIP_ENTRIES, _MOST_STRIPS = 2**23, 8
@@ -98,8 +95,7 @@ def _map_pairs(
     condense: Callable[[Array], Any],
 ) -> list[Any]:
     """Describe the classes in wide strips, and score their pairs in narrow slices."""
-    cells = _POOLED_CELLS if sparse.issparse(rows.X) else _TABLE_CELLS
-    narrow = max(1, cells // rows.n_classes**2)
+    wide, narrow = _widths(rows)
 
     def score(strip: Rows) -> list[Any]:
         classes = profile(strip)
@@ -110,17 +106,21 @@ def _map_pairs(
 
         return strip.map_cuts(condensed, narrow)
 
-    return [part for parts in rows.map_strips(score, _wide(rows)) for part in parts]
+    return [part for parts in rows.map_strips(score, wide) for part in parts]
 
 
-def _wide(rows: Rows) -> int:
-    """Return the width of a strip. Cutting one from a sparse X reads all of X."""
-    if not sparse.issparse(rows.X):
-        return max(1, _TABLE_CELLS // (4 * rows.n_classes))
-    n_strips = min(_MOST_STRIPS, 1 + rows.X.nnz // _STRIP_ENTRIES)
-    return max(
-        1, min(2 * _TABLE_CELLS // rows.n_classes, -(-rows.X.shape[1] // n_strips))
-    )
+def _widths(rows: Rows) -> tuple[int, int]:
+    """Return the most columns in a strip, and in a slice of it."""
+    X, n_classes = rows.X, rows.n_classes
+    if isinstance(X, np.ndarray):
+        wide, cells = _TABLE_CELLS // (2 * n_classes), _TABLE_CELLS
+    elif sparse.issparse(X):  # a strip reads all of X, but a slice reads none
+        n_strips = min(_MOST_STRIPS, 1 + X.nnz // _STRIP_ENTRIES)
+        wide = min(4 * _TABLE_CELLS // n_classes, X.shape[1] // n_strips + 1)
+        cells = _TABLE_CELLS // 2
+    else:  # Dask reads all of X for either
+        wide, cells = 4 * _TABLE_CELLS // n_classes, 8 * _TABLE_CELLS
+    return max(1, wide), max(1, cells // n_classes**2)
 
 
 def _fisher_pairs(rows: Rows, classes: Profile) -> _Pairs:

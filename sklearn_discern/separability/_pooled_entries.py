@@ -97,29 +97,27 @@ def _pool(
     in_pool: Callable[[Entries], Array],
     floor: Array | None = None,
 ) -> PooledEntries:
-    """Total the pool's weights and any heights above `floor`, and list the rest."""
+    """List the entries outside the pool, and total any heights above `floor`."""
     totals = classes.weights
 
-    def split(chunk: Chunk) -> tuple[Array, Array, list[Entries]]:
-        (masses, sums), rest = np.zeros((2, *totals.shape)), []
-        for x in entries_of(chunk, rows.has_nan):
+    def split(chunk: Chunk) -> tuple[Array, list[Entries]]:
+        sums, rest = np.zeros(totals.shape), []
+        for x in entries_of(chunk, rows.has_nan, tabled=floor is not None):
             pooled = in_pool(x)
-            weights = x.weights * pooled
-            np.add.at(masses.ravel(), x.keys, weights)
+            rest.append(x.take(~pooled))
             if floor is not None:
                 heights = x.values - floor.take(x.columns)
-                np.add.at(sums.ravel(), x.keys, weights * heights)
-            rest.append(x.take(~pooled))
-        return masses, sums, rest
+                np.add.at(sums.ravel(), x.keys, x.weighted(heights * pooled))
+        return sums, rest
 
-    masses, sums, lists = zip(*rows.per_chunk(split), strict=True)
-    pooled, heights = sum(masses), divide(sum(sums), sum(masses))
+    sums, lists = zip(*rows.per_chunk(split), strict=True)
     keys, values, weights = _by_column([x for xs in lists for x in xs], totals.shape[1])
-    stored = pooled + np.bincount(keys, weights, totals.size).reshape(totals.shape)
+    outside = np.bincount(keys, weights, totals.size).reshape(totals.shape)
+    masses = np.maximum(totals - classes.zeros - outside, 0)
     labels, columns = np.divmod(keys, totals.shape[1])
     rest = _Rest(columns, labels, values, divide(weights, totals.take(keys)))
-    zeros = divide(classes.zeros(stored), totals, np.nan)
-    return PooledEntries(zeros, divide(pooled, totals), rest, floor, heights)
+    zeros, pooled = divide(classes.zeros, totals, np.nan), divide(masses, totals)
+    return PooledEntries(zeros, pooled, rest, floor, divide(sum(sums), masses))
 
 
 def _by_column(pieces: list[Entries], width: int) -> list[Array]:

@@ -72,7 +72,6 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(blocks, "_BATCH_ENTRIES", 20)
     monkeypatch.setattr(blocks, "_BATCH_CELLS", 200)
     monkeypatch.setattr(_column_scores, "_TABLE_CELLS", 64)
-    monkeypatch.setattr(_column_scores, "_POOLED_CELLS", 64)
     monkeypatch.setattr(_column_scores, "_STRIP_ENTRIES", 500)
 
 
