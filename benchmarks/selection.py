@@ -1,232 +1,277 @@
-"""Accuracy, speed and calibration of DiscernibilitySelector and adjusted_did_test.
+"""Accuracy, speed and calibration of the selectors and of adjusted_did_test.
 
-FOLDER holds the twelve .mat files that doc/benchmarks/selection.rst lists.
+FOLDER holds the twelve .mat files that doc/benchmarks/selection.rst lists. Two worker
+processes of one thread each share the work, and times are CPU seconds.
 """
 
 import argparse
+import time
 import warnings
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed, parallel_config
 from scipy.stats import false_discovery_control
 from sklearn.datasets import make_classification
 from sklearn.feature_selection import SequentialFeatureSelector, f_classif
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
 
 from benchmarks import _selection_protocol as protocol
-from benchmarks._measure import peak_bytes, print_machine, print_table, seconds, verdict
-from benchmarks._selection_protocol import PEERS, DataSets, Fold, Ranker
+from benchmarks._measure import peak_bytes, print_machine, print_table
+from benchmarks._selection_protocol import MESSY_SETS, PEERS, Ranker
 from sklearn_discern import (
     DiscernibilitySelector,
+    DiscernibilitySelectorCV,
     adjusted_did_classif,
     adjusted_did_test,
 )
 
-TIMED_SETS = "colon", "digits", "madelon"
+GRID_SETS = "colon", "sonar", "movement_libras"
+GRID = [5, 10, 20, 35, 50]
 
 
-def select(X: np.ndarray, y: np.ndarray, k: int | str, **options: str) -> np.ndarray:
+def select(X: np.ndarray, y: np.ndarray, k: int | str, **options: Any) -> np.ndarray:
     """Return the selector's columns, in order of entry."""
     return DiscernibilitySelector(k, random_state=0, **options).fit(X, y).indices_
 
 
-METHODS: dict[str, Ranker] = {
+def tuned(X: np.ndarray, y: np.ndarray) -> DiscernibilitySelectorCV:
+    """Fit the cross-validated selector."""
+    return DiscernibilitySelectorCV(random_state=0).fit(X, y)
+
+
+OURS: dict[str, Ranker] = {
     "neighbors": select,
+    "discriminant": partial(select, criterion="discriminant"),
     "did": partial(select, criterion="did"),
     "column": lambda X, y, k: protocol.best(adjusted_did_classif(X, y), k),
-    **PEERS,
 }
+METHODS = OURS | PEERS
+
+# On the messy sets ReliefF would take longer than all the rest together.
+MESSY_METHODS = [name for name in METHODS if name != "ReliefF"]
 
 
-def load(folder: Path) -> tuple[DataSets, list[str]]:
-    """Return all the sets, and the names of those that were kept out of tuning."""
-    wide, tabular = protocol.wide_sets(folder), protocol.tabular_sets()
-    if not wide:
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """Return a result, and its CPU seconds."""
+    start = time.process_time()
+    return work(*arguments), time.process_time() - start
+
+
+def quietly(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Ignore warnings of constant columns, tiny classes and convergence."""
+    with warnings.catch_warnings(action="ignore"):
+        return work(*arguments)
+
+
+def in_workers(work: Callable[[Any], Any], items: Iterable[Any]) -> np.ndarray:
+    """Do `work` on each item, in two processes."""
+    with parallel_config("loky", n_jobs=2, inner_max_num_threads=1):
+        return np.array(
+            Parallel(batch_size=1)(delayed(quietly)(work, x) for x in items)
+        )
+
+
+def compare(folder: Path, methods: list[str], name: str) -> np.ndarray:
+    """Return each method's score by two classifiers, and its seconds, on one set."""
+    if "ReliefF" in methods:  # which compiles at its first call
+        PEERS["ReliefF"](np.random.default_rng(0).random((30, 3)), np.arange(30) % 2, 1)
+    found = []
+    for fold in protocol.folds(folder, name):
+        for method in methods:
+            order, spent = timed(METHODS[method], *fold[:2], protocol.budget(fold.X))
+            found.append([*protocol.at_both_sizes(name, fold, order), spent])
+    return np.reshape(found, (-1, len(methods), 3)).mean(axis=0)
+
+
+@cache
+def families(folder: Path) -> tuple[list[str], dict[str, np.ndarray]]:
+    """Return the clean sets, and a mask of each family of them."""
+    names = protocol.clean_sets(folder)
+    wide = np.array([(folder / f"{name}.mat").exists() for name in names])
+    if not wide.any():
         raise SystemExit(f"{folder} holds no .mat files.")
-    wide = {name: wide[name] for name in sorted(wide, key=str.casefold)}
-    return wide | tabular, protocol.held_out(wide) + protocol.held_out(tabular)
+    narrow = np.array([protocol.load(folder, name)[0].shape[1] < 20 for name in names])
+    masks = {"wide": wide, "tabular": ~wide & ~narrow, "narrow": narrow}
+    return names, masks | {"unseen": np.arange(len(names)) % 2 == 1}
 
 
-def over_folds(
-    label: str, measure: Callable[[Fold], object], sets: DataSets, cache: Path | None
-) -> np.ndarray:
-    """Return each set's mean measure, reusing the folds that `cache` holds."""
-
-    def result(name: str, number: int, fold: Fold) -> np.ndarray:
-        if cache is None:
-            return np.asarray(measure(fold))
-        path = cache / f"{name}-{label}-{number}.txt"
-        if not path.exists():
-            cache.mkdir(parents=True, exist_ok=True)
-            np.savetxt(path, np.atleast_1d(measure(fold)))
-        return np.loadtxt(path)
-
-    return np.array(
-        [
-            np.mean(
-                [result(name, *f) for f in enumerate(protocol.folds(*data))], axis=0
-            )
-            for name, data in sets.items()
-        ]
-    )
+def lead(differences: np.ndarray) -> str:
+    """Give a mean difference in points, with its standard error over the sets."""
+    points = 100 * differences
+    return f"{points.mean():+.2f} ± {points.std(ddof=1) / np.sqrt(len(points)):.2f}"
 
 
-def accuracy(folder: Path, cache: Path | None) -> None:
+def print_leads(
+    results: np.ndarray, methods: list[str], models: list[str], masks: dict[str, Any]
+) -> None:
+    """Print the leads of two criteria over the closest peers."""
+    rows = []
+    for ours in "neighbors", "discriminant":
+        for peer in "RFE-logistic", "RFE-trees", "L1", "fastcan":
+            gaps = results[:, methods.index(ours)] - results[:, methods.index(peer)]
+            mean = gaps[:, :2].mean(axis=1)
+            leads = [mean, *gaps[:, :2].T, *(mean[mask] for mask in masks.values())]
+            record = f"{np.sum(mean > 0.001)}/{np.sum(mean < -0.001)}"
+            rows.append([ours, peer, *map(lead, leads), record])
+    header = ["criterion", "against", "all", *models, *masks, "wins/losses"]
+    print_table("Lead in points", header, rows)
+
+
+def accuracy(folder: Path) -> None:
     """Compare the balanced accuracy that follows each method's selection."""
-    sets, held_out = load(folder)
-    scores = {
-        label: over_folds(label, partial(protocol.fold_accuracy, ranker), sets, cache)
-        for label, ranker in METHODS.items()
-    }
-    table = np.column_stack(list(scores.values()))
-    held = np.isin(list(sets), held_out)
-    parts = {"tuning": ~held, "held out": held, "all": held | ~held}
-    for part in "tuning", "held out":
-        rows = [[n, *row] for n, row in zip(sets, table, strict=True)]
-        rows = [row for row, shown in zip(rows, parts[part], strict=True) if shown]
-        print_table(f"Accuracy, {part}", ["set", *METHODS], rows)
-    means = [[part, *table[mask].mean(axis=0)] for part, mask in parts.items()]
-    print_table("Mean accuracy", ["sets", *METHODS], means)
-
-    def margin(ours: str, peer: str) -> list[str]:
-        leads = 100 * (scores[ours] - scores[peer])
-        record = [np.sum(leads > 0.1), np.sum(abs(leads) <= 0.1), np.sum(leads < -0.1)]
-        cells = [f"{leads[mask].mean():+.2f}" for mask in parts.values()]
-        error = leads.std(ddof=1) / np.sqrt(len(leads))
-        return [ours, peer, *cells, f"{error:.2f}", "/".join(map(str, record))]
-
-    margins = [margin("neighbors", peer) for peer in PEERS]
-    margins += [margin("column", peer) for peer in ("F", "MI")]
-    header = ["method", "against", *parts, "standard error", "wins/ties/losses"]
-    print_table("Lead in points", header, margins)
-    mean = {label: values.mean() for label, values in scores.items()}
-    lead = mean["neighbors"] - max(mean[peer] for peer in PEERS)
-    print(f"Selector 2.5 points above the best peer: {verdict(lead >= 0.025)}")
-    lead = mean["column"] - max(mean["F"], mean["MI"])
-    print(f"adjusted_did_classif 1 point above F and MI: {verdict(lead >= 0.01)}\n")
+    (names, masks), methods = families(folder), list(METHODS)
+    results = in_workers(partial(compare, folder, methods), names)
+    scores, models = results[..., :2].mean(axis=2), ["5-NN", "logistic"]
+    columns = [scores.mean(axis=0), *results[..., :2].mean(axis=0).T]
+    columns += [scores[mask].mean(axis=0) for mask in masks.values()]
+    spent = [f"{x:.1f}" for x in results[..., 2].sum(axis=0)]
+    header = ["method", "all", *models, *masks, "seconds"]
+    rows = zip(methods, *columns, spent, strict=True)
+    print_table("Mean balanced accuracy", header, rows)
+    print_leads(results, methods, models, {"unseen": masks["unseen"]})
+    rows = [[name, *row[:8]] for name, row in zip(names, scores, strict=True)]
+    print_table("Balanced accuracy by set", ["set", *methods[:8]], rows)
 
 
-def stopping(folder: Path, cache: Path | None) -> None:
-    """Show how many columns "auto" takes, and the accuracy that they give."""
-
-    def measure(fold: Fold) -> list[float]:
-        columns = select(fold[0], fold[1], "auto")
-        return [len(columns), protocol.accuracy(fold, columns)]
-
-    sets, _ = load(folder)
-    counts, scores = over_folds("auto", measure, sets, cache).T
-    fixed = over_folds(
-        "neighbors", partial(protocol.fold_accuracy, select), sets, cache
-    )
-    budgets = np.array([0.75 * protocol.budget(X) for X, _ in sets.values()])
-    small = np.array([len(y) < 300 for _, y in sets.values()])
-    columns = np.column_stack([counts, scores, budgets, fixed])
-    rows = []
-    for label, mask in ("under 300 rows", small), ("the others", ~small):
-        count, score, budget, reference = columns[mask].mean(axis=0)
-        rows.append([label, f"{count:.1f}", score, f"{budget:.1f}", reference])
-    header = ["sets", "auto: columns", "accuracy", "fixed: columns", "accuracy"]
-    print_table("Automatic stopping", header, rows)
+def messy(folder: Path) -> None:
+    """Compare the AUC that follows a selection among dummies or words."""
+    results = in_workers(partial(compare, folder, MESSY_METHODS), MESSY_SETS[::-1])[
+        ::-1
+    ]
+    scores = results[..., :2].mean(axis=2)
+    spent = [f"{x:.1f}" for x in results[..., 2].sum(axis=0)]
+    rows = zip(MESSY_METHODS, scores.mean(axis=0), *scores, spent, strict=True)
+    print_table("AUC", ["method", "all", *MESSY_SETS, "seconds"], rows)
+    print_leads(results, MESSY_METHODS, ["booster", "logistic"], {})
 
 
-def recovery(repeats: int = 40) -> None:
-    """Count what "auto" selects among 60 Gaussian columns of 600 rows."""
-    found, extras, alarms = [], [], []
-    for seed in range(repeats):
-        X = np.random.default_rng(seed).standard_normal((600, 60))
-        columns = set(select(X, (X[:, 7] > 0) ^ (X[:, 41] > 0), "auto"))
-        found.append({7, 41} <= columns)
-        extras.append(len(columns - {7, 41}))
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            alone = len(select(X, np.arange(600) % 2, "auto")) == 1
-        alarms.append(alone and bool(caught))
+def choose_counts(folder: Path, name: str) -> np.ndarray:
+    """Return the accuracy, count and seconds of the automatic stop and of the folds."""
+    found = []
+    for fold in protocol.folds(folder, name):
+        for choose in partial(select, k="auto"), lambda X, y: tuned(X, y).indices_:
+            columns, spent = timed(choose, *fold[:2])
+            found.append([*protocol.accuracies(fold, columns), len(columns), spent])
+    return np.reshape(found, (-1, 2, 4)).mean(axis=0)
+
+
+def counts(folder: Path) -> None:
+    """Compare the two ways to choose a count."""
+    names, masks = families(folder)
+    results = in_workers(partial(choose_counts, folder), names)
+    scores, rows = results[..., :2].mean(axis=2), []
+    for label, mask in ({"all": slice(None)} | masks).items():
+        kept = [f"{x:.0f}" for x in np.median(results[mask, :, 2], axis=0)]
+        spent = [f"{x:.0f}" for x in results[mask, :, 3].sum(axis=0)]
+        cells = zip(scores[mask].mean(axis=0), kept, spent, strict=True)
+        rows.append([label, *sum(cells, ()), lead(scores[mask] @ [-1, 1])])
+    header = ["sets", "stop", "columns", "seconds", "CV", "columns", "seconds", "lead"]
+    print_table("Choosing the count", header, rows)
+    by_model = (results[:, 1, :2] - results[:, 0, :2]).T
     print(
-        f"Exclusive-or found in {sum(found)} of {repeats} draws, with {sum(extras)} "
-        f"extra columns in all and at most {max(extras)} in one.\n"
-        f"Pure noise gave one column and a warning in {sum(alarms)} of {repeats}.\n"
+        "Lead with 5-NN: {}. With logistic regression: {}.".format(*map(lead, by_model))
+    )
+    print(
+        "On madelon: stop {:.3f}, CV {:.3f}.\n".format(*scores[names.index("madelon")])
     )
 
 
-def times(folder: Path) -> None:
-    """Time each method on one training fold of a few sets."""
-    sets, _ = load(folder)
-    for ranker in METHODS.values():  # ReliefF compiles at its first call
-        ranker(*sets["sonar"], 2)
+def time_grid(folder: Path, name: str) -> list[str]:
+    """Time the cross-validated selector and a grid search, on one training fold."""
+    X, y, *_ = protocol.folds(folder, name)[0]
+    steps = [("keep", DiscernibilitySelector()), ("model", LogisticRegression())]
+    search = GridSearchCV(Pipeline(steps), {"keep__n_features_to_select": GRID})
+    (fitted, ours), (_, theirs) = timed(tuned, X, y), timed(search.fit, X, y)
+    shape = f"{X.shape[0]} x {X.shape[1]}"
+    return [name, shape, fitted.criterion_, f"{ours:.2f}", f"{theirs:.1f}"]
+
+
+def grid(folder: Path) -> None:
+    """Compare the time of the cross-validated selector with that of a grid search."""
+    rows = in_workers(partial(time_grid, folder), GRID_SETS)
+    print_table("Seconds", ["set", "shape", "criterion", "CV", "grid search"], rows)
+
+
+def recover(seed: int) -> list[float]:
+    """Try each way to choose a count on an exclusive-or, and on pure noise."""
+    rng = np.random.default_rng(seed)
+    X, noise = rng.standard_normal((600, 60)), rng.standard_normal((100, 5000))
+    found = []
+    for selector in DiscernibilitySelector(), DiscernibilitySelectorCV():
+        columns = set(selector.fit(X, (X[:, 7] > 0) ^ (X[:, 41] > 0)).indices_)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            selector.fit(noise, np.arange(100) % 2)
+        warned = any("chance" in str(warning.message) for warning in caught)
+        found += [{7, 41} <= columns, len(columns - {7, 41}), warned]
+    return [*found, selector.cv_score_]
+
+
+def recovery(repeats: int = 20) -> None:
+    """Count what is found where the answer is known."""
+    *totals, score = in_workers(recover, range(repeats)).sum(axis=0)
+    stop, folds = np.reshape(totals, (2, 3)).astype(int)
+    header = ["count", "exclusive-or found", "extra columns", "warned of noise"]
+    print_table(f"In {repeats} draws", header, [["stop", *stop], ["CV", *folds]])
+    print(f"Mean cv_score_ on noise: {score / repeats:.3f}\n")
+
+
+def time_rows(n_rows: int) -> list[list[str]]:
+    """Time the selection of 20 shifted columns among 1,000."""
+    y = np.arange(n_rows) % 2
+    X = np.random.default_rng(0).standard_normal((n_rows, 1000))
+    X[:, :20] += 0.5 * y[:, None]
     rows = []
-    for name in TIMED_SETS:
-        X, y, *_ = next(protocol.folds(*sets[name]))
-        calls = [
-            partial(ranker, X, y, protocol.budget(X)) for ranker in METHODS.values()
-        ]
-        cells = [seconds(call, repeat=1) for call in calls]
-        rows.append([name, f"{X.shape[0]} x {X.shape[1]}", *cells])
-    print_table("Seconds", ["set", "shape", *METHODS], rows)
+    for criterion in "neighbors", "discriminant":
+        fit = partial(select, X, y, 20, criterion=criterion)
+        columns, spent = timed(fit)
+        sizes = peak_bytes(fit) // 10**6, X.nbytes // 10**6
+        cells = criterion, n_rows, f"{spent:.2f}", *sizes, np.sum(columns < 20)
+        rows.append(list(map(str, cells)))
+    return rows
 
 
-def speed() -> None:
-    """Time the selector beside a wrapper search, and on more and more rows."""
+def speed(sizes: tuple[int, ...] = (1000, 10_000, 50_000)) -> None:
+    """Time the selector on more and more rows, and beside a wrapper search."""
+    rows = np.vstack(in_workers(time_rows, sizes).swapaxes(0, 1))
+    header = ["criterion", "rows", "seconds", "extra MB", "MB of X", "true columns"]
+    print_table("20 of 1,000 columns", header, rows)
     X, y = make_classification(2000, 500, n_informative=20, random_state=0)
-    ours = seconds(partial(select, X, y, 20), repeat=2)
     wrapper = SequentialFeatureSelector(KNeighborsClassifier(5), n_features_to_select=1)
-    first = seconds(partial(wrapper.fit, X, y), repeat=1)
-    whole = first * sum(range(481, 501)) / 500
+    calls = partial(select, X, y, 20), partial(wrapper.fit, X, y)
+    ours, first = in_workers(lambda call: timed(call)[1], calls)
     print(
         f"20 of 500 from 2,000 rows: {ours:.2f} s. SequentialFeatureSelector: first "
-        f"step {first:.1f} s, extrapolated {whole:.0f} s. "
-        f"{whole / ours:.0f} x: {verdict(whole >= 50 * ours)}\n"
+        f"step {first:.1f} s, extrapolated {first * sum(range(481, 501)) / 500:.0f} s.\n"
     )
-    y = np.arange(100_000) % 2
-    X = np.random.default_rng(0).standard_normal((100_000, 1000))
-    X[:, :20] += 0.5 * y[:, None]
-    rows, spent = [], []
-    for n in 1000, 10_000, 100_000:
-        fit = partial(select, X[:n], y[:n], 20)
-        spent.append(seconds(fit, repeat=1))
-        peak, found = peak_bytes(fit), np.sum(fit() < 20)
-        rows.append(
-            [n, f"{spent[-1]:.2f}", peak // 10**6, X[:n].nbytes // 10**6, found]
-        )
-    header = ["rows", "seconds", "extra MB", "MB of X", "true columns"]
-    print_table("20 of 1,000 columns", header, rows)
-    print(f"Less extra memory than X at 100,000 rows: {verdict(peak < X.nbytes)}")
-    growth = max(spent[1] / spent[0], spent[2] / spent[1])
-    print(
-        f"Ten times the rows, at most {growth:.1f} x the time: {verdict(growth <= 10)}"
-    )
-    unsampled = DiscernibilitySelector(5, sample_size=None)
-    few, many = (
-        seconds(partial(unsampled.fit, X[:n, :100], y[:n]), repeat=2)
-        for n in (4000, 40_000)
-    )
-    print(
-        f"5 of 100 columns with sample_size=None: {few:.2f} s at 4,000 rows, "
-        f"{many:.2f} s at 40,000, {many / few:.1f} x: {verdict(many <= 10 * few)}"
-    )
-    X, y = X[:1000].reshape(100, -1), y[:100]
-    test = partial(adjusted_did_test, X, y, random_state=0)
-    print(f"adjusted_did_test on 100 x 10,000: {seconds(test, repeat=1):.1f} s\n")
+
+
+def test_columns(seed: int) -> list[np.ndarray]:
+    """Test 10,000 mixed columns, of which 60 differ between 20 and 80 rows."""
+    y, columns = np.arange(100) < 20, np.arange(10_000)
+    X = np.random.default_rng(seed).standard_normal((100, 10_000))
+    X += 1.5 * np.outer(y, columns < 60)
+    X = np.choose(columns % 3, [X, np.exp(1.5 * X), X > 1.5])
+    ours = adjusted_did_test(X, y, random_state=seed)[1]
+    return [ours, np.nan_to_num(f_classif(X, y)[1], nan=1)]
 
 
 def pvalues(repeats: int = 10) -> None:
-    """Test 10,000 mixed columns, of which 60 differ between 20 and 80 rows."""
-    y = np.arange(100) < 20
+    """Compare the calibration of two tests."""
     kinds = {"normal": 0, "log-normal": 1, "binary": 2}
     kind, is_signal = np.arange(10_000) % 3, np.arange(10_000) < 60
-    results: dict[str, list[np.ndarray]] = {"adjusted_did_test": [], "f_classif": []}
-    for seed in range(repeats):
-        X = np.random.default_rng(seed).standard_normal((100, 10_000))
-        X += 1.5 * np.outer(y, is_signal)
-        X = np.choose(kind, [X, np.exp(1.5 * X), X > 1.5])
-        results["adjusted_did_test"].append(
-            adjusted_did_test(X, y, random_state=seed)[1]
-        )
-        results["f_classif"].append(np.nan_to_num(f_classif(X, y)[1], nan=1))
+    drawn = in_workers(test_columns, range(repeats)).swapaxes(0, 1)
+    results = dict(zip(["adjusted_did_test", "f_classif"], drawn, strict=True))
     levels, rates, discoveries = (0.05, 0.01, 0.001, 0.0001), [], []
     for test, found in results.items():
         for name, code in kinds.items():
-            null = np.array(found)[:, (kind == code) & ~is_signal]
+            null = found[:, (kind == code) & ~is_signal]
             rates.append([test, name, *(f"{np.mean(null <= a):.5f}" for a in levels)])
         kept = false_discovery_control(found, axis=1) <= 0.05
         false = kept[:, ~is_signal].sum(axis=1) / np.maximum(kept.sum(axis=1), 1)
@@ -240,23 +285,18 @@ def pvalues(repeats: int = 10) -> None:
 def main() -> None:
     """Run the parts that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["accuracy", "stopping", "recovery", "times", "speed", "pvalues"]
+    on_sets = {part.__name__: part for part in (accuracy, messy, counts, grid)}
+    simulated = {part.__name__: part for part in (recovery, speed, pvalues)}
+    parts = [*on_sets, *simulated]
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--cache", type=Path, help="keep and reuse accuracies here")
     arguments = parser.parse_args()
-    work = {
-        "accuracy": partial(accuracy, arguments.folder, arguments.cache),
-        "stopping": partial(stopping, arguments.folder, arguments.cache),
-        "times": partial(times, arguments.folder),
-        "recovery": recovery,
-        "speed": speed,
-        "pvalues": pvalues,
-    }
     print_machine()
-    warnings.simplefilter("ignore")  # of constant columns, tiny classes and convergence
     for part in arguments.parts:
-        work[part]()
+        if part in on_sets:
+            on_sets[part](arguments.folder)
+        else:
+            simulated[part]()
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
-from sklearn_discern import DiscernibilitySelector
+from sklearn_discern import DiscernibilitySelector, SelectionPathDisplay
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(600, 53))).add_prefix("noise ")
@@ -41,8 +41,9 @@ ranking = SelectKBest(k=3).fit(X, y)
 print(ranking.get_feature_names_out())
 
 # %%
-# The criterion barely moves when the first of the pair enters, and jumps with the
-# second. To compare accuracy fairly, each selection is repeated inside every fold.
+# The pair enters in one step, which the plot marks with "&". Its first column gains
+# nothing, and the criterion jumps with the second. To compare accuracy fairly, each
+# selection is repeated inside every fold.
 accuracies = {
     name: cross_val_score(make_pipeline(step, KNeighborsClassifier()), X, y).mean()
     for name, step in [
@@ -53,9 +54,10 @@ accuracies = {
 }
 
 fig, (pair, path, bars) = plt.subplots(1, 3, figsize=(11, 3.4), layout="constrained")
-pair.scatter(X["left"], X["right"], c=np.where(y, "C0", "C1"), s=8)
+for label, marker in (True, "o"), (False, "x"):
+    pair.scatter("left", "right", data=X[y == label], marker=marker, s=10)
 pair.set(xlabel="left", ylabel="right", title="Neither column helps alone")
-path.plot(X.columns[selector.indices_], selector.scores_, marker="o")
+SelectionPathDisplay.from_estimator(selector, ax=path)
 path.set(xlabel="order of entry", ylabel="criterion", title="The search")
 bars.bar_label(bars.bar(list(accuracies), list(accuracies.values())), fmt="%.2f")
 bars.set(xlabel="columns", ylabel="accuracy", ylim=(0, 1.05), title="5-NN")

@@ -6,28 +6,49 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.containers import input_names
-from .._typing import Matrix
+from .._typing import Array, Matrix
 from ..discriminant._stepwise import StepwiseWilksSelector
+from ..selection._cross_validated import DiscernibilitySelectorCV
 from ..selection._discernibility import DiscernibilitySelector
 from . import _drawing as drawing
 
 
 class SelectionPathDisplay:
-    """Show a selector's criterion after each step, and the feature that moved.
+    """Show a selector's score after each step, and the features that moved.
+
+    For a :class:`DiscernibilitySelectorCV` it shows the held-out score of each count
+    and, beside that, how many of the folds agree with each pick.
 
     Parameters
     ----------
     scores : array-like of shape (n_steps,)
-        The criterion after each step.
-    step_names : array-like of shape (n_steps,)
-        What each step did.
+        The score after each step.
+    step_names : array-like of shape (n_steps,) or (n_selected,)
+        What each step did or, with `frequencies`, the selected features.
     label : str, default="criterion"
         What the scores are.
+    chance : float, default=None
+        The score without any information, drawn as a dashed line.
+    counts : array-like of shape (n_steps,), default=None
+        The number of features behind each score, to label the axis in place of
+        `step_names`.
+    spreads : array-like of shape (n_steps,), default=None
+        The standard deviation of each score over the folds, drawn as a band.
+    chosen : int, default=None
+        The one of `counts` to mark.
+    frequencies : array-like of shape (n_selected,), default=None
+        The share of the folds that took each selected feature, drawn as bars.
 
     Attributes
     ----------
     line_ : matplotlib Line2D
         The path.
+    chance_line_, chosen_line_ : matplotlib Line2D or None
+        The chance level, and the chosen count.
+    band_ : matplotlib PolyCollection or None
+        The spread.
+    bars_ : matplotlib BarContainer or None
+        The frequencies, which have axes of their own.
     ax_ : matplotlib Axes
         The axes drawn in.
     figure_ : matplotlib Figure
@@ -43,11 +64,29 @@ class SelectionPathDisplay:
     """
 
     def __init__(
-        self, scores: Matrix, step_names: Matrix, *, label: str = "criterion"
+        self,
+        scores: Matrix,
+        step_names: Matrix,
+        *,
+        label: str = "criterion",
+        chance: float | None = None,
+        counts: Matrix = None,
+        spreads: Matrix = None,
+        chosen: int | None = None,
+        frequencies: Matrix = None,
     ) -> None:
         self.scores = scores
         self.step_names = step_names
         self.label = label
+        self.chance = chance
+        self.counts = counts
+        self.spreads = spreads
+        self.chosen = chosen
+        self.frequencies = frequencies
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Give an older pickle the defaults of the newer parameters."""
+        vars(self).update(vars(SelectionPathDisplay([], [])) | state)
 
     @classmethod
     def from_estimator(cls, estimator: Any, **kwargs: Any) -> Self:
@@ -55,7 +94,8 @@ class SelectionPathDisplay:
 
         Parameters
         ----------
-        estimator : DiscernibilitySelector or StepwiseWilksSelector
+        estimator : DiscernibilitySelector, DiscernibilitySelectorCV or \
+StepwiseWilksSelector
             The fitted estimator.
         **kwargs : dict
             Passed to :meth:`plot`.
@@ -65,12 +105,28 @@ class SelectionPathDisplay:
         display : SelectionPathDisplay
             The display, which keeps its artists.
         """
-        drawing.require(estimator, (DiscernibilitySelector, StepwiseWilksSelector))
+        kinds = DiscernibilitySelector, DiscernibilitySelectorCV, StepwiseWilksSelector
+        drawing.require(estimator, kinds)
         check_is_fitted(estimator)
+        if isinstance(estimator, DiscernibilitySelectorCV):
+            results = estimator.cv_results_
+            return cls(
+                results["mean_test_score"],
+                input_names(estimator)[estimator.indices_],
+                label=f"held-out {estimator._score_name}",
+                chance=estimator.chance_score_,
+                counts=results["n_features"],
+                spreads=results["std_test_score"],
+                chosen=estimator.n_features_,
+                frequencies=estimator.selection_frequencies_[estimator.indices_],
+            ).plot(**kwargs)
         if isinstance(estimator, DiscernibilitySelector):
-            names = input_names(estimator)[estimator.indices_]
-            label = f"{estimator.criterion} criterion (higher is better)"
-            return cls(estimator.scores_, names, label=label).plot(**kwargs)
+            return cls(
+                estimator.scores_,
+                _entries(estimator),
+                label=f"{estimator.criterion} criterion (higher is better)",
+                chance=getattr(estimator, "chance_score_", None),
+            ).plot(**kwargs)
         signs, steps = {"enter": "+", "remove": "-"}, estimator.steps_
         return cls(
             [step["wilks_lambda"] for step in steps],
@@ -86,7 +142,7 @@ class SelectionPathDisplay:
         ax : matplotlib Axes, default=None
             Where to draw. By default, in a new figure.
         top_n : int or None, default=30
-            Show the first steps. None shows all.
+            Name only the first steps or picks. None names all.
         **kwargs : dict
             Passed to matplotlib's ``plot``.
 
@@ -95,13 +151,92 @@ class SelectionPathDisplay:
         display : SelectionPathDisplay
             The display, which keeps its artists.
         """
-        shown = drawing.top(np.zeros(len(self.scores)), top_n)
-        self.ax_ = drawing.axes_or_new(ax, 4.5 + 0.25 * len(shown), 4.8)
+        named = drawing.top(np.zeros(len(self.step_names)), top_n)
+        self.bars_ = self.band_ = self.chance_line_ = self.chosen_line_ = None
+        if self.frequencies is None:
+            self.ax_ = drawing.axes_or_new(ax, 4.5 + 0.25 * len(named), 4.8)
+        else:
+            self.ax_ = drawing.axes_or_new(ax, 10, max(4.2, 1.2 + 0.2 * len(named)))
+            self._draw_frequencies(_split_off(self.ax_), named)
         self.figure_ = self.ax_.figure
-        style = {"marker": "o"} | kwargs
-        (self.line_,) = self.ax_.plot(np.asarray(self.scores)[shown], **style)
-        drawing.label_columns(self.ax_, np.asarray(self.step_names)[shown])
-        self.ax_.set_xlabel(drawing.counted("steps", len(shown), len(self.scores)))
+        if self.counts is None:
+            self._draw_path(named, named, {"marker": "o"} | kwargs)
+            drawing.label_columns(self.ax_, np.asarray(self.step_names)[named])
+            self.ax_.set_xlabel(drawing.counted("steps", len(named), len(self.scores)))
+        else:
+            every = np.arange(len(self.scores))
+            self._draw_path(np.asarray(self.counts), every, {"marker": "."} | kwargs)
+            self.ax_.locator_params(axis="x", integer=True, min_n_ticks=1)
+            self.ax_.set_xlabel("number of features")
+        self._draw_references()
+        return self
+
+    def _draw_path(self, x: Array, steps: Array, style: dict[str, Any]) -> None:
+        scores = np.asarray(self.scores)[steps]
+        if not {"c", "color"} & style.keys():
+            style["color"] = drawing.HELPS
+        (self.line_,) = self.ax_.plot(x, scores, **style)
+        if self.spreads is not None:
+            spreads = np.asarray(self.spreads)[steps]
+            self.band_ = self.ax_.fill_between(
+                x,
+                scores - spreads,
+                scores + spreads,
+                color=self.line_.get_color(),
+                alpha=0.2,
+                linewidth=0,
+                label="± 1 standard deviation of the folds",
+            )
         self.ax_.set_ylabel(self.label)
         self.ax_.grid(alpha=0.3)
-        return self
+
+    def _draw_references(self) -> None:
+        if self.chosen is not None:
+            self.chosen_line_ = self.ax_.axvline(
+                self.chosen,
+                color="black",
+                linestyle=":",
+                label=f"chosen: {self.chosen}",
+            )
+        if self.chance is not None:
+            self.chance_line_ = self.ax_.axhline(
+                self.chance,
+                color=drawing.NEUTRAL,
+                linestyle="--",
+                label="chance (no features)",
+            )
+        if self.ax_.get_legend_handles_labels()[0]:
+            self.ax_.legend()
+
+    def _draw_frequencies(self, ax: Any, named: Array) -> None:
+        shares = np.asarray(self.frequencies)[named]
+        self.bars_ = ax.barh(named, shares, color=drawing.HELPS)
+        ax.bar_label(
+            self.bars_, [f"{share:.0%}" for share in shares], padding=2, size=8
+        )
+        drawing.label_rows(ax, np.asarray(self.step_names)[named])
+        part = drawing.counted("picks", len(named), len(self.step_names))
+        ax.set(
+            xlim=(0, 1.17),
+            ylim=(max(len(named), 4) - 0.4, -0.6),
+            xlabel="share of the folds that took it",
+            ylabel=f"{part or 'picks'}, in order of entry",
+        )
+        ax.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
+
+
+def _entries(selector: DiscernibilitySelector) -> list[str]:
+    """Name the columns, marking those that entered with the one before."""
+    names = input_names(selector)[selector.indices_]
+    steps = getattr(selector, "entry_steps_", np.arange(len(names)))
+    joined = np.diff(steps, prepend=-1) == 0
+    return [f"& {x}" if late else x for x, late in zip(names, joined, strict=True)]
+
+
+def _split_off(ax: Any) -> Any:
+    """Give up the right of some axes to new ones, and return those."""
+    if (place := ax.get_subplotspec()) is None:
+        return ax.inset_axes([1.3, 0, 0.5, 1])
+    left, right = place.subgridspec(1, 2, width_ratios=[2, 1], wspace=None)
+    ax.set_subplotspec(left)
+    return ax.figure.add_subplot(right)

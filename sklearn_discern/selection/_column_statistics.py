@@ -1,19 +1,16 @@
 """What a subset search knows of columns alone and in pairs."""
 
+from functools import cached_property
+
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse, special
 from sklearn.utils import gen_batches
 
+from .._engine.blocks import dense
 from .._engine.moments import divide
-from .._typing import Array
+from .._typing import Array, Matrix
+from ._scaling import CLIP, split_missing
 from ._table import Table
-
-# Z-scores are clipped here, so that outliers and rare flags do not rule distances.
-CLIP = 2.0
-
-# A clipped column of less spread than this owed its scale to a few outliers.
-_SQUASHED = 0.5
-_MAX_ROUNDS = 8
 
 # Pairs are sought among this many columns, and fewer if the classes are many.
 MAX_PAIRED_COLUMNS = 2048
@@ -22,45 +19,107 @@ _MAX_PAIRS = 64
 _STRIP = 64
 
 
-def restore_bulk(table: Table) -> None:
-    """Clip and standardize again, in place, the columns that outliers squashed."""
-    for cut in gen_batches(max(table.values.shape[1], 1), _STRIP):
-        strip = table.values[:, cut]
-        columns = np.arange(strip.shape[1])
-        for _ in range(_MAX_ROUNDS):
-            values = np.clip(strip[:, columns], -CLIP, CLIP)
-            weights = table.weights[:, None] * ~np.isnan(values)
-            weights = divide(weights, weights.sum(axis=0))
-            values -= np.nansum(weights * values, axis=0)
-            scales = np.sqrt(np.nansum(weights * values**2, axis=0))
-            squashed = (scales > 1e-10) & (scales < _SQUASHED)
-            if not len(columns := columns[squashed]):
-                break
-            strip[:, columns] = values[:, squashed] / scales[squashed]
+def skew_damping(u: Array) -> Array:
+    """Return the Poisson deviance of a relative excess u, over its Gaussian one."""
+    u = np.maximum(u, 1e-4)
+    return 2 * ((1 + u) * np.log1p(u) - u) / u**2
 
 
 class ColumnStatistics:
-    """Relevance, redundancy and interaction of the clipped columns of a table."""
+    """Moments of the clipped columns of a table, dense or sparse.
+
+    A missing value is taken as its column's mean. A class weighs as much as the
+    evidence that it holds, so class weights change nothing here.
+    """
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self.n_rows = table.effective_rows(table.weights)
-        self._weights = table.weights / table.weights.sum()
-        self._unit = self._unit_columns()
-        self._ratios = self._correlation_ratios()
-        self.relevance = table.by_feature(np.maximum, self._ratios)
-        self.pvalues = stats.chi2.sf(self.n_rows * self.relevance, table.n_classes - 1)
+        self.n_rows = float(table.class_sizes.sum())
+        self.priors = table.class_sizes / self.n_rows
+        self._weights = table.shares * self.priors[table.codes]
+        values, self._missing = split_missing(_clipped(table.values))
+        self._coverage = 1 - self._weights @ self._missing
+        self.centre = divide(self._weights @ values, self._coverage)
+        if table.has_nan:
+            values = values + self._missing * self.centre
+        self.values = values.tocsc() if sparse.issparse(values) else values
+        self.class_means = dense(table.members @ values) - self.centre
+        variances = self._moment(2) - self.centre**2
+        self.variances = variances * (variances > 1e-12)
+        self._between = self.priors @ self.class_means**2
+        self.within = np.maximum(self.variances - self._between, 0)
+        self._last: tuple[int, Array] = -1, self.variances
+
+    def centred(self, columns: Array | list[int]) -> Array:
+        """Return some columns, dense and less their means."""
+        return dense(self.values[:, columns]) - self.centre[columns]
+
+    def covariances(self, column: int) -> Array:
+        """Return the covariance of every column with one of them."""
+        if self._last[0] != column:
+            weighted = self._weights * self.centred([column])[:, 0]
+            self._last = column, weighted @ self.values
+        return self._last[1]
+
+    def within_covariances(self, column: int) -> Array:
+        """Return the same within the classes."""
+        between = (self.priors * self.class_means[:, column]) @ self.class_means
+        return self.covariances(column) - between
+
+    def within_block(self, columns: Array) -> Array:
+        """Return the covariance matrix of some columns within the classes."""
+        values = self.values[:, columns]
+        means = self.class_means[:, columns] + self.centre[columns]
+        products = dense(values.T @ (values * self._weights[:, None]))
+        return products - (self.priors * means.T) @ means
 
     def explained_by(self, column: int) -> Array:
-        """Return the share of each column's variance that `column` explains."""
-        chosen = self._unit[:, column]
-        squares = (chosen @ self._unit) ** 2
+        """Return each column's squared correlation with one, in rows that have both."""
+        variances = self.variances * self.variances[column]
+        squares = divide(self.covariances(column) ** 2, variances)
         if not self.table.has_nan:
             return squares
-        known = ~np.isnan(self.table.values)
-        # Both sums of squares run over the rows that have both columns.
-        theirs = np.einsum("r,rc,rc->c", known[:, column], self._unit, self._unit)
-        return divide(squares, np.einsum("r,rc->c", chosen**2, known) * theirs)
+        own, theirs = self._coverage[column], self._coverage
+        gaps = self._weights * dense(self._missing[:, [column]])[:, 0]
+        both = own + theirs - 1 + gaps @ self._missing
+        # A small overlap says too little to make a column a copy.
+        both = np.maximum(both, np.minimum(own, theirs) / 2)
+        return squares * divide(own * theirs, both**2)
+
+    @cached_property
+    def relevance(self) -> Array:
+        """The variance of each feature's class means, in its best column."""
+        return self.table.by_feature(np.maximum, self._between)
+
+    @cached_property
+    def chi2(self) -> Array:
+        """Each column's statistic for equal class means, in the rows that have it.
+
+        A few rows of a small class can share a rare value by chance, far more often
+        than a Gaussian tail allows. So a gap on the side of the skew is damped.
+        """
+        present = 1 - dense(self.table.members @ self._missing)
+        present *= present > 1e-9
+        gaps = divide(self.class_means, present)
+        variances = divide(self.variances, self._coverage)
+        third = self._moment(3) - 3 * self.centre * self.variances - self.centre**3
+        excess = gaps * divide(third, self.variances * variances)
+        terms = present * divide(gaps**2, variances) * skew_damping(excess)
+        return self.table.class_sizes @ terms
+
+    @cached_property
+    def damping(self) -> Array:
+        """What skew and gaps leave of each feature's plain statistic."""
+        plain = self.n_rows * divide(self._between, self.variances)
+        damped, plain = (self.table.by_feature(np.add, x) for x in (self.chi2, plain))
+        return np.minimum(divide(damped, plain), 1)
+
+    @cached_property
+    def pvalues(self) -> Array:
+        """How often noise has class means as far apart as each feature."""
+        table = self.table
+        best = table.by_feature(np.maximum, self.chi2)
+        return table.widths * special.chdtrc(table.n_classes - 1, best)
 
     def interacting_pairs(self, level: float) -> Array:
         """Return pairs of features whose covariance differs between the classes.
@@ -72,11 +131,12 @@ class ColumnStatistics:
         if table.bounds[-1] < 2:
             return np.empty((0, 2), dtype=np.intp)
         most = min(MAX_PAIRED_COLUMNS, int(np.sqrt(_MAX_PAIR_CELLS / table.n_classes)))
-        columns = np.sort(np.argsort(-self._ratios, kind="stable")[:most])
-        unit = self._unit[:, columns].astype(np.float32)
+        columns = np.sort(np.argsort(-self._between, kind="stable")[:most])
+        unit = self.centred(columns) * np.sqrt(self._weights)[:, None]
+        unit = (unit * divide(1.0, np.sqrt(self.variances[columns]))).astype(np.float32)
         classes = [unit[table.codes == label] for label in range(table.n_classes)]
         n_pairs = len(columns) * (len(columns) - 1) // 2
-        chance = stats.chi2.isf(level / n_pairs, table.n_classes - 1)
+        chance = special.chdtri(table.n_classes - 1, level / n_pairs)
         owners = np.searchsorted(table.bounds, columns, side="right") - 1
         pairs, strengths = [], []
         for strip in gen_batches(len(columns), _STRIP):
@@ -87,34 +147,29 @@ class ColumnStatistics:
             strengths.append(chi2[i, j])
         order = np.argsort(-np.concatenate(strengths), kind="stable")
         ranked = np.vstack(pairs)[order]
-        firsts = np.sort(np.unique(ranked, axis=0, return_index=True)[1])
-        return ranked[firsts[:_MAX_PAIRS]]
-
-    def _unit_columns(self) -> Array:
-        """Return columns whose dot products are weighted correlations."""
-        values, weights = np.clip(self.table.values, -CLIP, CLIP), self._weights
-        missing = np.isnan(values)
-        values[missing] = 0
-        values -= divide(weights @ values, np.einsum("r,rc->c", weights, ~missing))
-        values[missing] = 0
-        values *= np.sqrt(weights)[:, None]
-        squares = np.einsum("rc,rc->c", values, values)
-        values *= divide(1.0, np.sqrt(squares) * (squares > 1e-20))
-        return values
-
-    def _correlation_ratios(self) -> Array:
-        """Return the share of each column's variance that lies between classes."""
-        table = self.table
-        entries = np.sqrt(table.shares), (table.codes, np.arange(len(table.codes)))
-        return np.sum((sparse.csr_array(entries) @ self._unit) ** 2, axis=0)
+        keys = ranked @ [len(table.features), 1]
+        return ranked[np.sort(np.unique(keys, return_index=True)[1])[:_MAX_PAIRS]]
 
     def _covariance_chi2(self, classes: list[Array], strip: slice) -> Array:
         """Test whether the covariances of a strip of columns differ by class."""
-        shares = np.maximum(np.bincount(self.table.codes, self._weights), 1e-30)
         pooled = between = np.zeros(1, dtype=np.float32)
-        for part, share in zip(classes, shares.tolist(), strict=True):
+        for part, share in zip(classes, self.priors.tolist(), strict=True):
             products = part[:, strip].T @ part[:, strip.start :]
             pooled, between = pooled + products, between + products**2 / share
         r2 = pooled**2
         # The products of correlated columns vary more, and are worth less.
         return self.n_rows * (between - r2) * (1 - r2) / (1 + r2)
+
+    def _moment(self, order: int) -> Array:
+        if sparse.issparse(self.values):
+            return self._weights @ self.values.power(order)
+        factors = [self.values] * order
+        return np.einsum("r" + ",rc" * order + "->c", self._weights, *factors)
+
+
+def _clipped(values: Matrix) -> Matrix:
+    """Clip a table that is not clipped yet. A sparse one always is."""
+    if sparse.issparse(values):
+        return values
+    ends = (f.reduce(values, axis=None, initial=0) for f in (np.fmin, np.fmax))
+    return np.clip(values, -CLIP, CLIP) if max(map(abs, ends)) > CLIP + 1e-3 else values

@@ -1,15 +1,18 @@
 """The adjusted DID of a growing subset: the "did" criterion."""
 
 import numpy as np
-from scipy import sparse
+from scipy import special
 
 from .._engine.blocks import BLOCK_CELLS
 from .._engine.moments import divide
 from .._engine.threads import run_in_threads
 from .._typing import Array
 from ..separability import _formulas as did
-from ._search import SHADOWS, Proposal, discount, shadow_threshold
-from ._table import Table
+from ._column_statistics import ColumnStatistics
+from ._search import TIE, Proposal, discount, leaders
+
+# A step compares this many rows x classes x features, or else four features.
+MAX_STEP_CELLS = 2**25
 
 
 class DIDCriterion:
@@ -18,12 +21,11 @@ class DIDCriterion:
     Arrays have the shape (rows, classes, candidates).
     """
 
-    def __init__(
-        self, table: Table, n_jobs: int | None, rng: np.random.RandomState
-    ) -> None:
-        self._table, self._n_jobs, self._rng = table, n_jobs, rng
+    def __init__(self, statistics: ColumnStatistics, n_jobs: int | None) -> None:
+        self._statistics, self._n_jobs = statistics, n_jobs
+        self._table = table = statistics.table
         self._rows = np.arange(len(table.codes))
-        self._members = sparse.csr_array((table.shares, (table.codes, self._rows)))
+        self._members = table.members
         self._sizes = np.bincount(table.codes, table.counts)[:, None]
         # A gain counts only for the rows in which the feature is present.
         present = (self._members @ ~np.isnan(table.values)).mean(axis=0)
@@ -31,49 +33,53 @@ class DIDCriterion:
         self._squares = np.zeros((len(self._rows), table.n_classes, 1))
         self._shared: Array | int = 0  # the columns behind each squared distance
         self._width = 0
-        self._candidates = np.arange(len(table.features))
+        self.columns = np.empty(0, dtype=np.intp)
         self.score = 0.0
 
     def add(self, feature: int) -> None:
         """Put a feature into the subset."""
-        sums = self._extended(np.array([feature]), self._rows)
+        sums = self._extended(np.array([feature]))
         self._squares, self._shared, self._width = sums[0], sums[1], int(sums[2][0])
+        self.columns = np.append(self.columns, self._table.columns([feature]))
         self.score = float(self._adjusted_did(*sums)[0])
 
     def propose(self, novelty: Array, room: int) -> Proposal:
-        """Score every feature of any novelty."""
-        self._candidates = candidates = np.flatnonzero(novelty)
-        gains = self._gains([(part, self._rows) for part in self._parts(candidates)])
-        moves = [[int(feature)] for feature in candidates]
-        return Proposal(moves, gains, discount(gains, novelty[candidates]))
+        """Score every feature of any novelty, or the most relevant if that is slow."""
+        count = max(4, MAX_STEP_CELLS // self._squares.size)
+        features = leaders(self._statistics.relevance, novelty, count)
+        scores = run_in_threads(
+            lambda part: self._adjusted_did(*self._extended(part)),
+            self._parts(features),
+            self._n_jobs,
+        )
+        gains = np.concatenate(list(scores)) - self.score
+        gains = discount(gains, self._coverage[features])
+        merits = discount(gains, novelty[features])
+        return Proposal(features[:, None].tolist(), gains, merits)
 
-    def beats_chance(self, gains: Array, level: float, *, thorough: bool) -> Array:
-        """Mark the gains that shadows reach with probability below `level`."""
-        if gains.max() <= 0:
-            return gains > 0
-        shadows = self._rng.permutation(self._candidates)[:SHADOWS]
-        parts = self._parts(shadows) * -(-SHADOWS // len(shadows))
-        tasks = [(part, self._rng.permutation(self._rows)) for part in parts]
-        return gains > shadow_threshold(self._gains(tasks), level)
+    def beats_chance(
+        self, proposal: Proposal, level: float, *, thorough: bool
+    ) -> Array:
+        """Mark the gains of features whose class centres differ beyond chance."""
+        pvalues = self._statistics.pvalues[np.ravel(proposal.moves)]
+        return (proposal.gains > TIE) & (pvalues < level)
+
+    def predict_proba(self, values: Array) -> Array:
+        """Classify rows of the table's `columns` by the nearest class centre."""
+        centres = np.nan_to_num(self._class_means(self._table.values[:, self.columns]))
+        closeness = np.nan_to_num(values) @ centres.T
+        return special.softmax(closeness - ~np.isnan(values) @ centres.T**2 / 2, axis=1)
 
     def _parts(self, features: Array) -> list[Array]:
         """Cut the features into runs whose arrays fit the cache."""
-        ends = np.cumsum(np.diff(self._table.bounds)[features])
+        ends = np.cumsum(self._table.widths[features])
         runs = ends // max(1, BLOCK_CELLS // self._squares.size)
         return np.split(features, np.flatnonzero(np.diff(runs)) + 1)
 
-    def _gains(self, tasks: list[tuple[Array, Array]]) -> Array:
-        scores = run_in_threads(
-            lambda task: self._adjusted_did(*self._extended(*task)), tasks, self._n_jobs
-        )
-        features = np.concatenate([part for part, _ in tasks])
-        gains = np.concatenate(list(scores)) - self.score
-        return discount(gains, self._coverage[features])
-
-    def _extended(self, features: Array, order: Array) -> tuple[Array, Array, Array]:
-        """Add each feature in turn, its rows in `order`, to the kept sums."""
-        values = self._table.values[:, self._table.columns(features)][order]
-        widths = np.diff(self._table.bounds)[features]
+    def _extended(self, features: Array) -> tuple[Array, Array, Array]:
+        """Add each feature in turn to the kept sums."""
+        values = self._table.values[:, self._table.columns(features)]
+        widths = self._table.widths[features]
         squares = (values[:, None, :] - self._class_means(values)) ** 2
         shared = widths
         if self._table.has_nan:

@@ -1,37 +1,70 @@
 """Forward selection of the features that make the classes discernible."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, _safe_indexing, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector, atomic
-from .._engine.blocks import Rows
-from .._engine.sampling import capped_quotas, stratified_sample
 from .._engine.threads import serial_blas
-from .._input.containers import column_names, input_names
-from .._input.feature_groups import resolve_columns, resolve_groups
-from .._input.messages import warn
+from .._input.containers import input_names, is_frame
+from .._input.features import match_columns
+from .._input.messages import listed, warn
 from .._input.options import check_choice, resolve_count, resolve_n_features
-from .._input.rows import check_pair_work, check_rows
 from .._progress import progress_bar
 from .._summary import Summary
-from .._typing import Array, Matrix, Seed
-from ._column_statistics import ColumnStatistics, restore_bulk
-from ._did_criterion import DIDCriterion
-from ._neighbors_criterion import NeighborsCriterion
-from ._search import Criterion, ForwardSearch
-from ._table import Table, build_table
+from .._typing import Matrix, Seed
+from ._task import CRITERIA, Path, Task
 
 
-class DiscernibilitySelector(Selector):
+class SubsetSelector(Selector):
+    """What the two discernibility selectors share."""
+
+    _has_categories = False
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Reduce X to the selected features.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows with the columns seen in `fit`. They may hold new levels.
+
+        Returns
+        -------
+        X_selected : {array-like, sparse matrix} of shape (n_samples, n_selected)
+            The selected columns, in their original order. If `fit` saw categorical
+            columns, a data frame stays one, with its dtypes.
+        """
+        if not self._has_categories:
+            return super().transform(X)
+        if isinstance(X, list | tuple):
+            X = np.asarray(X, dtype=object)
+        if not is_frame(X):
+            return super().transform(X)
+        match_columns(self, X, reset=False)
+        return _safe_indexing(X, self.get_support(indices=True), axis=1)
+
+    def _set_selection(self, task: Task, features: list[int]) -> None:
+        """Store the features' columns. This makes `self` fitted."""
+        self._has_categories = bool(task.levels)
+        self.indices_ = task.columns(features)
+        self.support_ = np.isin(task.groups, features)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+
+class DiscernibilitySelector(SubsetSelector):
     """Select features one after another, by how discernible they make the classes.
 
     Each step adds the feature that helps most beside those already chosen, so the
-    search passes over redundant features and finds interacting ones. It fits no
-    classifier, and standardizes the columns itself. See :ref:`selection`.
+    search passes over redundant features and finds interacting ones. It standardizes
+    the columns itself, and takes categories and NaN. See :ref:`selection`.
 
     Parameters
     ----------
@@ -40,22 +73,30 @@ class DiscernibilitySelector(Selector):
         feature, and those in `keep` count too. "auto" stops when no gain exceeds
         what the best of so many noise features would reach; if none ever does, it
         selects one feature and warns.
-    criterion : {"neighbors", "did"}, default="neighbors"
+    criterion : {"neighbors", "discriminant", "did"}, default="neighbors"
         "neighbors" is the class-balanced mean of ``log(0.05 + s)``, where ``s`` is
-        the share of a row's own class in a soft sphere around it. "did" is the
-        adjusted DID of the standardized subset, which sees only class centres.
+        the share of a row's own class in a soft sphere around it. It sees classes of
+        any shape. "discriminant" is one minus the mean over pairs of classes of
+        ``exp(-D**2 / 8)``, where ``D`` is their Mahalanobis distance. It sees what a
+        linear model does, and is much the fastest. "did" is the adjusted DID of the
+        standardized subset, which sees only class centres.
     feature_groups : list of lists, or dict of lists, default=None
         Columns that enter together, such as those of a one-hot encoding, by position
         or by name. Any other column is a feature of its own.
     keep : int, str or list of them, or boolean mask, default=None
         Columns that enter first, with their groups, whatever they gain.
+    categorical_features : "from_dtype", list, boolean mask or None, \
+default="from_dtype"
+        The columns that hold categories, by position or by name. "from_dtype" takes
+        those of text and of string categories. Each is one feature.
     sample_size : int, float or None, default=4000
-        Search on about this many rows, or this fraction, thinning the largest
-        classes first. None uses every row. Time is linear in it.
+        "neighbors" and "did" search on about this many rows, or this fraction,
+        thinning the largest classes first. None uses every row, as "discriminant"
+        always does. Time is linear in it.
     n_jobs : int, default=None
         The number of threads. It does not change the result.
     random_state : int, RandomState instance or None, default=None
-        Seeds the sample of rows, and the shuffles by which "did" measures chance.
+        Seeds the sample of rows.
     verbose : int, default=0
         If positive, show a progress bar. This needs the ``progress`` extra.
 
@@ -67,7 +108,12 @@ class DiscernibilitySelector(Selector):
         The selected columns, in order of entry. Ties go to the lower index.
     scores_ : ndarray of shape (n_selected,)
         The criterion once each of those columns had entered. The columns of a group
-        share one value. "neighbors" is at most ``log(1.05)``, and "did" at most 1.
+        share one value. "neighbors" is at most ``log(1.05)``, and the others at most 1.
+    chance_score_ : float
+        The criterion of no feature at all.
+    entry_steps_ : ndarray of shape (n_selected,)
+        The step, from 1, at which each of those columns entered. Two features share
+        a step if they entered as an interacting pair.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -75,6 +121,7 @@ class DiscernibilitySelector(Selector):
 
     See Also
     --------
+    DiscernibilitySelectorCV : Chooses the count on held-out rows.
     adjusted_did_classif : Scores each column alone.
     adjusted_did_test : Tests each column alone.
 
@@ -97,6 +144,7 @@ class DiscernibilitySelector(Selector):
         criterion: str = "neighbors",
         feature_groups: Any = None,
         keep: Any = None,
+        categorical_features: Any = "from_dtype",
         sample_size: float | None = 4000,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -106,6 +154,7 @@ class DiscernibilitySelector(Selector):
         self.criterion = criterion
         self.feature_groups = feature_groups
         self.keep = keep
+        self.categorical_features = categorical_features
         self.sample_size = sample_size
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -129,29 +178,27 @@ class DiscernibilitySelector(Selector):
         self : DiscernibilitySelector
             The fitted selector.
         """
-        check_choice(self.criterion, "criterion", ("neighbors", "did"))
-        rows, _ = check_rows(
-            X, y, sample_weight, estimator=self, allow_nan=True, n_jobs=self.n_jobs
-        )
-        if self.criterion == "did":
-            check_pair_work(rows)
-        width, names = self.n_features_in_, column_names(X)
-        groups = resolve_groups(self.feature_groups, width, names)
-        forced = groups[resolve_columns(self.keep, "keep", width, names)]
-        kept = list(dict.fromkeys(forced.tolist()))
-        count = self._count(int(groups.max()) + 1, len(kept))
+        check_choice(self.criterion, "criterion", CRITERIA)
+        task = Task.read(self, X, y, sample_weight)
+        count = self._count(task)
+        size = resolve_count(self.sample_size, "sample_size", len(task.rows.codes))
+        rng = check_random_state(self.random_state)
 
-        path = {}
+        scores = []
         bar = progress_bar(self.verbose, count, "Selecting", unit="feature")
         with bar as advance, serial_blas():
-            for feature, score in self._search(rows, groups, kept, count):
-                path[feature] = score
+            path = Path(task, self.criterion, count, size, rng)
+            self.chance_score_ = path.criterion.score
+            for _ in path:
+                scores.append(path.criterion.score)
                 advance()
+        _warn_of_filler(path, task)
 
-        members = [np.flatnonzero(groups == feature) for feature in path]
-        self.indices_ = np.concatenate(members)
-        self.scores_ = np.repeat(list(path.values()), list(map(len, members)))
-        self.support_ = np.isin(np.arange(width), self.indices_)
+        widths = np.bincount(task.groups)[path.taken]
+        self.scores_ = np.repeat(scores, widths)
+        self.entry_steps_ = np.repeat(path.steps, widths)
+        self._notes = self._explain(path, task)
+        self._set_selection(task, path.taken)
         return self
 
     def summary(self) -> Summary:
@@ -168,75 +215,43 @@ class DiscernibilitySelector(Selector):
             input_names(self)[self.indices_],
             {"column": self.indices_, "score": self.scores_},
             index_name="feature",
+            notes=getattr(self, "_notes", ()),
         )
 
-    def _count(self, n_features: int, n_kept: int) -> int | None:
+    def _count(self, task: Task) -> int | None:
         """Return how many features to select, or None to stop at chance."""
         wanted = self.n_features_to_select
         if isinstance(wanted, str):
             check_choice(wanted, "A string n_features_to_select", ("auto",))
             return None
-        count = resolve_n_features(wanted, n_features)
-        if count < n_kept:
-            raise ValueError(
-                f"keep forces {n_kept} features in, but n_features_to_select allows "
-                f"only {count}. It counts the kept features too: raise it."
-            )
+        count = resolve_n_features(wanted, task.n_features)
+        task.check_room(count, "n_features_to_select")
         return count
 
-    def _search(
-        self, rows: Rows, groups: Array, kept: list[int], count: int | None
-    ) -> Iterator[tuple[int, float]]:
-        """Yield each feature as it enters, with the criterion."""
-        rng = check_random_state(self.random_state)
-        size = resolve_count(self.sample_size, "sample_size", len(rows.codes))
-        quotas = capped_quotas(rows.codes, size, at_least=5)
-        sample = np.flatnonzero(stratified_sample(rows.codes, quotas, rng))
-        table = build_table(rows, sample, groups, np.array(kept), count or len(kept))
-        if self.criterion == "neighbors":
-            restore_bulk(table)
-        statistics = ColumnStatistics(table)
-        criterion: Criterion = (
-            DIDCriterion(table, self.n_jobs, rng)
-            if self.criterion == "did"
-            else NeighborsCriterion(statistics, self.n_jobs)
-        )
-        search = ForwardSearch(criterion, statistics)
-        for feature in _features(search, table, int(groups.max()) + 1, kept, count):
-            yield feature, criterion.score
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
-        return tags
+    def _explain(self, path: Path, task: Task) -> list[str]:
+        """Say what chance scores, which features came in pairs, and why it ended."""
+        notes = [f"With no feature the score is {self.chance_score_:z.4f}."]
+        for i in np.flatnonzero(np.diff(path.steps) == 0):
+            pair = input_names(self)[task.columns(path.taken[i : i + 2])]
+            notes.append(
+                f"{listed(pair)} entered together, for what they gain jointly."
+            )
+        if path.found_nothing:
+            notes.append("No feature gains more than noise would.")
+        elif self.n_features_to_select == "auto" and len(path.taken) < task.n_features:
+            notes.append("No further feature gains more than noise would.")
+        return notes
 
 
-def _features(
-    search: ForwardSearch, table: Table, total: int, kept: list[int], count: int | None
-) -> Iterator[int]:
-    """Yield the kept features, then those found, then any constant ones needed."""
-    for feature in kept:
-        list(search.enter(np.flatnonzero(table.features == feature).tolist()))
-        yield feature
-    taken = list(kept)
-    found = (
-        search.while_gaining() if count is None else search.add_best(count - len(kept))
-    )
-    for position in found:
-        taken.append(int(table.features[position]))
-        yield taken[-1]
-    if count is None and not taken:
+def _warn_of_filler(path: Path, task: Task) -> None:
+    varying, count = path.table.features, len(path.taken)
+    if path.found_nothing:
         warn(
             "No feature tells the classes apart better than chance would. Only the "
             "best one is selected: set n_features_to_select to get more."
         )
-        yield next((int(table.features[i]) for i in search.add_best(1)), 0)
-    elif count is not None and len(taken) < count:
-        constant = np.setdiff1d(np.arange(total), taken)[: count - len(taken)]
-        if count < total:
-            warn(
-                f"Only {len(table.features)} features vary, so selecting {count} takes "
-                "constant ones, in column order. Lower n_features_to_select."
-            )
-        yield from constant.tolist()
+    elif count < task.n_features and {*path.taken} - {*task.kept, *varying.tolist()}:
+        warn(
+            f"Only {len(varying)} features vary, so selecting {count} takes "
+            "constant ones, in column order. Lower n_features_to_select."
+        )

@@ -10,18 +10,26 @@ from functools import partial
 
 import numpy as np
 
+from .._engine.blocks import batches
+from .._engine.sampling import shuffled_ranks
 from .._engine.threads import run_in_threads
 from .._typing import Array
-from ._column_statistics import CLIP, ColumnStatistics
-from ._search import LEVEL, SHADOWS, Proposal, discount, shadow_threshold
+from ._column_statistics import ColumnStatistics
+from ._discriminant_criterion import DiscriminantCriterion
+from ._search import LEVEL, TIE, Proposal, discount, leaders
 from ._table import Table
 
 BLOCK_ROWS = 500
 FLOOR = 0.05
 _MIN_CLASS_ROWS = 25  # a class is not spread over the blocks more thinly than this
-_SHORTLIST = 12
-_SHORTLISTED_PAIRS = 6
-_PRIOR = 8.0
+_CLIP = 2.0
+_SHORTLIST = 6  # by each of the two slopes, and as many pairs
+
+# What a gain in this criterion counts for, beside one in the discriminant's likelihood.
+_BLEND = 0.4
+
+# How many shadows measure chance, and how many of them form the tail.
+_SHADOWS, _TAIL = 200, 20
 
 # Below this exponent a weight is negligible, and float32 would be slow with it.
 _MIN_EXPONENT = -50.0
@@ -37,18 +45,27 @@ def discernibility(same_class_share: Array, weights: Array) -> float:
     return float(weights @ np.log(FLOOR + same_class_share, dtype=float))
 
 
+def shadow_threshold(shadow_gains: Array, level: float) -> float:
+    """Return the gain, at least 0, that a shadow exceeds with probability `level`.
+
+    Shadows are candidates with shuffled rows. An exponential tail extends their
+    largest gains.
+    """
+    edge, *tail = np.sort(shadow_gains)[-_TAIL - 1 :]
+    rarity = np.log(_TAIL / len(shadow_gains) / level)
+    return max(float(edge + (np.mean(tail) - edge) * rarity), TIE)
+
+
 def deal_rows(codes: Array) -> list[Array]:
-    """Deal the rows into blocks of about `BLOCK_ROWS`, each class evenly."""
-    n_blocks = -(-len(codes) // BLOCK_ROWS)
-    shuffled = np.random.RandomState(0).permutation(len(codes))
-    shuffled = shuffled[np.argsort(codes[shuffled], kind="stable")]
-    blocks, sizes = np.empty_like(codes), np.zeros(n_blocks, dtype=int)
-    classes = np.split(shuffled, np.cumsum(np.bincount(codes))[:-1])
-    for members in sorted(classes, key=lambda rows: rows[0]):  # not by their names
-        parts = np.clip(len(members) // _MIN_CLASS_ROWS, 1, n_blocks)
-        emptiest = np.argsort(sizes, kind="stable")[:parts]
-        blocks[members] = np.resize(emptiest, len(members))
-        sizes += np.bincount(blocks[members], minlength=n_blocks)
+    """Deal the rows into blocks of about `BLOCK_ROWS`, each class to the emptiest."""
+    ranks = shuffled_ranks(codes, np.random.RandomState(0))
+    blocks = np.empty_like(codes)
+    sizes = np.zeros(-(-len(codes) // BLOCK_ROWS), dtype=int)
+    for label in codes[ranks == 0]:  # in an order that their names do not set
+        members = np.flatnonzero(codes == label)
+        parts = np.clip(len(members) // _MIN_CLASS_ROWS, 1, len(sizes))
+        blocks[members] = np.argsort(sizes, kind="stable")[ranks[members] % parts]
+        sizes += np.bincount(blocks[members], minlength=len(sizes))
     return [np.flatnonzero(blocks == block) for block in np.flatnonzero(sizes)]
 
 
@@ -56,10 +73,8 @@ class _Neighborhood:
     """Rows that are each other's possible neighbours."""
 
     def __init__(self, table: Table, rows: Array, scales: Array) -> None:
-        values = np.clip(table.values[rows], -CLIP, CLIP).T.astype(np.float32, "C")
-        self.known = ~np.isnan(values)
-        values[~self.known] = 0
-        self.values, self.scales = values, scales.astype(np.float32)
+        values, self.known = _coordinates(table.values[rows])
+        self.values, self.scales = values, scales
         self.codes, self.seed = table.codes[rows], int(rows[0])
         self.importance = table.shares[rows] / table.n_classes
         weights = table.weights[rows]
@@ -120,18 +135,32 @@ class _Neighborhood:
     def _distances(
         self, columns: Array, factor: float, order: Array | slice = slice(None)
     ) -> Array:
-        """Return `factor` x squared distances, with the mean 2 for a missing term."""
-        z, known = self.values[columns][:, order], self.known[columns][:, order]
-        scales = factor * self.scales[columns, None]
-        ones = np.ones((1, z.shape[1]), dtype=np.float32)
-        if known.all():
-            squares = np.sum(scales * z * z, axis=0, keepdims=True)
-            left, right = [squares, ones, -2 * scales * z], [ones, squares, z]
-        else:
-            left = [scales * (z * z - 2 * known), scales * known, -2 * scales * z]
-            right = [known, z * z, z, ones]
-            left.append(2 * scales.sum() * ones)
-        return np.vstack(left).T @ np.vstack(right)
+        rows = self.values[columns][:, order], self.known[columns][:, order]
+        return _squared_distances(rows, rows, factor * self.scales[columns])
+
+
+def _coordinates(values: Array) -> tuple[Array, Array]:
+    """Return clipped columns x rows with 0 for NaN, and the mask of known values."""
+    clipped = np.clip(values, -_CLIP, _CLIP).T.astype(np.float32, "C")
+    known = ~np.isnan(clipped)
+    clipped[~known] = 0
+    return clipped, known
+
+
+def _squared_distances(
+    first: tuple[Array, Array], second: tuple[Array, Array], scales: Array
+) -> Array:
+    """Sum scaled squared differences, with their mean 2 for a missing one."""
+    (a, has_a), (b, has_b), scales = first, second, scales[:, None]
+    ones_a, ones_b = (np.ones((1, z.shape[1]), dtype=np.float32) for z in (a, b))
+    if has_a.all() and has_b.all():
+        left = [scales.T @ (a * a), ones_a, -2 * scales * a]
+        right = [ones_b, scales.T @ (b * b), b]
+    else:
+        left = [scales * (a * a - 2 * has_a), scales * has_a, -2 * scales * a]
+        right = [has_b, b * b, b, ones_b]
+        left.append(2 * scales.sum() * ones_a)
+    return np.vstack(left).T @ np.vstack(right)
 
 
 def _exponentiate(exponents: Array) -> Array:
@@ -141,99 +170,118 @@ def _exponentiate(exponents: Array) -> Array:
     return np.exp(exponents, out=exponents)
 
 
-def _relative(values: Array) -> Array:
-    """Scale so that the greatest value is 1, or -1 if it is negative."""
-    return values / max(abs(values.max()), 1e-12)
-
-
 class NeighborsCriterion:
     """The criterion of a growing subset, and the moves that might raise it."""
 
     def __init__(self, statistics: ColumnStatistics, n_jobs: int | None) -> None:
         self._table = table = statistics.table
-        self._n_jobs, self._relevance = n_jobs, statistics.relevance
+        self._n_jobs = n_jobs
+        self._linear = DiscriminantCriterion(statistics)
         self._pairs = statistics.interacting_pairs(LEVEL)
-        self._n_rows = table.effective_rows(table.shares)
-        self._prior = _PRIOR / np.sqrt(statistics.n_rows)
-        scales = self._column_scales()
+        # A group of columns weighs no more in a distance than one column.
+        variances = np.maximum(table.by_feature(np.add, statistics.variances), 1)
+        self._scales = np.repeat(1 / variances, table.widths).astype(np.float32)
         self._blocks = [
-            _Neighborhood(table, rows, scales) for rows in deal_rows(table.codes)
+            _Neighborhood(table, rows, self._scales) for rows in deal_rows(table.codes)
         ]
-        self._chosen: list[int] = []
+        self._size = 0
         self._candidates = np.arange(len(table.features))
+        self.columns = np.empty(0, dtype=np.intp)
         self.score = float(self._scores([[]], sharpness(0))[0])
 
     def add(self, feature: int) -> None:
         """Put a feature into the subset."""
-        self._chosen.append(feature)
-        self.score = float(self._scores([[]], sharpness(len(self._chosen)))[0])
+        self._linear.add(feature)
+        self._size += 1
+        self.columns = np.append(self.columns, self._table.columns([feature]))
+        self.score = float(self._scores([[]], sharpness(self._size))[0])
 
     def propose(self, novelty: Array, room: int) -> Proposal:
         """Score the most promising features and pairs among those of any novelty.
 
-        Gains are noisy when rows are few, so merit also counts what a feature shows
-        alone, with a weight that fades as the rows grow.
+        The neighbours' gains are noisy, so merit also counts the steadier gain of a
+        linear discriminant.
         """
-        sharp = sharpness(len(self._chosen) + 1)
+        sharp = sharpness(self._size + 1)
         self._candidates = np.flatnonzero(novelty)
-        prior = self._prior * _relative(self._relevance * novelty)
-        moves = [[int(i)] for i in self._screen(novelty, prior, sharp)]
+        moves = self._screen(novelty, sharp)[:, None].tolist()
         pairs = self._pairs[novelty[self._pairs].all(axis=1)].tolist()
         joint = [sorted(set(pair)) for pair in pairs]
         fitting = [move for move in joint if len(move) <= room and move not in moves]
-        moves += fitting[:_SHORTLISTED_PAIRS]
+        moves += fitting[:_SHORTLIST]
         base, *scores = self._scores([[], *moves], sharp)
         sizes = np.array([len(move) for move in moves])
         gains = (np.array(scores) - base) / sizes
-        merits = _relative(discount(gains, [novelty[move].min() for move in moves]))
-        merits += [prior[move].mean() for move in moves]
+        newness = np.array([novelty[move].min() for move in moves])
+        merits = self._linear.likelihood_gains(moves) / sizes
+        merits += _BLEND * discount(gains, newness)
         # Undoing the harm of a wider sphere is no gain.
         return Proposal(moves, gains - max(self.score - base, 0) / sizes, merits)
 
-    def beats_chance(self, gains: Array, level: float, *, thorough: bool) -> Array:
-        """Mark the gains that noise reaches with probability below `level`.
+    def beats_chance(
+        self, proposal: Proposal, level: float, *, thorough: bool
+    ) -> Array:
+        """Mark the moves that gain more than noise does with probability `level`.
 
         The criterion is nearly a mean log-likelihood of left-out rows, and a
         likelihood ratio exceeds 1 / level with at most that probability. The bound
         grows loose as features enter, so shadows then decide what it leaves open.
         """
-        clear = gains > -np.log(level) / self._n_rows
-        worthwhile = gains > 1 / self._n_rows  # one unit of log-likelihood in all
-        if clear.any() or not (thorough and self._chosen and worthwhile.any()):
+        gains, n_rows = self._true_gains(proposal), self._table.balanced_size
+        clear = gains > -np.log(level) / n_rows
+        worthwhile = gains > 1 / n_rows  # one unit of log-likelihood in all
+        if clear.any() or not (thorough and self._size and worthwhile.any()):
             return clear
-        shadows = np.random.RandomState(0).choice(self._candidates, SHADOWS)
+        shadows = np.random.RandomState(0).choice(self._candidates, _SHADOWS)
         moves: list[list[int]] = [[], *shadows[:, None].tolist()]
-        scores = self._scores(moves, sharpness(len(self._chosen) + 1), shuffle=True)
+        scores = self._scores(moves, sharpness(self._size + 1), shuffle=True)
         chance = shadow_threshold(scores[1:] - max(scores[0], self.score), level)
         return worthwhile & (gains > chance)
 
-    def _screen(self, novelty: Array, prior: Array, sharp: float) -> Array:
-        candidates = self._candidates
-        if len(candidates) <= _SHORTLIST:
-            return candidates
-        base = self._table.columns(self._chosen)
-        by_column = self._total(partial(_Neighborhood.slopes, base=base, sharp=sharp))
-        slopes = discount(self._table.by_feature(np.add, by_column), novelty)
-        promise = _relative(slopes[candidates]) + prior[candidates]
-        return np.sort(candidates[np.argsort(-promise, kind="stable")[:_SHORTLIST]])
+    def predict_proba(self, values: Array) -> Array:
+        """Classify rows of the table's `columns` by the classes in their spheres."""
+        table = self._table
+        known = _coordinates(table.values[:, self.columns])
+        scales = -sharpness(self._size) * self._scales[self.columns]
+        members = table.members.toarray().T.astype(np.float32)
+        votes = np.vstack(
+            [
+                _exponentiate(
+                    _squared_distances(_coordinates(values[cut]), known, scales)
+                )
+                @ members
+                for cut in batches(len(values), len(members))
+            ],
+            dtype=float,
+        )
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    def _true_gains(self, proposal: Proposal) -> Array:
+        """Hold a pair to its gain in the still wider sphere that it would bring."""
+        gains = proposal.gains.copy()
+        pairs = np.flatnonzero((gains > 0) & [len(move) > 1 for move in proposal.moves])
+        if len(pairs):
+            moves = [proposal.moves[i] for i in pairs]
+            scores = self._scores(moves, sharpness(self._size + 2))
+            gains[pairs] = np.minimum(gains[pairs], (scores - self.score) / 2)
+        return gains
+
+    def _screen(self, novelty: Array, sharp: float) -> Array:
+        """Return the features of the steepest slopes, in either criterion."""
+        if len(self._candidates) <= 2 * _SHORTLIST:
+            return self._candidates
+        work = partial(_Neighborhood.slopes, base=self.columns, sharp=sharp)
+        slopes = (
+            self._table.by_feature(np.add, self._total(work)),
+            self._linear.slopes(),
+        )
+        return np.union1d(*(leaders(x, novelty, _SHORTLIST) for x in slopes))
 
     def _scores(
         self, moves: list[list[int]], sharp: float, shuffle: bool = False
     ) -> Array:
-        base = self._table.columns(self._chosen)
-        extras = [self._table.columns(move) for move in moves]
+        base, extras = self.columns, [self._table.columns(move) for move in moves]
         return self._total(lambda block: block.scores(base, extras, sharp, shuffle))
 
     def _total(self, work: Callable[[_Neighborhood], Array]) -> Array:
         return np.sum(list(run_in_threads(work, self._blocks, self._n_jobs)), axis=0)
-
-    def _column_scales(self) -> Array:
-        """Let a group of columns weigh no more in a distance than one column."""
-        table, widths = self._table, np.diff(self._table.bounds)
-        scales = np.ones(table.bounds[-1])
-        for feature in np.flatnonzero(widths > 1).tolist():
-            columns = table.columns([feature])
-            clipped = np.nan_to_num(np.clip(table.values[:, columns], -CLIP, CLIP))
-            variance = np.average((clipped**2).sum(axis=1), weights=table.weights)
-            scales[columns] = 1 / max(variance, 1)
-        return scales

@@ -1,6 +1,7 @@
 """Forward search for a subset of features, under any criterion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,12 +16,8 @@ LEVEL = 0.05
 NEAR_COPY = 0.9
 _COPY = 1 - 1e-6
 
-# How many shadows measure chance, and how many of them form the tail.
-SHADOWS = 200
-_TAIL = 20
-
 # Merits this close are tied, and the lower column wins.
-_TIE = 1e-6
+TIE = 1e-6
 
 
 class Proposal(NamedTuple):
@@ -35,6 +32,7 @@ class Criterion(Protocol):
     """A score of the subset that has been added so far."""
 
     score: float
+    columns: Array  # those of the table that it has taken in
 
     def add(self, feature: int) -> None:
         """Put a feature into the subset."""
@@ -42,22 +40,26 @@ class Criterion(Protocol):
     def propose(self, novelty: Array, room: int) -> Proposal:
         """Score moves of at most `room` features, none of them of zero novelty."""
 
-    def beats_chance(self, gains: Array, level: float, *, thorough: bool) -> Array:
-        """Mark the proposed gains that noise reaches with probability below `level`.
+    def beats_chance(
+        self, proposal: Proposal, level: float, *, thorough: bool
+    ) -> Array:
+        """Mark the moves that gain more than noise does with probability `level`.
 
         Unless `thorough`, a quick and conservative answer will do.
         """
 
+    def predict_proba(self, values: Array) -> Array:
+        """Classify other rows of `columns`, weighing the classes equally."""
 
-def shadow_threshold(shadow_gains: Array, level: float) -> float:
-    """Return the gain, at least 0, that a shadow exceeds with probability `level`.
 
-    Shadows are candidates with shuffled rows. An exponential tail extends their
-    largest gains.
-    """
-    edge, *tail = np.sort(shadow_gains)[-_TAIL - 1 :]
-    rarity = np.log(_TAIL / len(shadow_gains) / level)
-    return max(float(edge + (np.mean(tail) - edge) * rarity), _TIE)
+def leaders(promise: Array, novelty: Array, count: int) -> Array:
+    """Return, in column order, the `count` most promising features of any novelty."""
+    candidates = np.flatnonzero(novelty)
+    if len(candidates) <= count:
+        return candidates
+    values = discount(promise[candidates], novelty[candidates])
+    close = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return np.sort(candidates[close[np.argsort(-values[close], kind="stable")[:count]]])
 
 
 def discount(gains: Array, novelty: Array | Sequence[float]) -> Array:
@@ -66,7 +68,7 @@ def discount(gains: Array, novelty: Array | Sequence[float]) -> Array:
 
 
 class ForwardSearch:
-    """Adds features to a criterion. Each method yields them as they enter."""
+    """Chooses the features that are to enter a criterion next."""
 
     def __init__(self, criterion: Criterion, statistics: ColumnStatistics) -> None:
         self._criterion, self._statistics = criterion, statistics
@@ -74,68 +76,64 @@ class ForwardSearch:
         self._free = np.ones(len(self._table.features), dtype=bool)
         self._explained = np.zeros(self._table.bounds[-1])
 
-    def enter(self, features: Sequence[int]) -> Iterator[int]:
-        """Add these features, whatever they gain."""
-        for feature in features:
-            self._criterion.add(feature)
-            self._free[feature] = False
-            for column in self._table.columns([feature]):
-                explained = self._statistics.explained_by(column)
-                self._explained = np.maximum(self._explained, explained)
-            yield feature
+    def enter(self, feature: int) -> None:
+        """Add a feature, whatever it gains."""
+        self._criterion.add(feature)
+        self._free[feature] = False
+        self._explained = np.maximum(self._explained, self._explained_by(feature))
 
-    def while_gaining(self) -> Iterator[int]:
-        """Add features until no gain exceeds what the best of noise would reach."""
-        while (novelty := self._novelty()).any():
-            proposal = self._criterion.propose(novelty, room=2)
-            level = LEVEL / np.count_nonzero(novelty)
-            passed = self._criterion.beats_chance(proposal.gains, level, thorough=True)
-            if not passed.any():
-                return
-            yield from self.enter(_best(proposal, passed))
+    def gaining_move(self) -> list[int]:
+        """Return the best move that gains more than the best of noise would, if any."""
+        if not (novelty := self._novelty()).any():
+            return []
+        proposal = self._criterion.propose(novelty, room=2)
+        level = LEVEL / np.count_nonzero(novelty)
+        passed = self._criterion.beats_chance(proposal, level, thorough=True)
+        return proposal.moves[_best(proposal, passed)] if passed.any() else []
 
-    def add_best(self, count: int) -> Iterator[int]:
-        """Add `count` more features, or as many as there are."""
-        while count > 0 and self._free.any():
-            move = self._next_move(room=count)
-            count -= len(move)
-            yield from self.enter(move)
-
-    def _next_move(self, room: int) -> list[int]:
+    def best_move(self, room: int) -> list[int]:
         """Prefer new evidence to a near copy, that to noise, and noise to a copy."""
         novelty = self._novelty()
-        near_copies = self._free & (novelty == 0) & (self._redundancy() < _COPY)
+        redundancy = self._mean(self._explained)
+        near_copies = self._free & (novelty == 0) & (redundancy < _COPY)
         if novelty.any():
             proposal = self._criterion.propose(novelty, room)
             if not near_copies.any() or self._has_evidence(proposal, novelty):
-                return _best(proposal)
+                return proposal.moves[_best(proposal)]
         if near_copies.any():
-            return _best(self._criterion.propose(near_copies * 1.0, room=1))
-        return [int(self._free.argmax())]
+            proposal = self._criterion.propose(near_copies * 1.0, room=1)
+            return proposal.moves[_best(proposal)]
+        return np.flatnonzero(self._free)[:1].tolist()
+
+    def similarities(self, feature: int) -> Array:
+        """Return the share of each feature's variance that one of them explains."""
+        return self._mean(self._explained_by(feature))
 
     def _has_evidence(self, proposal: Proposal, novelty: Array) -> bool:
         """Tell whether some candidate is clearly, or the best likely, not noise."""
         typical = 1 / (np.count_nonzero(novelty) + 1)
         best, pvalues = _best(proposal), self._statistics.pvalues
-        gain = proposal.gains[[proposal.moves.index(best)]]
         return bool(
             pvalues[novelty > 0].min() < LEVEL * typical
-            or pvalues[best].max() < typical
-            or self._criterion.beats_chance(gain, typical, thorough=False)[0]
+            or pvalues[proposal.moves[best]].max() < typical
+            or self._criterion.beats_chance(proposal, typical, thorough=False)[best]
         )
 
-    def _redundancy(self) -> Array:
-        """Return the mean, over a feature's columns, of the largest r^2 so far."""
-        totals = self._table.by_feature(np.add, self._explained)
-        return totals / np.diff(self._table.bounds)
+    def _explained_by(self, feature: int) -> Array:
+        """Return each column's largest r^2 with a column of this feature."""
+        columns = self._table.columns([feature])
+        return reduce(np.maximum, map(self._statistics.explained_by, columns))
+
+    def _mean(self, by_column: Array) -> Array:
+        return self._table.by_feature(np.add, by_column) / self._table.widths
 
     def _novelty(self) -> Array:
         """Return sqrt(1 - r^2), or 0 for chosen features and their near copies."""
-        redundancy = self._redundancy()
+        redundancy = self._mean(self._explained)
         is_new = self._free & (redundancy < NEAR_COPY)
         return np.sqrt(np.where(is_new, 1 - redundancy, 0))
 
 
-def _best(proposal: Proposal, allowed: Array | bool = True) -> list[int]:
+def _best(proposal: Proposal, allowed: Array | bool = True) -> int:
     merits = np.where(allowed, proposal.merits, -np.inf)
-    return proposal.moves[np.argmax(merits >= merits.max() - _TIE)]
+    return int(np.argmax(merits >= merits.max() - TIE))

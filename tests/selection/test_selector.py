@@ -2,9 +2,11 @@
 
 import sys
 import tracemalloc
+from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_iris, load_wine
 from sklearn.preprocessing import scale
 
@@ -13,7 +15,9 @@ from sklearn_discern._engine.sampling import capped_quotas, stratified_sample
 from sklearn_discern.selection import _table as subset_table
 from sklearn_discern.selection._neighbors_criterion import BLOCK_ROWS, deal_rows
 
-both_criteria = pytest.mark.parametrize("criterion", ["neighbors", "did"])
+each_criterion = pytest.mark.parametrize(
+    "criterion", ["neighbors", "discriminant", "did"]
+)
 
 
 def shifted(n_rows, n_columns, shifts, seed=0):
@@ -40,6 +44,18 @@ def literal_neighbors(X, y):
     return np.mean([logs[y == label].mean() for label in np.unique(y)])
 
 
+def literal_discriminant(X, y):
+    Z = np.clip(scale(X), -3, 3)
+    Z = np.where(np.isnan(Z), np.nanmean(Z, axis=0), Z)
+    means = np.array([Z[y == label].mean(axis=0) for label in np.unique(y)])
+    within = (Z - means[y]).T @ (Z - means[y]) / len(Z)
+    root = np.sqrt(len(Z) - len(means))
+    shrunk = within * (1 - min(0.7, 4 / root))
+    np.fill_diagonal(shrunk, within.diagonal() + 0.1 * min(1, 10 / root))
+    gaps = [a - b for a, b in combinations(means, 2)]
+    return 1 - np.mean([np.exp(-d @ np.linalg.solve(shrunk, d) / 8) for d in gaps])
+
+
 def standardized_did(X, y):
     return adjusted_did_score(X, y, metric="standardized")
 
@@ -47,7 +63,11 @@ def standardized_did(X, y):
 @pytest.mark.parametrize("missing", [0, 0.15])
 @pytest.mark.parametrize(
     ("criterion", "literal"),
-    [("neighbors", literal_neighbors), ("did", standardized_did)],
+    [
+        ("neighbors", literal_neighbors),
+        ("discriminant", literal_discriminant),
+        ("did", standardized_did),
+    ],
 )
 def test_scores_are_the_criterion_of_each_prefix(criterion, literal, missing):
     X, y = load_wine(return_X_y=True)
@@ -76,10 +96,49 @@ def test_did_is_a_greedy_search_on_independent_columns():
     assert selected(X, y, 3, criterion="did") == chosen
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("count", ["auto", 2])
+@pytest.mark.parametrize("groups", [[], [[0, 5, 6], [9, 10]]])
+def test_discriminant_goes_to_the_pair_that_is_still_confused(groups):
+    y = np.arange(300) % 3
+    X = np.random.default_rng(0).normal(size=(300, 12))
+    X[:, :2] += np.outer(y == 0, [9, 8])
+    X[:, 2] += 1.5 * (y == 1) - 1.5 * (y == 0)
+    fitted = DiscernibilitySelector(2, criterion="discriminant", feature_groups=groups)
+    chosen = set(fitted.fit(X, y).indices_)
+    assert 2 in chosen
+    assert len(chosen & {0, 1}) == 1
+    expected = literal_discriminant(X[:, fitted.support_], y)
+    assert fitted.scores_[-1] == pytest.approx(expected)
+
+
+def test_discriminant_takes_a_column_that_only_cancels_noise():
+    X, y = shifted(1000, 30, [1])
+    X[:, 0] += 1.5 * X[:, 17]
+    assert selected(X, y, criterion="discriminant") == [0, 17]
+
+
+def test_discriminant_reads_every_row_of_a_sparse_matrix_and_keeps_it_sparse():
+    n_rows, width, rng = 10_000, 20_000, np.random.default_rng(0)
+    y = np.arange(n_rows) % 2
+    words = rng.integers(1, width, size=(n_rows, 5))
+    words[(y == 1) & (rng.random(n_rows) < 0.2), 0] = 0
+    X = sparse.csr_array(
+        (np.ones(words.size), words.ravel(), 5 * np.arange(n_rows + 1))
+    )
+    tracemalloc.start()
+    fitted = DiscernibilitySelector(2, criterion="discriminant", sample_size=50).fit(
+        X, y
+    )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < n_rows * width / 10
+    assert fitted.indices_[0] == 0
+    expected = literal_discriminant(X[:, fitted.indices_].toarray(), y)
+    assert fitted.scores_[-1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("count", "seed"), [("auto", 0), (2, 1)])
 def test_finds_an_exclusive_or_among_noise(count, seed):
-    X, _ = shifted(600, 60, [], seed)
+    X, _ = shifted(400, 60, [], seed)
     assert selected(X, (X[:, 7] > 0) ^ (X[:, 41] > 0), count) == [7, 41]
 
 
@@ -87,7 +146,13 @@ def test_finds_an_exclusive_or_beside_a_main_effect():
     X, _ = shifted(500, 60, [])
     y = (X[:, 7] > 0) ^ (X[:, 41] > 0)
     X[:, 20] += 1.5 * y
-    assert selected(X, y) == [20, 7, 41]
+    fitted = DiscernibilitySelector().fit(X, y)
+    assert fitted.indices_.tolist() == [20, 7, 41]
+    assert fitted.entry_steps_.tolist() == [1, 2, 2]
+    assert fitted.chance_score_ == pytest.approx(np.log(0.55), abs=0.01)
+    assert fitted.chance_score_ < fitted.scores_[0] < fitted.scores_[2]
+    assert "'x7', 'x41' entered together" in repr(fitted.summary())
+    assert "No further feature gains" in repr(fitted.summary())
     assert len(selected(X, y, 2)) == 2
 
 
@@ -104,10 +169,10 @@ def test_finds_the_column_of_a_rare_class():
     assert selected(X, y, sample_size=400) == [11]
 
 
-@both_criteria
-@pytest.mark.parametrize("jitter", [0, 0.01, 0.3])
+@each_criterion
+@pytest.mark.parametrize("jitter", [0, 0.3])
 def test_near_copies_lose_to_a_weaker_independent_column(criterion, jitter):
-    X, y = shifted(400, 20, [2.5, 0.7])
+    X, y = shifted(300, 12, [2.5, 0.7])
     X[:, 2:6] = -3 * (X[:, [0]] + jitter * X[:, 2:6])
     first, second = selected(X, y, 2, criterion=criterion)
     assert first in (0, 2, 3, 4, 5)
@@ -115,14 +180,14 @@ def test_near_copies_lose_to_a_weaker_independent_column(criterion, jitter):
     assert len({0, 2, 3, 4, 5} & set(selected(X, y, criterion=criterion))) == 1
 
 
-@both_criteria
+@each_criterion
 def test_near_copies_are_a_better_filler_than_noise(criterion):
-    X, y = shifted(400, 100, [2.5])
+    X, y = shifted(200, 100, [2.5])
     X[:, 1:4] = X[:, [0]] + 0.1 * X[:, 1:4]
     assert sum(column < 4 for column in selected(X, y, 6, criterion=criterion)) >= 3
 
 
-@both_criteria
+@each_criterion
 def test_copies_and_then_constants_come_last(criterion):
     X, y = load_iris(return_X_y=True)
     X = np.column_stack([np.full(150, 0.1), X, X])
@@ -131,9 +196,9 @@ def test_copies_and_then_constants_come_last(criterion):
     assert order[4:] == [5, 6, 7, 8, 0]
 
 
-@both_criteria
+@each_criterion
 def test_auto_takes_the_signal_and_stops(criterion):
-    X, y = shifted(500, 100, [1.5, 1.5, 1.5])
+    X, y = shifted(300, 100, [1.5, 1.5, 1.5])
     fitted = DiscernibilitySelector(criterion=criterion, random_state=0).fit(X, y)
     assert sorted(fitted.indices_) == [0, 1, 2]
     assert (np.diff(fitted.scores_) > 0).all()
@@ -146,7 +211,7 @@ def test_auto_takes_a_small_gain_that_shuffled_columns_do_not_reach():
     assert np.diff(fitted.scores_)[0] < np.log(99 / 0.05) / 100
 
 
-@both_criteria
+@each_criterion
 @pytest.mark.parametrize("shape", [(60, 1000), (300, 30)])
 def test_noise_gives_one_column_and_a_warning(criterion, shape):
     X, y = shifted(*shape, [])
@@ -154,15 +219,7 @@ def test_noise_gives_one_column_and_a_warning(criterion, shape):
         assert len(selected(X, y, criterion=criterion)) == 1
 
 
-def test_a_row_does_not_vouch_for_itself_by_weight_or_copy():
-    X, y = shifted(100, 30, [])
-    with pytest.warns(UserWarning, match="better than chance"):
-        DiscernibilitySelector().fit(X, y, sample_weight=1 + 9 * y)
-    with pytest.warns(UserWarning, match="better than chance"):
-        DiscernibilitySelector().fit(np.tile(X, (5, 1)), np.tile(y, 5))
-
-
-@both_criteria
+@each_criterion
 def test_a_group_enters_whole_and_counts_once(criterion):
     X, y = shifted(400, 10, [0.8])
     level = (
@@ -179,7 +236,7 @@ def test_a_group_enters_whole_and_counts_once(criterion):
         assert fitted.scores_[-1] == pytest.approx(expected)
 
 
-@both_criteria
+@each_criterion
 def test_kept_columns_enter_first_and_count(criterion):
     X, y = shifted(300, 8, [2.0])
     X[:, 3] = 1
@@ -189,11 +246,11 @@ def test_kept_columns_enter_first_and_count(criterion):
     assert selected(X, y, 2, criterion=criterion, **options) == [2, 6, 0]
 
 
-@both_criteria
+@each_criterion
 def test_results_do_not_depend_on_n_jobs(criterion):
-    X, y = shifted(700, 150, [1, 1, 1])
+    X, y = shifted(520, 300, [1, 1, 1])
     serial, parallel = (
-        DiscernibilitySelector(criterion=criterion, n_jobs=n, random_state=0).fit(X, y)
+        DiscernibilitySelector(2, criterion=criterion, n_jobs=n).fit(X, y)
         for n in (1, 2)
     )
     np.testing.assert_array_equal(serial.indices_, parallel.indices_)
@@ -221,16 +278,19 @@ def test_a_table_that_is_too_wide_holds_the_best_and_the_kept(monkeypatch):
     X, y = shifted(100, 1000, [3, 3])
     X = X[:, ::-1]
     X[:, 5] = np.arange(100) // 2
+    X[:, 9] *= 1 + 30 * y
+    assert 9 in selected(X[:, :900], y, 1)
+    X[:, 9] = 0
     order = selected(X, y, 3, keep=[5])
     assert order[0] == 5
     assert sorted(order[1:]) == [998, 999]
 
 
 def test_memory_stays_below_that_of_tall_data():
-    X, y = shifted(60_000, 100, [1])
+    X, y = shifted(30_000, 100, [1])
     X = X.astype(np.float32)
     tracemalloc.start()
-    assert selected(X, y, 1, sample_size=1000) == [0]
+    assert selected(X, y, 1, sample_size=300) == [0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes

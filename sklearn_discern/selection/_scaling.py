@@ -1,0 +1,214 @@
+"""Z-scores that outliers and sentinels do not squash, for dense and sparse columns."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+from .._engine.blocks import Rows, dense
+from .._engine.moments import divide
+from .._typing import Array, Matrix
+
+# Z-scores are clipped here, so that outliers and rare flags do not rule a search.
+CLIP = 3.0
+
+# A column's bulk is squashed if it has less than this share of the column's spread.
+# That of a Gaussian column has 0.54.
+_SQUASHED = 0.25
+_MAX_ROUNDS = 4
+
+# The reciprocal of a narrower column's deviation could overflow.
+_MIN_SPAN = 1e-290
+_STRIP_CELLS = 2**17
+
+
+class Scaling(NamedTuple):
+    """The z-score of x is ``(clip(x, low, high) - centre) / scale``, by column."""
+
+    low: Array
+    high: Array
+    centre: Array
+    scale: Array  # 0 for a constant column
+
+    def take(self, columns: Array | slice) -> Self:
+        """Keep only some columns."""
+        return type(self)(*(part[columns] for part in self))
+
+    def clipped(self, limit: float) -> Self:
+        """Let no z-score exceed `limit`."""
+        return self._replace(
+            low=np.maximum(self.low, self.centre - limit * self.scale),
+            high=np.minimum(self.high, self.centre + limit * self.scale),
+        )
+
+    def apply(self, X: Matrix, then: Callable[[Array], Array] = np.asarray) -> Matrix:
+        """Return the z-scores of X, or a function of them.
+
+        Sparse columns are shifted so that their zeros stay zeros.
+        """
+        if sparse.issparse(X):
+            X = sparse.csr_array(X)
+            shifts = self.apply(np.zeros(X.shape[1]), then)
+            data = self.take(X.indices).apply(X.data, then) - shifts[X.indices]
+            return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
+        values = np.maximum(X, self.low, dtype=float)
+        np.minimum(values, self.high, out=values)
+        values -= self.centre
+        values *= divide(1.0, self.scale)
+        return then(values)
+
+
+def learn_scaling(rows: Rows, sample: Array, weights: Array, exact: Array) -> Scaling:
+    """Standardize each column on the rows in `sample`, which have these weights.
+
+    Outliers that squash the rest of a column are clipped, unless they themselves
+    tell the classes apart, or the mask `exact` says that the column has none.
+    """
+    codes = rows.codes[sample]
+    found = [_learn(x, codes, weights, exact[cut]) for cut, x in strips(rows.X, sample)]
+    return Scaling(*np.hstack(found))
+
+
+def _learn(X: Matrix, codes: Array, weights: Array, exact: Array) -> Scaling:
+    entries = _Entries(X, weights)
+    plain = entries.scaling()
+    columns = np.flatnonzero(entries.squashed() & ~exact)
+    if len(columns):
+        entries, X = _Entries(X[:, columns], weights), X[:, columns]
+        for _ in range(_MAX_ROUNDS):
+            if not entries.clip_outliers():
+                break
+        robust = entries.scaling()
+        before, after = (
+            between_classes(scaling.apply(X), codes, weights)
+            for scaling in (plain.take(columns), robust)
+        )
+        # The loss is a chi-squared statistic, of mean K - 1 at most for noise.
+        harmless = len(codes) * (before - after) < 5 * len(np.unique(codes))
+        for part, repaired in zip(plain, robust, strict=True):
+            part[columns[harmless]] = repaired[harmless]
+    return plain
+
+
+def strips(X: Matrix, sample: Array) -> Iterator[tuple[slice, Matrix]]:
+    """Yield some rows of X, a few dense columns at a time, or all the sparse ones."""
+    if sparse.issparse(X):
+        yield slice(None), X[sample]
+        return
+    for cut in gen_batches(X.shape[1], max(4, _STRIP_CELLS // len(sample))):
+        yield cut, X[sample, cut]
+
+
+def between_classes(values: Matrix, codes: Array, weights: Array) -> Array:
+    """Return the variance of each column's class means, over its present values."""
+    members = sparse.csr_array((weights, (codes, np.arange(len(codes)))))
+    filled, missing = split_missing(values)
+    totals = np.bincount(codes, weights)[:, None] - dense(members @ missing)
+    totals[totals < 1e-9 * weights.sum()] = 0
+    sums = dense(members @ filled)
+    gaps = divide(sums, totals) - divide(sums.sum(axis=0), totals.sum(axis=0))
+    return np.sum(totals * gaps**2, axis=0) / weights.sum()
+
+
+def split_missing(values: Matrix) -> tuple[Matrix, Matrix]:
+    """Return the values with 0 for NaN, and a sparse array with 1 for NaN."""
+    gaps = np.isnan(values.data if sparse.issparse(values) else values)
+    if not gaps.any():
+        return values, sparse.csr_array(values.shape)
+    if not sparse.issparse(values):
+        return np.where(gaps, 0, values), sparse.csr_array(gaps).astype(float)
+    filled, missing = values.copy(), values.copy()
+    filled.data[gaps], missing.data = 0, gaps.astype(float)
+    missing.eliminate_zeros()
+    return filled, missing
+
+
+class _Entries:
+    """Weighted values, column after column. A sparse column's zeros are one entry."""
+
+    def __init__(self, X: Matrix, weights: Array) -> None:
+        n_rows, width = X.shape
+        self._is_sparse = sparse.issparse(X)
+        if self._is_sparse:
+            X = sparse.csc_array(X)
+            heads, stored = X.indptr[:-1], np.diff(X.indptr)
+            zeros = np.where(stored < n_rows, 0, np.nan)
+            values = np.insert(X.data.astype(float), heads, zeros)
+            self._starts, self._sizes = heads + np.arange(width), stored + 1
+            total, weights = weights.sum(), np.insert(weights[X.indices], heads, 0)
+            weights[self._starts] = np.maximum(total - self._total(weights), 0)
+        else:
+            values = X.T.astype(float, order="C")
+            self._starts = np.arange(width) * n_rows
+        ends = [f.reduceat(values.ravel(), self._starts) for f in (np.fmin, np.fmax)]
+        self._low, self._high = np.nan_to_num(ends)
+        if (missing := np.isnan(values)).any():
+            values[missing], weights = 0, weights * ~missing
+        # In this unit no square overflows, and a constant column is all zeros.
+        varies = self._high - self._low >= _MIN_SPAN
+        self._unit = np.maximum(-self._low, self._high) * varies
+        values *= self._each(divide(1.0, self._unit))
+        self._values, self._weights = values, np.broadcast_to(weights, values.shape)
+        self._describe()
+
+    def scaling(self) -> Scaling:
+        """Return the scaling of the values as they now are."""
+        return Scaling(self._low, self._high, *self._whole * self._unit)
+
+    def squashed(self) -> Array:
+        """Mark the columns whose spread is mostly that of outliers."""
+        return (self._bulk[1] > 0) & (self._bulk[1] < _SQUASHED * self._whole[1])
+
+    def clip_outliers(self) -> bool:
+        """Clip the squashed columns around their bulk. Tell whether there were any."""
+        if not (squashed := self.squashed()).any():
+            return False
+        centre, spread = self._bulk
+        reach = np.where(squashed, CLIP * spread, 3)
+        floor, ceiling = centre - reach, centre + reach
+        np.clip(self._values, self._each(floor), self._each(ceiling), out=self._values)
+        self._low = np.maximum(self._low, floor * self._unit)
+        self._high = np.minimum(self._high, ceiling * self._unit)
+        self._describe()
+        return True
+
+    def _describe(self) -> None:
+        """Measure each column, and its bulk.
+
+        That is the values within one deviation or, if those are all equal, the rest.
+        """
+        self._whole, squares = self._moments(self._weights)
+        near = self._weights * (squares < self._each(self._whole[1] ** 2))
+        self._bulk = self._moments(near)[0]
+        if not self._bulk[1].all():
+            rest = self._moments(self._weights - near)[0]
+            self._bulk = np.where(self._bulk[1], self._bulk, rest)
+
+    def _moments(self, weights: Array) -> tuple[Array, Array]:
+        """Return each column's mean and deviation, and each entry's squared offset."""
+        totals = self._total(weights)
+        mean = divide(self._dot(weights, self._values), totals)
+        offsets = self._values - self._each(mean)
+        # What the sum has left in the mean by rounding must not count as spread.
+        error = divide(self._dot(weights, offsets), totals)
+        squares = np.square(offsets, out=offsets)
+        variance = divide(self._dot(weights, squares), totals) - error**2
+        variance *= variance > (1e-15 * mean) ** 2 + 1e-6 * error**2
+        return np.array([mean + error, np.sqrt(variance)]), squares
+
+    def _total(self, entries: Array) -> Array:
+        if self._is_sparse:
+            return np.add.reduceat(entries, self._starts)
+        return np.einsum("cr->c", entries)
+
+    def _dot(self, weights: Array, entries: Array) -> Array:
+        if self._is_sparse:
+            return self._total(weights * entries)
+        return np.einsum("cr,cr->c", weights, entries)
+
+    def _each(self, by_column: Array) -> Array:
+        return (
+            np.repeat(by_column, self._sizes) if self._is_sparse else by_column[:, None]
+        )
