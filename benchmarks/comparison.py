@@ -9,21 +9,32 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
-from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
 import sklearn_discern as sd
 from sklearn_discern.discriminant._default_lda import default_lda
+from sklearn_discern.study._methods import plan
 
-from ._data import load_tabular
-from ._measure import print_machine, print_table, seconds, verdict
+from ._data import MESSY, load_messy, load_tabular
+from ._measure import print_machine, print_table, seconds
 
 SETS = "wine", "vehicle", "segment"
 METHODS = "LDA", "MLP", "Tree"
+
+
+def papers_study(X: np.ndarray, y: np.ndarray) -> sd.ImportanceComparison:
+    """Run the paper's three methods, with C4.5 as its tree."""
+    inspectors = {
+        "LDA": sd.StructureMatrixImportance(default_lda()),
+        "MLP": sd.PositionalSensitivity(),
+        "Tree": sd.TreeBenefitImportance(sd.C45Classifier()),
+    }
+    return sd.compare_importances(X, y, inspectors=inspectors, random_state=0)
 
 
 def leaders(study: sd.ImportanceComparison, method: str, count: int) -> list[int]:
@@ -66,30 +77,71 @@ def tables(studies: dict[str, sd.ImportanceComparison]) -> None:
     print_table("Findings", header, findings)
 
 
+def messy_frames() -> None:
+    rows = []
+    for name in MESSY:
+        X, y = load_messy(name)
+        X["noise"] = np.random.default_rng(0).integers(50, size=len(y)).astype(str)
+        study = sd.compare_importances(X, y, random_state=0)
+        errors = zip(study.test_error[1:], study.test_balanced_error[1:], strict=True)
+        rows.append(
+            [
+                name,
+                *(f"{plain:.0%} / {balanced:.0%}" for plain, balanced in errors),
+                f"{study.consensus[-1]:g} of {X.shape[1]}",
+            ]
+        )
+    print_table("Messy frames: test / balanced error", ["Set", *METHODS, "Noise"], rows)
+
+
+def mixed(n_rows: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Twenty columns of numbers and ten of text, with 5% of the cells missing."""
+    X, y = make_classification(n_rows, 30, n_informative=10, random_state=0)
+    frame = pd.DataFrame(X).add_prefix("c")
+    for name, n_levels in zip(frame, [2, 3, 3, 4, 5, 5, 8, 12, 20, 50], strict=False):
+        frame[name] = "level " + pd.qcut(frame[name], n_levels, labels=False).astype(
+            str
+        )
+    return frame.mask(np.random.default_rng(0).random(X.shape) < 0.05), y
+
+
 def cost() -> None:
-    X, y = make_classification(5000, 50, n_informative=10, n_classes=3, random_state=0)
-    folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
-    study = partial(sd.compare_importances, X, y, cv=folds, random_state=0)
-    inspectors = sd.PositionalSensitivity(random_state=0), sd.TreeBenefitImportance()
-    models: list[Pipeline] = [
-        default_lda(),
-        *(i.fit(X, y).estimator_ for i in inspectors),
-    ]
+    numeric = make_classification(5000, 50, n_informative=10, random_state=0)
+    cases = {
+        "5,000 x 50 numbers": numeric,
+        "1,000 x 30 mixed": mixed(1000),
+        "10,000 x 30 mixed": mixed(10_000),
+        "100,000 x 30 mixed": mixed(100_000),
+    }
+    rows = []
+    for name, (X, y) in cases.items():
+        folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
+        study = partial(sd.compare_importances, X, y, cv=folds, random_state=0)
+        with threadpool_limits(1):
+            ours = seconds(study, repeat=1)
+            fits = fit_seconds(X, y, folds) if len(y) <= 10_000 else None
+        rows.append([name, ours, *(["", ""] if fits is None else [fits, ours / fits])])
+    print_table(
+        "Cost, on one thread", ["Data", "Study, s", "Its fits, s", "Ratio"], rows
+    )
 
-    def alone() -> None:
+
+def fit_seconds(X: object, y: np.ndarray, folds: list) -> float:
+    """Time the fits of the study's three models, and nothing else."""
+    measure, methods = plan(X, y, folds[0][0], None, None, "from_dtype", "auto", 0)
+    total = 0.0
+    for name in METHODS:
+        model, data = methods[name]
+        if measure == "paper":
+            model = clone(model).fit(data, y).estimator_
         for train, _ in folds:
-            for model in models:
-                clone(model).fit(X[train], y[train])
-
-    # The network fits several times faster on one BLAS thread, which the study uses.
-    with threadpool_limits(1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        ours, theirs = seconds(study), seconds(alone)
-    print(f"Study, 5,000 x 50: {ours:.2f} s; its 15 fits alone: {theirs:.2f} s")
-    print(f"Ratio {ours / theirs:.2f}; at most 1.5: {verdict(ours <= 1.5 * theirs)}")
+            total += seconds(partial(clone(model).fit, data[train], y[train]), repeat=1)
+    return total
 
 
 if __name__ == "__main__":
     print_machine()
-    tables({s: sd.compare_importances(*load_tabular(s), random_state=0) for s in SETS})
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    tables({name: papers_study(*load_tabular(name)) for name in SETS})
+    messy_frames()
     cost()

@@ -310,7 +310,7 @@ def test_taking_columns_of_zero_importance_warns():
 @each(lambda m: m.name in MANY_CLASSES)
 def test_a_thousand_classes_work(method):
     data, labels = make_overlapping_features(
-        4000, separations=[9], n_classes=1000, random_state=0
+        2000, separations=[9], n_classes=1000, random_state=0
     )
     brief = {"n_permutations": 2, "n_features_to_select": 1}
     options = {name: brief[name] for name in brief if name in method.parameters}

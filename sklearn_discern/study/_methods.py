@@ -134,7 +134,8 @@ class _Network(ClassifierMixin, BaseEstimator):
     def fit(self, X: Array, y: Array) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        self.network_ = _untrained(self.classes_, X.shape[1], seed).set_params(alpha=1)
+        self.network_ = _untrained(self.classes_, X.shape[1], seed)
+        self.network_.set_params(alpha=1, max_iter=100)
         with serial_blas():
             _train(self.network_, Rows(X, codes, len(self.classes_)))
         return self

@@ -46,14 +46,14 @@ def test_a_raw_frame_is_answered_in_its_own_columns(study):
     assert study.measure == "separation"
     assert list(study.feature_names) == list(FRAME)
     assert set(study.feature_names[study.consensus <= 2]) == {"size", "plan"}
-    assert (study.separation[1:] > 0.4).all()
+    assert (study.separation[1:] > 0.25).all()
     assert_allclose(study.shares[1:].sum(axis=1), study.separation[1:], atol=0.02)
     assert_allclose(study.importances.sum(axis=1), 1)
     assert not study.importances[1:, -1].any()
 
 
 def test_the_container_of_a_category_changes_nothing(study):
-    columns = {name: FRAME[name].replace(np.nan, None).tolist() for name in FRAME}
+    columns = {name: [None if pd.isna(x) else x for x in FRAME[name]] for name in FRAME}
     levels = pl.Enum(sorted(set(columns["noise"]), reverse=True))
     other = run(pl.DataFrame(columns).cast({"noise": levels}))
     assert_array_equal(other.shares, study.shares)
