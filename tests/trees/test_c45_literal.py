@@ -124,13 +124,20 @@ def expected(counts):
     return upper(e) if e >= 1 else (1 - e) * n * (1 - 0.25 ** (1 / n)) + e * upper(1)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_the_tree_is_the_literal_one(seed):
+def noisy_rows(seed):
+    """Odd seeds have gaps, and every other pair has weights."""
     rng = np.random.default_rng(seed)
     X = rng.integers([12, 6, 3, 5], size=(90, 4)).astype(float)
     y = (X[:, 0] // 4 + X[:, 2] * (X[:, 1] > 2) + (rng.random(90) < 0.3)) % N_CLASSES
     X[rng.random(X.shape) < 0.15 * (seed % 2)] = np.nan
     w = rng.uniform(0.5, 3, 90) if seed % 4 > 1 else np.ones(90)
+    return X, y, w
+
+
+# With the last two seeds, a raised branch is pruned further.
+@pytest.mark.parametrize("seed", [0, 1, 2, 40, 127])
+def test_the_tree_is_the_literal_one(seed):
+    X, y, w = noisy_rows(seed)
     literal = Literal(X, y.astype(int))
     full = literal.collapse(literal.grow(w), w)
     for options, node in [

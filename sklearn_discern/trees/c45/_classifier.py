@@ -26,6 +26,9 @@ from ._text import tree_lines
 # Beyond this total, float64 cannot count single rows.
 MAX_TOTAL_WEIGHT = 1e15
 
+# Fractional weights of a larger mean than this are unlikely to be frequencies.
+_HEAVY_WEIGHT = 5
+
 # A batch to predict has at most this many rows, and parts or probabilities.
 _BATCH_ROWS, _BATCH_CELLS = 2**15, 2**23
 
@@ -385,6 +388,12 @@ def _in_rows(weights: Array) -> Array:
         raise ValueError(
             f"sample_weight counts rows, and its sum is limited to "
             f"{MAX_TOTAL_WEIGHT:g}. Divide it by its mean."
+        )
+    if weights.mean() > _HEAVY_WEIGHT and np.any(weights % 1):
+        warn(
+            f"sample_weight is read as frequencies, so these {len(weights)} rows count "
+            f"as {weights.sum():.0f}, and the tree will hardly be pruned. If the "
+            "weights are not counts of rows, divide them by their mean."
         )
     return weights if weights.mean() >= 1 else relative / relative.mean()
 
