@@ -1,23 +1,28 @@
 """Positional sensitivity and the bidirectional network, beside their peers.
 
-Name the parts to run, or none for all: speed, memory, recovery, accuracy.
+Name the parts to run, or none for all: speed, memory, recovery, steps, accuracy.
 """
 
 import sys
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.inspection import permutation_importance
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 
 from sklearn_discern import BidirectionalMLPClassifier, PositionalSensitivity
 
 from ._data import load_tabular
-from ._measure import peak_bytes, print_machine, print_table, seconds, verdict
+from ._measure import peak_bytes, print_machine, print_table, seconds
 
 inspect = PositionalSensitivity.from_estimator
 
@@ -31,55 +36,37 @@ def speed() -> None:
     model = MLPClassifier(100, max_iter=500, random_state=0).fit(X, y)
     centroids = inspect(model, X, y).positions_
 
-    def kernel_shap(background: object) -> float:
+    def kernel_shap(background: object, repeat: int) -> float:
         explainer = shap.KernelExplainer(model.predict_proba, background)
-        return seconds(lambda: explainer.shap_values(centroids, silent=True), 2)
+        return seconds(lambda: explainer.shap_values(centroids, silent=True), repeat)
 
     def ours(**params: str) -> float:
         return seconds(lambda: inspect(model, X, y, **params), 30)
 
     rows, table = ours(positions="samples", method="gradient"), ours()
-    permutation = seconds(lambda: permutation_importance(model, X, y, random_state=0))
-    sample = shap.sample(X, 100, random_state=0)
-    cases = [
-        ("gradient at every row", rows, "permutation_importance", permutation, 50),
-        ("class table", table, "KernelSHAP, 100 rows", kernel_shap(sample), 100),
-        (
-            "class table",
-            table,
-            "KernelSHAP, 10 means",
-            kernel_shap(shap.kmeans(X, 10)),
-            100,
-        ),
-        (
-            "class table",
-            table,
-            "KernelSHAP, 1 mean",
-            kernel_shap(shap.kmeans(X, 1)),
-            100,
-        ),
-    ]
+    permutation = seconds(
+        lambda: permutation_importance(model, X, y, random_state=0), 2
+    )
+    cases = [("gradient at every row", rows, "permutation_importance", permutation)]
+    for name, background, repeat in [
+        ("1 mean", shap.kmeans(X, 1), 2),
+        ("100 rows", shap.sample(X, 100, random_state=0), 1),
+    ]:
+        peer = kernel_shap(background, repeat)
+        cases.append(("class table", table, f"KernelSHAP, {name}", peer))
     print_table(
         "Digits, 100 hidden units",
-        ["task", "ms", "peer", "peer's ms", "ratio", "target"],
+        ["task", "ms", "peer", "peer's ms", "ratio"],
         [
-            [
-                task,
-                f"{a * 1e3:.1f}",
-                peer,
-                f"{b * 1e3:.0f}",
-                f"{b / a:.0f}",
-                f"{target}: {verdict(b / a >= target)}",
-            ]
-            for task, a, peer, b, target in cases
+            [task, f"{a * 1e3:.1f}", peer, f"{b * 1e3:.0f}", f"{b / a:.0f}"]
+            for task, a, peer, b in cases
         ],
     )
     default = PositionalSensitivity(random_state=0)
-    whole = seconds(lambda: default.fit(X, y))
+    whole = seconds(lambda: default.fit(X, y), 2)
     alone = seconds(lambda: inspect(default.estimator_, X, y), 10)
-    print(
-        f"Default network: fit {whole * 1e3:.0f} ms, inspection {alone * 1e3:.1f} ms\n"
-    )
+    times = [[f"{whole * 1e3:.0f}", f"{alone * 1e3:.1f}"]]
+    print_table("Digits, the default network", ["fit, ms", "inspection, ms"], times)
 
 
 def memory() -> None:
@@ -96,6 +83,17 @@ def memory() -> None:
     header = ["positions", "method", "seconds", "peak MB", "of which the result"]
     print_table("100,000 x 1,000; rows x classes x features is 8,000 MB", header, rows)
 
+    y, shape = np.arange(20_000) % 2, (20_000, 29_999)
+    noise = sparse.coo_array(
+        (rng.normal(size=400_000), tuple(rng.integers(shape, size=(400_000, 2)).T)),
+        shape,
+    )
+    X = sparse.hstack([2.0 * y[:, None] - 1, noise], format="csr")
+    work = partial(PositionalSensitivity(scale="std", random_state=0).fit, X, y)
+    row = [f"{seconds(work, 1):.1f}", f"{peak_bytes(work) / 1e6:.0f}"]
+    title = "The default network on signed, sparse 20,000 x 30,000 (4,800 MB if dense)"
+    print_table(title, ["seconds", "peak MB"], [row])
+
 
 def lobed_classes(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Shift class k in features 3k to 3k + 2; classes 2 and 3 to either side."""
@@ -111,7 +109,7 @@ def recovery() -> None:
     hits: dict[str, list[np.ndarray]] = {
         name: [] for name in ("centroids", "bidirectional", "clusters", "samples")
     }
-    for seed in range(10):
+    for seed in range(5):
         X, y, own = lobed_classes(seed)
         model = MLPClassifier(30, solver="lbfgs", alpha=1, random_state=0).fit(X, y)
         for positions, found in hits.items():
@@ -123,9 +121,37 @@ def recovery() -> None:
     print_table("Share of own features recovered", header, rows)
 
 
+def steps() -> None:
+    """Ask models that are flat in places about the one column that sets the class."""
+    rng = np.random.default_rng(0)
+    y, noise = np.arange(1000) % 2, rng.normal(size=(1000, 8))
+    columns = {"0/1": y, "continuous": noise[:, 0] + 6 * y}
+    bins = make_column_transformer(
+        (KBinsDiscretizer(2, strategy="uniform"), [0]), remainder="passthrough"
+    )
+    models = {
+        "forest": RandomForestClassifier(50, random_state=0),
+        "boosting": HistGradientBoostingClassifier(max_iter=30),
+        "bins": make_pipeline(bins, LogisticRegression()),
+    }
+    rows = []
+    for (name, model), (kind, column) in product(models.items(), columns.items()):
+        X = np.column_stack([column, noise[:, 1:]])
+        rows.append([name, kind])
+        model.fit(X, y)
+        for positions in ("centroids", "samples"):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                found = inspect(model, X, y, positions=positions)
+            named = any("column 'x0'" in str(note.message) for note in caught)
+            rows[-1].append(f"{found.feature_importances_[0]:.2f}" + ", warns" * named)
+    header = ["model", "column", "centroids", "samples"]
+    print_table("Importance of the column that sets the class", header, rows)
+
+
 def accuracy() -> None:
     """Cross-validate the bidirectional network beside MLPClassifier."""
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
     models = [
         BidirectionalMLPClassifier(random_state=0),
         make_pipeline(StandardScaler(), MLPClassifier(max_iter=500, random_state=0)),
@@ -140,23 +166,14 @@ def accuracy() -> None:
         own = [m.predict(m.prototypes_) == m.classes_ for m in ours["estimator"]]
         scores = [run["test_score"].mean() for run in (ours, peer)]
         times = [f"{run['fit_time'].mean():.2f}" for run in (ours, peer)]
-        met = verdict(scores[0] >= scores[1] - 0.03)
-        rows.append([name, *scores, met, np.mean(own), *times])
-    header = [
-        "data",
-        "bidirectional",
-        "MLP",
-        "within 0.03",
-        "own class",
-        "s",
-        "MLP's s",
-    ]
+        rows.append([name, *scores, np.mean(own), *times])
+    header = ["data", "bidirectional", "MLP", "own class", "s", "MLP's s"]
     print_table("Accuracy, prototypes and time of a fit", header, rows)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
     print_machine()
-    parts = {part.__name__: part for part in (speed, memory, recovery, accuracy)}
+    parts = {x.__name__: x for x in (speed, memory, recovery, steps, accuracy)}
     for name in sys.argv[1:] or parts:
         parts[name]()

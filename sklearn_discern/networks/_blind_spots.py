@@ -25,14 +25,16 @@ _MAX_LEVELS = 256
 # Where the model is tried on the way from one level to the next.
 _WAY = 0, 0.001, 0.002, 0.999, 1
 
-# A normal column spans fewer standard deviations than this, in up to a million rows.
-_LONG_RANGE = 10
+# A rare or skewed column spans more standard deviations: a normal one about 6 to 10.
+_LONG_RANGE = 15
 
-# How many times more than a column that outranks it the model may rely on another.
-_MAX_INVERSION = 4
+# How many times more a model may use a column than one that outranks it, if it is flat
+# in that column; and than the leading column, whatever the model.
+_MAX_INVERSION, _MAX_INVERSION_AT_TOP = 4, 10
 
-# How many times its share by standard deviation a leading column may get by range.
-_MAX_INFLATION, _N_LEADERS = 3, 10
+# By standard deviation, a column may be this many times as important as one that
+# outranks it among the leaders by range.
+_MAX_INFLATION, _N_LEADERS = 2, 10
 
 
 def trial_rows(rows: Rows, probe: Probe) -> Array:
@@ -153,17 +155,28 @@ def missed_columns(
     cells = (donors != rows) & ~(np.isnan(donors) & np.isnan(rows))
     try:
         use = _use(probe, trial, donors, cells)
+        # So few rows cannot measure the use of a rare or skewed column.
+        known = (cells.sum(axis=0) >= _MOST_ROWS // 5) & (deviations * _LONG_RANGE > 1)
+        order = np.argsort(-importances, kind="stable")
+        rivals = np.where(known & ~zero, use, np.inf)[order]
+        least_above = np.minimum.accumulate(rivals)[np.argsort(order)]
+        low = use > np.maximum(_MAX_INVERSION * least_above, use.max() / 2)
+        flat = _is_flat(probe, rows, donors, cells & low)
     except ValueError:  # it takes no mixed rows, so its use is unknown
         return np.array([], dtype=np.intp)
     missed = zero & (use > 1e-4 * use.max())
-    # So few rows cannot measure the use of a rare or skewed column.
-    known = (cells.sum(axis=0) >= _MOST_ROWS // 5) & (deviations * _LONG_RANGE > 1)
-    order = np.argsort(-importances, kind="stable")
-    least_above = np.minimum.accumulate(np.where(known & ~zero, use, np.inf)[order])
-    missed[order] |= use[order] > np.maximum(
-        _MAX_INVERSION * least_above, use.max() / 2
-    )
+    missed |= low & (flat | (use > _MAX_INVERSION_AT_TOP * rivals[0]))
     return np.flatnonzero(missed)[np.argsort(-use[missed], kind="stable")]
+
+
+def _is_flat(probe: Probe, rows: Array, donors: Array, cells: Array) -> Array:
+    """Tell, by column, whether most cells can start for their donors unnoticed."""
+    stepped = np.isin(np.arange(rows.shape[1]), list(probe.levels))
+    cells, same = cells & ~stepped, np.zeros(cells.shape)
+    tables = [rows + share * (donors - rows) for share in (1e-5, 2e-5)]
+    for i, j, scores in probe.moved(rows, cells, *tables):
+        same[i, j] = _same(*scores)
+    return stepped | (2 * same.sum(axis=0) > cells.sum(axis=0))
 
 
 def _use(probe: Probe, trial: Rows, donors: Array, cells: Array) -> Array:
@@ -180,11 +193,9 @@ def _use(probe: Probe, trial: Rows, donors: Array, cells: Array) -> Array:
 
 def inflated_columns(importances: Array, deviations: Array) -> Array:
     """Find the leading columns that owe their rank to a long range, best first."""
-    by_deviation = importances * deviations
     order = np.argsort(-importances, kind="stable")
-    leaders = order[: min(_N_LEADERS, len(order) // 2)]
-    falls = (by_deviation > by_deviation[leaders, None]).sum(axis=1)
-    typical = by_deviation.sum() / (importances.sum() or 1)
-    limit = min(1 / _LONG_RANGE, typical / _MAX_INFLATION)
-    inflated = (deviations[leaders] < limit) & (importances[leaders] > 0)
-    return leaders[inflated & (falls > np.arange(len(leaders)))]
+    by_deviation = (importances * deviations)[order]
+    most_below = np.maximum.accumulate(by_deviation[::-1])[::-1]
+    overtaken = most_below > _MAX_INFLATION * by_deviation
+    inflated = overtaken & (deviations[order] * _LONG_RANGE < 1)
+    return order[inflated & (np.arange(len(order)) < min(_N_LEADERS, len(order) / 2))]

@@ -63,6 +63,11 @@ def needs_encoding(model: Model, X: Matrix) -> bool:
 
 def check_inputs(model: Model | None, X: Matrix) -> Matrix:
     """Check the inspected rows, leaving NaN to any part that might deal with it."""
+    if _is_unvectorized(X):
+        raise NeedsPreprocessing(
+            "X holds texts or dicts, which have no slope. Put their vectorizer in the "
+            "outermost pipeline, ahead of any wrapper, or pass its output as X."
+        )
     if text := text_columns(X):
         names = column_names(X) or range(max(text) + 1)
         raise NeedsPreprocessing(
@@ -126,11 +131,12 @@ def column_spreads(X: Matrix, weights: Array | None) -> tuple[Ends, Array]:
 
 def has_rare_column(X: Matrix) -> bool:
     """Tell whether some column varies, but only in a few rows."""
-    run = int(_COMMON_SHARE * X.shape[0])
-    return any(
-        values[0] < values[-1] and (values[: len(values) - run] == values[run:]).any()
-        for values in map(np.sort, each_column(X, np.arange(X.shape[1])))
-    )
+    for values in each_column(X, np.arange(X.shape[1])):
+        ordered = np.sort(values[~np.isnan(values)])
+        run = int(_COMMON_SHARE * len(ordered))
+        if (ordered[: len(ordered) - run] == ordered[run:]).any() and np.ptp(ordered):
+            return True
+    return False
 
 
 def each_column(X: Matrix, columns: Array) -> Iterator[Array]:
@@ -138,6 +144,11 @@ def each_column(X: Matrix, columns: Array) -> Iterator[Array]:
     X = X.tocsc() if sparse.issparse(X) else X
     for strip in batches(len(columns), X.shape[0]):
         yield from dense(X[:, columns[strip]]).T
+
+
+def _is_unvectorized(X: Matrix) -> bool:
+    is_series = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_series and isinstance(next(iter(X), None), str | dict)
 
 
 def _may_take_nan(model: Model) -> bool:

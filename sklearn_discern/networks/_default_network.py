@@ -28,6 +28,9 @@ from ._targets import Targets
 # Below this share of cells that are not zero, sparse products are the faster.
 _MAX_DENSITY = 0.25
 
+# A longer shift of the inputs, as some 400 signed columns need, stalls L-BFGS.
+_MAX_SHIFT = 10
+
 _EPSILON = np.finfo(float).eps
 
 
@@ -68,10 +71,17 @@ def _untrained(labels: Array, width: int, seed: int) -> MLPClassifier:
 
 
 def _train(network: MLPClassifier, rows: Rows) -> None:
-    """Minimise the loss, as if each column of the rows began at 0."""
-    start = [*network.coefs_, *network.intercepts_]
-    cuts = np.cumsum([part.size for part in start])[:-1]
+    """Minimise the loss, as if each column of the rows began at 0.
+
+    The biases bear no penalty. So a shift that is too long can be folded into them at
+    the start, and not at the end: that changes the path, but not the problem.
+    """
+    (W, V), (b, c) = network.coefs_, network.intercepts_
     low = column_ends(rows.X, None)[0]
+    if np.linalg.norm(low) > _MAX_SHIFT:
+        b, low = b - low @ W, np.zeros_like(low)
+    start = [W, V, b, c]
+    cuts = np.cumsum([part.size for part in start])[:-1]
     # Two classes have one output, for the second.
     truth = rows.codes[:, None] == np.arange(rows.n_classes)[-network.n_outputs_ :]
     # Fractions are scaled up, or they would strengthen the penalty.

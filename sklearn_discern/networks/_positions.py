@@ -19,10 +19,10 @@ from ._columns import Ends
 from ._probe import Probe
 
 # A class is tried at up to this many places, each the mean of a few close rows.
-_N_PLACES, _N_CLOSE = 60, 3
+_N_PLACES, _N_CLOSE = 60, 5
 
 # The model knows a class if it assigns it more than this share of those places.
-_KNOWN_SHARE = 0.7
+_KNOWN_SHARE = 0.9
 
 
 def centroids(rows: Rows, ends: Ends) -> Rows:
@@ -59,13 +59,17 @@ def prototypes(rows: Rows, probe: Probe, seed: int) -> Rows:
 def lobed_classes(rows: Rows, centres: Rows, probe: Probe, units: Array) -> list[int]:
     """Find the classes that the model knows where their rows lie, but not at `centres`.
 
-    A rare or weak class is outvoted in both places. The means of close rows stand for
-    the rows themselves, which a model may have learnt by heart.
+    A centre must lose even if the classes are taken to be of one size, as that of a
+    rare class may just be outvoted. The means of close rows stand for the rows
+    themselves, which a model may have learnt by heart.
     """
+    sizes = np.bincount(rows.codes, rows.weights, rows.n_classes)
+    priors = np.where(sizes > 0, sizes, sizes.max()) / sizes.max()
+    wins = [probe.accepts(centres.X, centres.codes, p) for p in (1.0, priors)]
     lobed = []
-    for code in centres.codes[~probe.accepts(centres.X, centres.codes)]:
+    for code in centres.codes[~np.any(wins, axis=0)]:
         members = np.flatnonzero(rows.codes == code)
-        if len(members) <= _N_CLOSE:
+        if len(members) <= _N_CLOSE:  # their only mean is the centre
             continue
         some = dense(rows.X[members[:: -(-len(members) // _N_PLACES)]])
         offsets = np.nan_to_num(divide(some - centres.X[centres.codes == code], units))

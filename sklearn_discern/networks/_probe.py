@@ -127,13 +127,13 @@ class Probe:
         """Return the output that stands for each class."""
         return np.zeros_like(codes) if self.kind == "regression" else codes
 
-    def accepts(self, X: Array, codes: Array) -> Array:
-        """Tell whether a classifier assigns each row to its class."""
-        scores = self.scores(X)
-        if self.kind == "classes":
-            return scores.argmax(axis=1) == codes
-        even = 0 if is_network(self._final) else 0.5
-        return scores[np.arange(len(X)), codes] > even
+    def accepts(self, X: Array, codes: Array, priors: Array | float = 1.0) -> Array:
+        """Tell whether a classifier, rid of `priors`, assigns each row to its class."""
+        scores, logits = self.scores(X), is_network(self._final)
+        if self.kind == "multilabel":
+            return scores[np.arange(len(X)), codes] > (0 if logits else 0.5)
+        scores = scores - np.log(priors) if logits else scores / priors
+        return scores.argmax(axis=1) == codes
 
     def prototypes(self) -> Array | None:
         """Return a bidirectional network's own prototypes, if they map back to X."""

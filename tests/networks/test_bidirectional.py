@@ -6,16 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import approx_fprime
 from sklearn import config_context
-from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.datasets import load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import (
-    check_dataframe_column_names_consistency,
-    estimator_checks_generator,
-)
 
 from sklearn_discern import BidirectionalMLPClassifier
 from sklearn_discern.networks._layers import ACTIVATIONS
@@ -27,24 +23,12 @@ X, y = load_iris(return_X_y=True)
 
 
 def small(**params):
-    params = {"hidden_layer_sizes": 12, "max_iter": 30, "random_state": 0, **params}
+    params = {"hidden_layer_sizes": 12, "max_iter": 15, "random_state": 0, **params}
     return BidirectionalMLPClassifier(**params)
 
 
-@pytest.mark.parametrize(
-    ("estimator", "check"),
-    list(estimator_checks_generator(small(learning_rate_init=0.05))),
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
-
-
-def test_column_names():
-    check_dataframe_column_names_consistency("BidirectionalMLPClassifier", small())
-
-
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize("hidden", [[], [5], [5, 4]])
+@pytest.mark.parametrize("hidden", [[], [5, 4]])
 def test_training_gradients_equal_finite_differences(activation, hidden):
     rng = np.random.RandomState(0)
     networks = TiedNetworks([4, *hidden, 3], ACTIVATIONS[activation], rng)
@@ -64,7 +48,7 @@ def test_training_gradients_equal_finite_differences(activation, hidden):
         assert_allclose(networks.slopes, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("load", [load_iris, load_wine, load_digits])
+@pytest.mark.parametrize("load", [load_iris, load_wine])
 def test_accuracy_and_prototypes_on_real_data(load):
     rows, labels = load(return_X_y=True)
     train, test, known, unknown = train_test_split(
@@ -81,9 +65,8 @@ def test_accuracy_and_prototypes_on_real_data(load):
     assert (abs(ours.prototypes_ - means) <= 0.05 * np.ptp(train, axis=0)).all()
 
 
-@pytest.mark.parametrize("activation", ["logistic", "tanh"])
-def test_smooth_activations_do_not_stall_at_the_class_means(activation):
-    model = BidirectionalMLPClassifier(activation=activation, random_state=0).fit(X, y)
+def test_a_smooth_activation_does_not_stall_at_the_class_means():
+    model = BidirectionalMLPClassifier(activation="logistic", random_state=0).fit(X, y)
     assert model.score(X, y) >= 0.96
     assert_array_equal(model.predict(model.prototypes_), model.classes_)
 

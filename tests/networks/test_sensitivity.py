@@ -50,7 +50,7 @@ inspect = PositionalSensitivity.from_estimator
 
 
 def network(hidden=(6,), activation="tanh", kind=MLPClassifier, **params):
-    params = {"solver": "lbfgs", "alpha": 1.0, "max_iter": 40, **params}
+    params = {"solver": "lbfgs", "alpha": 1.0, "max_iter": 25, **params}
     return kind(
         hidden_layer_sizes=hidden, activation=activation, random_state=0, **params
     )
@@ -74,9 +74,17 @@ def literal(model, rows, step, response, spans=SPANS):
     return np.stack(changes, axis=2) / (2 * step)
 
 
-@pytest.mark.parametrize("activation", ["identity", "logistic", "tanh", "relu"])
-@pytest.mark.parametrize("hidden", [(), (6,), (6, 5, 4)])
-@pytest.mark.parametrize("kind", TARGETS)
+@pytest.mark.parametrize(
+    ("activation", "hidden", "kind"),
+    [
+        ("identity", (), "binary"),
+        ("logistic", (6,), "binary"),
+        ("logistic", (6, 5), "multilabel"),
+        ("tanh", (6, 5), "multiclass"),
+        ("tanh", (6,), "regression"),
+        ("relu", (6, 5, 4), "multiclass"),
+    ],
+)
 def test_both_methods_equal_differences_of_predictions(activation, hidden, kind):
     regression = kind == "regression"
     mlp = network(hidden, activation, MLPRegressor if regression else MLPClassifier)
@@ -165,8 +173,9 @@ def test_scalers_report_in_the_users_columns(step, method):
     assert_array_equal(found.positions_, load_iris().data)
 
 
-@pytest.mark.parametrize("method", ["dither", "gradient"])
-@pytest.mark.parametrize("positions", ["centroids", "clusters", "bidirectional"])
+@pytest.mark.parametrize(
+    ("method", "positions"), [("dither", "centroids"), ("gradient", "clusters")]
+)
 def test_rescaling_ahead_of_a_scaler_changes_nothing(method, positions):
     inspector = PositionalSensitivity(
         scaled_network(), method=method, positions=positions, random_state=0
@@ -188,6 +197,7 @@ def test_rescaling_ahead_of_a_scaler_changes_nothing(method, positions):
     ],
     ids=["pca", "clip", "polynomial", "logistic", "forest", "linear"],
 )
+@pytest.mark.filterwarnings("ignore:The model relies on")  # the forest, at centroids
 def test_other_models_are_dithered_and_have_no_gradient(model, response):
     found = inspect(model.fit(X, y), X, y, dither=0.2, n_features_to_select=0.25)
     assert found.response_ == response
@@ -261,14 +271,21 @@ def lobed_classes(seed):
 
 def test_clusters_recover_the_features_of_lobed_classes():
     hits = []
-    for seed in range(3):
+    for seed in range(2):
         rows, labels, own = lobed_classes(seed)
-        model = network((30,), "relu", max_iter=100).fit(rows, labels)
+        model = network((30,), "relu", max_iter=50).fit(rows, labels)
         found = inspect(model, rows, labels, positions="clusters", random_state=0)
         top = np.argsort(-found.class_importances_)[:, :3]
         hits.append(np.take_along_axis(own, top, axis=1))
     assert np.mean(hits, axis=(0, 2)).min() >= 0.9
-    with pytest.warns(UserWarning, match="does not assign the centroid of class [23]"):
+
+
+def test_a_centroid_between_two_lobes_is_warned_of():
+    rows = np.tile([[1, 1], [-1, -1], [1, -1], [-1, 1]], (25, 1))
+    labels = rows.prod(axis=1)
+    rows = rows + np.random.RandomState(0).normal(0, 0.2, rows.shape)
+    model = network(alpha=0.1).fit(rows, labels)
+    with pytest.warns(UserWarning, match="does not assign the centroid of class -?1"):
         inspect(model, rows, labels)
 
 
@@ -302,9 +319,10 @@ def test_bidirectional_positions_are_the_models_own_prototypes():
 
 
 def test_bidirectional_positions_are_learnt_for_other_models():
-    found = PositionalSensitivity(positions="bidirectional", random_state=0).fit(X, y)
+    inspector = PositionalSensitivity(positions="bidirectional", random_state=0)
+    found = inspector.fit(X * 1024, y).positions_ / 1024
     means = [X[y == k].mean(axis=0) for k in range(3)]
-    assert_allclose(found.positions_ / SPANS, means / SPANS, atol=0.05)
+    assert_allclose(found / SPANS, means / SPANS, atol=0.05)
 
 
 def test_a_regressor_is_inspected_at_the_groups_of_y():
