@@ -13,7 +13,6 @@ from .containers import (
     column_values,
     is_dask,
     is_frame,
-    is_missing,
     refuse_lazy,
 )
 from .feature_groups import resolve_columns
@@ -37,35 +36,28 @@ def find_levels(X: Matrix, categorical_features: Any = "from_dtype") -> Levels:
     "from_dtype" takes the columns of text and of string categories. Names, positions
     or a mask take exactly those columns, and None takes none.
     """
-    from_dtype = is_default(categorical_features)
-    if is_dask(X) or sparse.issparse(X):
-        if from_dtype or not len(
-            resolve_columns(
-                categorical_features,
-                "categorical_features",
-                X.shape[1],
-                column_names(X),
-            )
-        ):
-            return {}
+    from_dtype, lazy = is_default(categorical_features), is_dask(X)
+    if not (lazy or sparse.issparse(X)):
+        refuse_lazy(X)
+        X = _as_table(X)
+    if getattr(X, "ndim", 2) != 2:
+        return {}  # for the check of the numbers to refuse
+    names = column_names(X)
+    if from_dtype:
+        chosen = [] if lazy else text_columns(X)
+    else:
+        option = "categorical_features"
+        chosen = sorted(
+            resolve_columns(categorical_features, option, X.shape[1], names).tolist()
+        )
+    if chosen and (lazy or sparse.issparse(X)):
         raise ValueError(
             "categorical_features needs a data frame or a dense array in memory, but X "
             "is sparse or a Dask collection. Convert X, or encode those columns first."
         )
-    refuse_lazy(X)
-    if len((X := _as_table(X)).shape) != 2:
-        return {}  # for the check of the numbers to refuse
-    names = column_names(X)
-    chosen = text_columns(X)
-    if not from_dtype:
-        chosen = sorted(
-            resolve_columns(
-                categorical_features, "categorical_features", X.shape[1], names
-            ).tolist()
-        )
     levels = {}
     for j in chosen:
-        values = column_values(X, j).tolist()
+        values = _as_list(column_values(X, j))
         # Dates, lists and the like are left for `as_codes` to refuse.
         if not from_dtype or _is_text(values):
             levels[j] = _levels(values, j if names is None else names[j])
@@ -90,7 +82,7 @@ def as_codes(X: Matrix, levels: Levels) -> Array:
     codes = np.empty(X.shape, order="F")
     for j in range(X.shape[1]):
         values = column_values(X, j)
-        codes[:, j] = _encode(values.tolist(), levels[j]) if j in levels else values
+        codes[:, j] = _encode(values, levels[j]) if j in levels else values
     check_extremes([odd_extremes(codes)], names=column_names(X), allow_nan=True)
     return codes
 
@@ -137,7 +129,7 @@ def _levels(values: list[Any], name: Any) -> list[Any]:
         raise TypeError(
             f"Column {name!r} of X cannot hold categories: {error}."
         ) from None
-    present = [value for value in counts if not is_missing(value)]
+    present = [value for value in counts if value is not None]
     n_values = sum(counts[value] for value in present)
     if len(present) > max(_FEW_LEVELS, _MAX_DISTINCT_SHARE * n_values):
         raise ValueError(
@@ -151,7 +143,13 @@ def _levels(values: list[Any], name: Any) -> list[Any]:
     return present + [None] * (n_values < len(values))
 
 
-def _encode(values: list[Any], levels: list[Any]) -> list[float]:
-    index = {level: k for k, level in enumerate(levels) if level is not None}
-    code = {x: np.nan if is_missing(x) else index.get(x, UNSEEN) for x in set(values)}
-    return [code[value] for value in values]
+def _as_list(column: Array) -> list[Any]:
+    """List the values of a column, with None for a missing one."""
+    if column.dtype.kind == "f":
+        column = np.where(np.isnan(column), None, column)
+    return column.tolist()
+
+
+def _encode(column: Array, levels: list[Any]) -> list[float]:
+    index = {level: float(k) for k, level in enumerate(levels)} | {None: np.nan}
+    return [index.get(value, UNSEEN) for value in _as_list(column)]
