@@ -1,5 +1,5 @@
 """
-Loadings and the discriminant report
+The discriminant report and its plot
 ====================================
 
 The report of a fitted LDA on the wine data, as a statistics package would print it.
@@ -10,6 +10,7 @@ from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from sklearn_discern import (
+    CanonicalDisplay,
     ImportanceDisplay,
     SelectionPathDisplay,
     StepwiseWilksSelector,
@@ -17,8 +18,23 @@ from sklearn_discern import (
 )
 
 X, y = load_wine(return_X_y=True, as_frame=True)
+y = "cultivar " + y.astype(str)
 model = LinearDiscriminantAnalysis().fit(X, y)
 report = StructureMatrixImportance.from_estimator(model, X, y)
+
+# %%
+# Two functions part the three cultivars. Flavanoids rise along the first, and proline
+# and alcohol along the second.
+CanonicalDisplay.from_estimator(report, X, y)
+plt.show()
+
+# %%
+# The analysis classifies all of its own rows correctly. Leaving each row out in turn
+# gives a fairer figure.
+print(report.classification_table(X, y, leave_one_out=True))
+
+# %%
+# The summary holds every table that needs no rows.
 print(report.summary())
 
 # %%

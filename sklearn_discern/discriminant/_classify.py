@@ -115,7 +115,7 @@ def leave_one_out(
     pending = np.flatnonzero(np.isnan(found[:, 0]) & (rows.codes >= 0))
     n, p = rows.X.shape
     _check_work(len(pending) * float(n) * p * (min(n, p) + _PASS_WORK), rows)
-    for i in pending:
+    for i in pending.tolist():
         found[i] = keep(_refitted(rows, moments, shrinkage, i, leaving[i])[None])[0]
     return found
 

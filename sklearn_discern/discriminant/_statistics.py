@@ -84,6 +84,7 @@ def box_test(moments: ClassMoments, logs: Array) -> BoxTest:
     c2 = second * (p - 1) * (p + 2) / (6 * (g - 1))
     df1 = (g - 1) * p * (p + 1) / 2
     df2 = float((df1 + 2) / max(abs(c2 - c1**2), (df1 + 2) / _MAX_DEGREES / df1))
+    f: float
     if c2 >= c1**2:
         f = m * (1 - c1 - df1 / df2) / df1
     else:

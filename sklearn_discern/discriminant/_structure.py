@@ -592,7 +592,8 @@ class StructureMatrixImportance(ModelInspector):
         given = replace(rows, X=values, has_nan=has_nan(values))
         classes = profile(given)
         found = describe.by_group(given, classes, relative_variances(given, classes))
-        self._store_groups(found._make(np.where(is_numeric, x, np.nan) for x in found))
+        masked = (np.where(is_numeric, values, np.nan) for values in found)
+        self._store_groups(describe.GroupStatistics(*masked))
         if len(out := np.flatnonzero(~self.in_analysis_)):
             scores = canonical.project(rows, functions.centre, functions.raw).X
             known = is_numeric[out, None]

@@ -117,7 +117,7 @@ def test_covariances_that_are_too_large_cost_only_boxs_m(monkeypatch):
 
 
 def test_the_tables_read_a_memory_map_in_blocks(tmp_path):
-    values = np.random.default_rng(0).random((200_000, 60), dtype=np.float32)
+    values = np.random.default_rng(0).random((100_000, 120), dtype=np.float32)
     np.save(tmp_path / "X.npy", values)
     X, y = np.load(tmp_path / "X.npy", mmap_mode="r"), values[:, 0] > 0.5
     tracemalloc.start()
