@@ -14,10 +14,10 @@ from .._engine.cells import cells_of
 from .._typing import Array
 
 # A sort costs as much as the sweeps for this many classes, without and with weights.
-_SORT_COST, _WEIGHTED_SORT_COST = 14, 36
+_SORT_COST, _WEIGHTED_SORT_COST = 14, 50
 
 # The look-ups for one centre cost as much as a sweep over this many rows.
-_LOOK_UP_COST = 100
+_LOOK_UP_COST = 120
 
 # A cap this much smaller than the terms of the prefix sums is lost in their rounding.
 _NARROW = 1e-3

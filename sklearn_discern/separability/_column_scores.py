@@ -23,16 +23,21 @@ from .._engine.moments import (
 from .._typing import Array
 from . import _formulas as did
 from ._capped_sums import capped_sums, rows_to_sort
-from ._pooled_entries import pool_far_entries, pool_inner_entries
+from ._pooled_entries import FarPool, InnerPool, Pools, pool_entries, unpooled_share
 
 # The ratio of a pair of classes that are constant and differ.
 FISHER_CAP = 1e12
 
 # About the most numbers in one table of shape (classes, classes, columns).
 _TABLE_CELLS = 2**17
+_THIN = 32  # columns
 
 # Entries that join no pool are copied, so a large sparse X is taken in some strips.
 _STRIP_ENTRIES, _MOST_STRIPS = 2**23, 8
+
+# An entry outside the pools costs as much as the sweeps for this many classes, to be
+# copied, and then half as much again as a sweep for each class.
+_COPY_COST = 8
 
 # From rows and a slice of their columns, to the score of each pair in each column.
 _Pairs: TypeAlias = Callable[[Rows, slice], Array]
@@ -62,9 +67,8 @@ class _Spreads(NamedTuple):
 
 def column_did(rows: Rows, sample: Array | None) -> Array:
     """Return the paper's index, summed over the rows in the mask `sample`."""
-    pairs = _pooled_did_pairs if sparse.issparse(rows.X) else _did_pairs
-    means = _map_pairs(rows, partial(pairs, sample=sample), did.mean_over_pairs)
-    return np.concatenate(means)
+    prepare = partial(_did_pairs, sample=sample)
+    return np.concatenate(_map_pairs(rows, prepare, did.mean_over_pairs))
 
 
 def column_adjusted_did(rows: Rows, sample: Array | None) -> Array:
@@ -85,8 +89,7 @@ def map_adjusted_pairs(
     `condense` gets an array of shape (classes, classes, columns of the strip), with
     NaN for a pair that cannot be scored, and nothing of meaning on its diagonal.
     """
-    pairs = _pooled_adjusted_pairs if sparse.issparse(rows.X) else _adjusted_pairs
-    return _map_pairs(rows, partial(pairs, sample=sample), condense)
+    return _map_pairs(rows, partial(_adjusted_pairs, sample=sample), condense)
 
 
 def _map_pairs(
@@ -120,6 +123,8 @@ def _widths(rows: Rows) -> tuple[int, int]:
         cells = _TABLE_CELLS // 2
     else:  # Dask reads all of X for either
         wide, cells = 4 * _TABLE_CELLS // n_classes, 8 * _TABLE_CELLS
+    # Each slice has a cost for every class, so a thin one may take a larger table.
+    cells = max(cells, min(_THIN * n_classes**2, 8 * _TABLE_CELLS))
     return max(1, wide), max(1, cells // n_classes**2)
 
 
@@ -137,10 +142,10 @@ def _fisher_pairs(rows: Rows, classes: Profile) -> _Pairs:
     return pairs
 
 
-def _did_pairs(_: Rows, classes: Profile, sample: Array | None) -> _Pairs:
+def _did_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
     all_radii = _paper_radii(classes)
 
-    def pairs(rows: Rows, cut: slice) -> Array:
+    def by_blocks(rows: Rows, cut: slice) -> Array:
         has_nan, centres, radii = rows.has_nan, classes.means[:, cut], all_radii[:, cut]
 
         def kernel(block: Block) -> list[Array]:
@@ -150,13 +155,26 @@ def _did_pairs(_: Rows, classes: Profile, sample: Array | None) -> _Pairs:
         (ratios,) = _class_means(_summed(rows, sample).columns(cut), kernel, 1)
         return did.paper_pairs(ratios, classes.weights[:, cut])
 
-    return pairs
+    if not sparse.issparse(strip.X):
+        return by_blocks
+    signs = (1, -1) if (classes.low < 0).any() else (1,)
+    pools = [InnerPool.beside(classes.means, all_radii, sign) for sign in signs]
+    if not _pays(strip, pools):
+        return by_blocks
+    entries = pool_entries(*_profiled(strip, classes, sample), pools)
+
+    def by_pools(_: Rows, cut: slice) -> Array:
+        centres, radii = classes.means[None, :, cut], all_radii[None, :, cut]
+        ratios = entries.mean_ratios(cut, centres, radii)
+        return did.paper_pairs(ratios, classes.weights[:, cut])
+
+    return by_pools
 
 
 def _adjusted_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
     spreads = _Spreads.of(strip, classes)
 
-    def pairs(rows: Rows, cut: slice) -> Array:
+    def by_blocks(rows: Rows, cut: slice) -> Array:
         has_nan, centres = rows.has_nan, classes.means[:, cut]
         radii, caps = spreads.radii(cut)
 
@@ -168,34 +186,30 @@ def _adjusted_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pai
         summed = _summed(rows, sample).columns(cut)
         return did.adjusted_pairs(*_class_means(summed, kernel, 2))
 
-    return pairs
+    if not sparse.issparse(strip.X):
+        return by_blocks
+    pools = [
+        FarPool(np.abs(classes.means).max(axis=0) + 2 * spreads.values.max(axis=0))
+    ]
+    if not _pays(strip, pools):
+        return by_blocks
+    entries = pool_entries(*_profiled(strip, classes, sample), pools)
 
-
-def _pooled_did_pairs(rows: Rows, classes: Profile, sample: Array | None) -> _Pairs:
-    centres, radii = classes.means, _paper_radii(classes)
-    entries = pool_inner_entries(*_profiled(rows, classes, sample), centres, radii)
-
-    def pairs(_: Rows, cut: slice) -> Array:
-        ratios = entries.mean_ratios(cut, centres[None, :, cut], radii[None, :, cut])
-        return did.paper_pairs(ratios, classes.weights[:, cut])
-
-    return pairs
-
-
-def _pooled_adjusted_pairs(
-    strip: Rows, classes: Profile, sample: Array | None
-) -> _Pairs:
-    centres, spreads = classes.means, _Spreads.of(strip, classes)
-    reach = np.abs(centres).max(axis=0) + 2 * spreads.values.max(axis=0)
-    entries = pool_far_entries(*_profiled(strip, classes, sample), reach)
-
-    def pairs(_: Rows, cut: slice) -> Array:
+    def by_pools(_: Rows, cut: slice) -> Array:
         radii, caps = spreads.radii(cut)
-        other = entries.mean_ratios(cut, centres[None, :, cut], radii)
-        own = entries.mean_ratios(cut, centres[:, None, cut], caps)
+        other = entries.mean_ratios(cut, classes.means[None, :, cut], radii)
+        own = entries.mean_ratios(cut, classes.means[:, None, cut], caps)
         return did.adjusted_pairs(other, own)
 
-    return pairs
+    return by_pools
+
+
+def _pays(strip: Rows, pools: Pools) -> bool:
+    """Tell whether to pool. Without pools, each slice would read the whole strip."""
+    if strip.X.shape[1] > _widths(strip)[1]:
+        return True
+    outside = unpooled_share(strip.X, pools)
+    return outside * (_COPY_COST + 1.5 * strip.n_classes) < strip.n_classes
 
 
 def _class_means(

@@ -64,6 +64,7 @@ def blocking(request, monkeypatch):
         monkeypatch.setattr(blocks, "_CHUNK_CELLS", 300)
         monkeypatch.setattr(capped_sums, "BLOCK_CELLS", 16)
         monkeypatch.setattr(column_scores, "_TABLE_CELLS", 40)
+        monkeypatch.setattr(column_scores, "_THIN", 1)
         monkeypatch.setattr(set_scores, "_KEPT_SHARE", 10)
         monkeypatch.setattr(space, "_TABLE_CELLS", 10)
 

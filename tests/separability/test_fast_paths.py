@@ -59,6 +59,7 @@ def fast(request, monkeypatch):
         with monkeypatch.context() as patch:
             for cost in "_SORT_COST", "_WEIGHTED_SORT_COST", "_LOOK_UP_COST":
                 patch.setattr(_capped_sums, cost, 0)
+            patch.setattr(_column_scores, "_COPY_COST", -1e9)
             patch.delattr(_capped_sums, "SweptSums")
             X = sparse.csr_array(X) if request.param == "pooled" else X
             return score(X, y, **options)
@@ -72,6 +73,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(blocks, "_BATCH_ENTRIES", 20)
     monkeypatch.setattr(blocks, "_BATCH_CELLS", 200)
     monkeypatch.setattr(_column_scores, "_TABLE_CELLS", 64)
+    monkeypatch.setattr(_column_scores, "_THIN", 1)
     monkeypatch.setattr(_column_scores, "_STRIP_ENTRIES", 500)
 
 
@@ -162,7 +164,8 @@ def test_a_matrix_with_no_entries_scores_zero(score):
 
 @each_index
 @pytest.mark.usefixtures("small_pieces")
-def test_copies_of_a_sparse_column_tie(score):
+def test_copies_of_a_sparse_column_tie(score, monkeypatch):
+    monkeypatch.setattr(_column_scores, "_COPY_COST", -1e9)
     X, y = awkward()
     assert np.ptp(score(sparse.csr_array(X[:, [0] * 4]), y)) == 0
 
@@ -184,19 +187,27 @@ def test_many_classes_are_sorted_from_a_read_only_map(score, monkeypatch, tmp_pa
 
 @pytest.mark.parametrize(
     ("score", "values"),
-    [(adjusted_did_classif, "signed"), (did_classif, "ones"), (did_classif, "sizes")],
+    [(adjusted_did_classif, "signed"), (did_classif, "ones"), (did_classif, "signed")],
 )
 def test_most_entries_of_rare_columns_are_pooled(score, values, monkeypatch):
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(3000, 20))
-    X = {"signed": noise, "ones": 1.0, "sizes": np.abs(noise)}[values]
+    X = noise if values == "signed" else 1.0
     X = sparse.csr_array(X * (rng.random(noise.shape) < 0.02))
     left, kind = [], _pooled_entries._Rest
     monkeypatch.setattr(
         _pooled_entries, "_Rest", lambda *x: left.append(len(x[0])) or kind(*x)
     )
     score(X, np.arange(3000) % 3)
-    assert 0 <= left[0] < 0.2 * X.nnz
+    assert left[0] < 0.2 * X.nnz
+
+
+@each_index
+def test_full_columns_of_a_sparse_matrix_are_swept(score, monkeypatch):
+    monkeypatch.delattr(_column_scores, "pool_entries")
+    y = np.arange(90) % 3
+    X = np.random.default_rng(0).normal(size=(90, 5)) + y[:, None]
+    assert_allclose(score(sparse.csr_array(X), y), score(X, y))
 
 
 def test_the_tables_of_many_classes_take_little_memory():
