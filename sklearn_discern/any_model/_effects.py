@@ -89,8 +89,8 @@ class EffectTally:
         totals = np.add.reduceat(weights, self.starts[:-1])
         means = np.add.reduceat(weights * effects, self.starts[:-1])
         effects -= (means / np.where(totals > 0, totals, 1))[features]
-        effects[visits == 0] = np.nan
         effects[~used[features]] = 0
+        effects[(visits == 0) & (np.diff(self.starts) > 1)[features]] = np.nan
         return Bunch(
             starts=self.starts,
             labels=self.labels,

@@ -137,9 +137,9 @@ class SeparationImportance(ModelInspector):
     >>> tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(X[::2], y[::2])
     >>> found = SeparationImportance.from_estimator(tree, X[1::2], y[1::2])
     >>> round(found.separation_, 2)
-    0.87
+    0.89
     >>> found.shares_.round(2)
-    array([0.  , 0.  , 0.  , 0.87])
+    array([0.  , 0.  , 0.  , 0.89])
     """
 
     # `fit` takes the groups whenever they are routed, as a group splitter does.

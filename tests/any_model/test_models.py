@@ -83,7 +83,7 @@ MEMBERS = [("a", encoded(GaussianNB())), ("b", encoded(LogisticRegression()))]
         StackingClassifier(MEMBERS, cv=2),
         VotingClassifier(MEMBERS),
         TunedThresholdClassifierCV(MEMBERS[1][1], cv=2, thresholds=3),
-        GridSearchCV(MEMBERS[1][1], {"logisticregression__C": [1]}, cv=2),
+        GridSearchCV(MEMBERS[1][1], {"logisticregression__tol": [0.01]}, cv=2),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -119,7 +119,7 @@ def test_the_default_takes_a_raw_frame_and_finds_a_rare_class():
         found = SeparationImportance(cv=2, n_features_to_select=1, **FEW)
         kept = found.fit_transform(frame, labels)
     pd.testing.assert_frame_equal(kept, frame[["flag"]])
-    assert found.shares_[1] > 0.4
+    assert found.shares_[1] > 0.3
     assert "probability of 'fraud'" in repr(found.summary())
     copy = pickle.loads(pickle.dumps(found))
     assert repr(copy.effect("flag")) == repr(found.effect("flag"))

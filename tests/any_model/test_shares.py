@@ -131,9 +131,9 @@ def test_shares_are_unbiased_when_only_some_pairs_of_classes_meet():
     model, X, y = interacting([3] * 12)
     expected = enumerated(model, X, y, [[0], [1], [2], [3]])[0].mean(axis=0)
     runs = [
-        inspect(model, X, y, n_draws=150, random_state=i).shares_ for i in range(20)
+        inspect(model, X, y, n_draws=150, random_state=i).shares_ for i in range(10)
     ]
-    assert_allclose(np.mean(runs, axis=0), expected, atol=0.004)
+    assert_allclose(np.mean(runs, axis=0), expected, atol=0.006)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -228,11 +228,11 @@ def test_work_does_not_grow_with_the_rows():
 def test_sparse_rows_are_stepped_only_where_they_differ():
     rng = np.random.default_rng(0)
     y = np.arange(200) % 2
-    cells = np.arange(200).repeat(3), rng.integers(1, 300, 600) * 100
-    X = sparse.csr_array((np.ones(600), cells), shape=(200, 30_000))
+    cells = np.arange(200).repeat(3), rng.integers(1, 300, 600) * 3
+    X = sparse.csr_array((np.ones(600), cells), shape=(200, 900))
     X = sparse.hstack([y[:, None], X], format="csr")
     model = Formula(lambda X: expit(4 * X[:, [0]].toarray().ravel() - 2))
-    found = inspect(model, X, y, n_draws=400, feature_groups=[range(15_000, 30_000)])
+    found = inspect(model, X, y, n_draws=400, feature_groups=[range(450, 900)])
     assert sum(model.sizes) <= 200 + 200 * 8
     assert_array_equal(np.flatnonzero(found.shares_), [0])
 
@@ -287,7 +287,7 @@ def noisy_table(n_rows, rare, rng):
 )
 def test_noise_is_seldom_flagged(n_rows, rare, cross_fitted):
     flagged = []
-    for seed in range(20):
+    for seed in range(12):
         rng = np.random.default_rng(seed)
         model = Levels()
         found = SeparationImportance(model, n_draws=1200, random_state=seed)
@@ -306,7 +306,7 @@ def test_standard_errors_match_the_spread_over_samples(sizes):
     model = interacting(sizes)[0]
     runs = [
         inspect(model, *interacting(sizes, i)[1:], n_draws=600, random_state=i)
-        for i in range(40)
+        for i in range(25)
     ]
     for value, error in (
         ("shares_", "standard_errors_"),

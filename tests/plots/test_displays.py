@@ -5,26 +5,45 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_rgba
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.naive_bayes import GaussianNB
 
 import sklearn_discern as sd
+from sklearn_discern.plots import _drawing as drawing
 
 X, y = load_wine(return_X_y=True, as_frame=True)
-X = X.rename(columns={"flavanoids": r"cost $\nope$", "proline": "<b>x</b>" * 20})
+X = X.iloc[:, [0, 6, 9, 12]].rename(
+    columns={"flavanoids": r"cost $\nope$", "proline": "<b>x</b>" * 20}
+)
 y = y.map({0: r"$\a$", 1: "b", 2: "_c"})
 PAIRS = [
     (sd.DiscernibilityDisplay, sd.DIDScorer()),
-    (sd.ImportanceDisplay, sd.DIDScorer()),
     (sd.ImportanceDisplay, sd.StructureMatrixImportance()),
-    (sd.SensitivityDisplay, sd.PositionalSensitivity(random_state=0)),
+    (sd.ImportanceDisplay, sd.SeparationImportance(GaussianNB(), n_draws=90)),
+    (sd.EffectDisplay, sd.SeparationImportance(GaussianNB(), n_draws=90)),
     (sd.SensitivityDisplay, sd.TreeBenefitImportance(random_state=0)),
     (sd.SelectionPathDisplay, sd.StepwiseWilksSelector()),
-    (sd.SelectionPathDisplay, sd.DiscernibilitySelector(4, random_state=0)),
 ]
+
+
+@pytest.fixture(scope="module")
+def loans():
+    """Debt raises the rarer class, pay lowers it, age bends it, and noise is noise."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        rng.normal(size=(900, 4)), columns=["debt", "pay", "age", "noise"]
+    )
+    risk = table["debt"] - 0.8 * table["pay"] + 0.5 * table["age"] ** 2
+    labels = np.where(risk > 1.3, "bad", "good")
+    model = GaussianNB().fit(table[::2], labels[::2])
+    return sd.SeparationImportance.from_estimator(
+        model, table[1::2], labels[1::2], n_draws=900, random_state=0
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +64,7 @@ def test_a_display_draws_awkward_names_where_it_is_told(kind, estimator):
         kind.from_estimator(RandomForestClassifier())
     figure, ax = plt.subplots()
     display = kind.from_estimator(clone(estimator).fit(X, y), ax=ax)
-    figure.canvas.draw()  # which would fail on these names as mathtext
+    figure.draw_without_rendering()  # which would fail on these names as mathtext
     assert (display.ax_, display.figure_) == (ax, figure)
     assert max(map(len, texts(ax.get_xticklabels() + ax.get_yticklabels()))) <= 32
     assert display.plot().figure_ is not figure
@@ -58,15 +77,77 @@ def test_pairs_are_drawn_as_scored():
     assert display.text_[0, 1].get_text() == f"{scorer.pairwise_did_[0, 1]:.2f}"
 
 
-def test_a_forests_bars_carry_their_spread():
-    forest = RandomForestClassifier(10, random_state=0)
-    fitted = sd.TreeBenefitImportance(forest).fit(X, y)
-    display = sd.ImportanceDisplay.from_estimator(fitted, top_n=3)
-    best = np.argsort(fitted.ranking_)[:3]
-    assert_allclose([bar.get_width() for bar in display.bars_], fitted.benefits_[best])
+def test_bars_are_in_points_with_their_intervals(loans):
+    display = sd.ImportanceDisplay.from_estimator(loans, top_n=3)
+    best = np.argsort(loans.ranking_)[:3]
+    assert_allclose(
+        [bar.get_width() for bar in display.bars_], 100 * loans.shares_[best]
+    )
     ends = np.array(display.bars_.errorbar.lines[2][0].get_segments())[..., 0]
-    assert_allclose(np.ptp(ends, axis=1), 2 * fitted.benefits_std_[best])
-    assert display.ax_.get_ylabel() == "3 of 13 features"
+    assert_allclose(ends, 100 * loans.intervals_[best])
+    assert display.ax_.get_ylabel() == "3 of 4 features"
+    assert display.ax_.get_xlabel().endswith("100)\nwhiskers: 95% interval")
+    assert f"{100 * loans.separation_:.1f} points" in display.ax_.get_title()
+
+
+def test_directions_name_their_class_and_skip_noise(loans):
+    display = sd.ImportanceDisplay.from_estimator(loans)
+    assert texts(display.marks_.values()) == [
+        "▲ higher values raise P(bad)",
+        "▼ higher values lower P(bad)",
+        "◆ moves P(bad) both ways",
+    ]
+    assert [bar.get_facecolor()[3] for bar in display.bars_] == [1, 1, 1, drawing.PALE]
+    mark = sd.ImportanceDisplay.from_estimator(loans, target="good").marks_[0]
+    assert mark.get_text() == "▼ higher values lower P(good)"
+    assert mark.get_color() == drawing.LOWERS
+    with pytest.raises(ValueError, match="target must be one of.*'bad', 'good'"):
+        sd.ImportanceDisplay.from_estimator(loans, target=1)
+    with pytest.raises(ValueError, match="DIDScorer gives none"):
+        sd.ImportanceDisplay.from_estimator(sd.DIDScorer().fit(X, y), target="b")
+
+
+def test_help_and_direction_never_share_a_colour_map(loans):
+    display = sd.SensitivityDisplay.from_estimator(loans)
+    assert display.im_.get_cmap().name == drawing.HELP_MAP
+    assert display.im_.get_array().max() == pytest.approx(100 * loans.shares_.max())
+    slopes = sd.PositionalSensitivity(GaussianNB()).fit(X, y)
+    display = sd.SensitivityDisplay.from_estimator(slopes)
+    assert display.im_.get_cmap().name == drawing.DIRECTION_MAP
+    assert "higher values favour the class" in display.ax_.get_xlabel()
+
+
+def test_an_effect_is_drawn_for_the_rarer_of_two_classes(loans):
+    display, table = sd.EffectDisplay.from_estimator(loans), loans.effect("debt")
+    widths = [bar.get_width() / 100 for bar in display.bars_]
+    assert_allclose(widths, table.columns["bad"])
+    assert texts(display.ax_.get_yticklabels()) == table.index
+    assert "P(bad)" in display.ax_.get_xlabel()
+    assert display.bars_[0].get_facecolor() == to_rgba(drawing.LOWERS)
+    assert display.bars_[-1].get_facecolor() == to_rgba(drawing.RAISES)
+    other = sd.EffectDisplay.from_estimator(loans, "debt", target="good")
+    assert_allclose(other.effects, -display.effects, atol=1e-6)
+
+
+def test_an_effect_shows_the_commonest_levels_and_marks_rare_ones():
+    effects, shares = [0.1, np.nan, 0.3, -0.2], [0.5, 0.004, 0.001, 0.495]
+    display = sd.EffectDisplay(effects, list("abcd"), [r"$\k$"], frequencies=shares)
+    display.plot(top_n=3).figure_.draw_without_rendering()
+    assert texts(display.ax_.get_yticklabels()) == ["a", "b", "d"]
+    assert texts(display.text_) == ["+10.0", "n/a", "-20.0"]
+    assert display.bars_[1].get_facecolor()[3] == drawing.PALE
+
+
+@pytest.mark.parametrize(
+    ("names", "shown"),
+    [
+        (["one__a", "two__b", "one__c", "two__c"], ["a", "b", "one__c", "two__c"]),
+        (["pay__mean", "age"], ["pay__mean", "age"]),
+    ],
+)
+def test_step_prefixes_go_where_names_stay_distinct(names, shown):
+    display = sd.ImportanceDisplay(np.ones(len(names)), names).plot()
+    assert texts(display.ax_.get_yticklabels()) == shown
 
 
 def test_signed_values_are_centred_on_zero():
@@ -85,7 +166,7 @@ def test_a_path_shows_removals():
     assert texts(display.ax_.get_xticklabels())[-1].startswith("- ")
 
 
-@pytest.mark.parametrize(("n_classes", "width"), [(2, 4), (26, 5000), (1000, 30)])
+@pytest.mark.parametrize(("n_classes", "width"), [(26, 5000), (200, 4)])
 def test_row_labels_never_overlap(n_classes, width):
     rng = np.random.default_rng(0)
     classes, names = (
@@ -97,19 +178,23 @@ def test_row_labels_never_overlap(n_classes, width):
         sd.DiscernibilityDisplay(rng.random((n_classes, n_classes)), classes),
         sd.ImportanceDisplay(rng.random(width), names),
     ):
-        display.plot().figure_.canvas.draw()
+        display.plot().figure_.get_layout_engine().execute(display.figure_)
         boxes = [label.get_window_extent() for label in display.ax_.get_yticklabels()]
         assert not any(a.overlaps(b) for a, b in pairwise(boxes))
 
 
-@pytest.mark.parametrize("inspectors", [None, {r"$\x$": sd.DIDScorer()}])
-def test_a_study_is_drawn_in_one_axes_or_four(inspectors):
+@pytest.mark.parametrize("slopes", [True, False])
+def test_a_study_is_drawn_in_one_axes_or_four(slopes):
+    inspector = sd.PositionalSensitivity(GaussianNB()) if slopes else sd.DIDScorer()
+    inspectors = {r"$\x$": inspector}
     study = sd.compare_importances(X, y, inspectors=inspectors, cv=2, random_state=0)
-    display = sd.ComparisonDisplay.from_result(study, top_n=5)
-    display.figure_.canvas.draw()
-    leaders = np.argsort(study.consensus, kind="stable")[:5]
+    display = sd.ComparisonDisplay.from_result(study, top_n=3)
+    leaders = np.argsort(study.consensus, kind="stable")[:3]
     assert_array_equal(display.ranks_.get_array(), study.ranks[:, leaders].T)
-    assert (display.by_class_ is None) == (inspectors is not None)
+    assert (display.by_class_ is not None) == slopes
+    if not slopes:
+        display.figure_.draw_without_rendering()
+        return
     figure, axes = plt.subplots(2, 2)
     assert list(display.plot(axes).axes_) == list(axes.flat)
     assert display.plot(axes[0, 0]).figure_ is figure
