@@ -74,8 +74,8 @@ found = SeparationImportance.from_estimator(model, X_test, y_test, random_state=
 found.summary()
 
 # %%
-# The four real causes stand out. The intervals of the other three include zero, even
-# though the model has splits on them.
+# The four real causes stand out. The intervals of the other three include zero:
+# whatever the model has learnt of them does not help on new loans.
 ImportanceDisplay.from_estimator(found)
 
 # %%

@@ -49,8 +49,8 @@ def check_classifier(model: Model, *, fitted: bool) -> None:
     if not hasattr(final, "fit") or (fitted and not hasattr(final, "classes_")):
         raise TypeError(
             "estimator must be a classifier with scikit-learn's interface: fit, "
-            f"classes_, and predict_proba or predict. {model.name} is not. For LightGBM "
-            "and XGBoost, use LGBMClassifier and XGBClassifier."
+            f"classes_, and predict_proba or predict. {model.name} is not. For "
+            "LightGBM and XGBoost, use LGBMClassifier and XGBClassifier."
         )
     if fitted and np.ndim(final.classes_[0]):
         raise ValueError(
@@ -132,8 +132,8 @@ def check_folds(cv: Any) -> None:
         check_number(cv, "cv", 2, integer=True)
     elif isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise TypeError(
-            f"cv must be a number of folds, a splitter or a list of splits; got {cv!r}. "
-            "To inspect a fitted model, use SeparationImportance.from_estimator."
+            f"cv must be a number of folds, a splitter or a list of splits; got {cv!r}."
+            " To inspect a fitted model, use SeparationImportance.from_estimator."
         )
 
 

@@ -543,7 +543,7 @@ class SeparationImportance(ModelInspector):
             )
         if self.response_method_ == "predict":
             notes.append(
-                "It has no predict_proba, so predict was used: separation is Youden's J."
+                "It has no predict_proba, so this is Youden's J, from predict."
             )
         if self._focus is not None:
             notes.append(
@@ -578,7 +578,7 @@ class SeparationImportance(ModelInspector):
             table(
                 "Direction by class",
                 self.directions_,
-                "Whether higher values raise (1) or lower (-1) the class's probability.",
+                "Whether higher values raise (1) or lower (-1) each probability.",
             ),
             self._pair_table(),
         ]

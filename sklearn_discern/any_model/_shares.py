@@ -193,7 +193,7 @@ def _satterthwaite(parts: Array, sizes: Array) -> Array:
 
 
 def _strata(classes: Array) -> Array:
-    """Number the ends by their pair of classes, or if those were drawn, by their own."""
+    """Number the ends by their pair of classes or, if those were drawn, by class."""
     n_classes = classes.max() + 1
     others = np.roll(classes, len(classes) // 2)
     _, pairs, counts = np.unique(

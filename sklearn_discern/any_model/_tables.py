@@ -82,7 +82,7 @@ def take_rows(X: Matrix, rows: Array) -> Matrix:
 
 
 def repeat_down(X: Matrix, counts: Array) -> Matrix:
-    """Repeat the value in row i of column j `counts[j, i]` times, keeping all dtypes."""
+    """Repeat the value in row i of column j `counts[j, i]` times, in its dtype."""
     if isinstance(X, np.ndarray):
         return X.T.ravel().repeat(counts.ravel()).reshape(len(counts), -1).T
     if is_pandas(X):
