@@ -1,29 +1,39 @@
-"""Does an index predict accuracy on real data? Every index, on 44 public sets.
+"""Do the indices predict accuracy, and what does estimate_accuracy save?
 
-Every third set in alphabetical order was kept out of all tuning. With --speed, time
-estimate_accuracy against the cross-validation instead.
+It also tries messy frames, and the search for wrong labels. Every task runs on one
+thread, two at a time, and times are processor seconds.
 """
 
 import argparse
-from collections.abc import Callable
+import time
+import warnings
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed, parallel_config
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
-from sklearn.metrics import silhouette_score
-from sklearn.preprocessing import StandardScaler
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score, silhouette_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sklearn_discern as sd
 
-from ._accuracy import ten_fold
-from ._data import load_tabular, tabular_names
-from ._measure import print_machine, print_table, seconds, verdict
+from ._accuracy import k_fold, ten_fold, three_models
+from ._data import MESSY, load_messy, load_tabular, tabular_names
+from ._measure import print_machine, print_table
 
 SAMPLED = {"sample_size": 3000, "random_state": 0}
-SEEDS = range(3)
+SUBSAMPLES = 3000, 10_000
+SCORINGS = "accuracy", "balanced_accuracy", "roc_auc"
+FLIPPED_SETS = "digits", "phoneme", "satimage", "segment", "spambase", "twonorm"
+REVIEWED = 100
 # All but the first are given z-scores.
 INDICES: dict[str, Callable[..., float]] = {
     "DID, columns as given": sd.did_score,
@@ -42,86 +52,195 @@ INDICES: dict[str, Callable[..., float]] = {
 }
 
 
-def measure(name: str) -> dict[str, float]:
+def timed(work: Callable, *arguments: object, **options: object) -> tuple:
+    start = time.process_time()
+    return work(*arguments, **options), time.process_time() - start
+
+
+def subsampled(X: np.ndarray, y: np.ndarray, size: int, seed: int) -> tuple:
+    X, _, y, _ = train_test_split(X, y, train_size=size, stratify=y, random_state=seed)
+    return k_fold(X, y, 3, seed)
+
+
+def race(X: np.ndarray, y: np.ndarray, seeds: range) -> tuple[tuple, pd.DataFrame]:
+    """Return the 10-fold scores, and each shortcut's estimate, error and time."""
+    scores, seconds = timed(ten_fold, X, y)
+    three, three_seconds = timed(k_fold, X, y, 3, 1)
+    runs = [("10-fold", scores[0], seconds), ("3-fold", three[0], three_seconds)]
+    for seed in seeds:
+        for size in SUBSAMPLES:
+            found, seconds = three, three_seconds
+            if len(y) > 1.05 * size:
+                found, seconds = timed(subsampled, X, y, size, seed)
+            runs.append((f"3-fold on {size:,} rows", found[0], seconds))
+        result, seconds = timed(sd.estimate_accuracy, X, y, random_state=seed)
+        low, high = result.interval
+        interval = float(low <= scores[0] <= high), high - low
+        runs.append(("estimate_accuracy", result.accuracy, seconds, *interval))
+    table = pd.DataFrame(runs, columns=["method", "value", "time", "covered", "width"])
+    bias = table["value"] - scores[0]
+    return scores, table.assign(bias=bias, error=bias.abs(), rows=len(y))
+
+
+def real_set(name: str) -> tuple[dict[str, float], pd.DataFrame]:
+    warnings.simplefilter("ignore")
     X, y = load_tabular(name)
     Z = StandardScaler().fit_transform(X)
-    row = dict(zip(["accuracy", "balanced"], ten_fold(X, y), strict=True))
+    scores, runs = race(X, y, range(1, 2))
+    row = dict(zip(["accuracy", "balanced"], scores, strict=True))
     for position, (label, index) in enumerate(INDICES.items()):
         row[label] = index(Z if position else X, y)
-    estimates = [sd.estimate_accuracy(X, y, random_state=seed) for seed in SEEDS]
-    low, high = np.transpose([e.interval for e in estimates])
-    return row | {
-        "estimate_accuracy": estimates[0].accuracy,
-        "error": np.mean([abs(e.accuracy - row["accuracy"]) for e in estimates]),
-        "covered": np.mean((low <= row["accuracy"]) & (row["accuracy"] <= high)),
-        "width": np.mean(high - low),
+    return row, runs
+
+
+def large_set(n_rows: int) -> pd.DataFrame:
+    X, y = make_classification(
+        n_rows, 20, n_informative=10, n_classes=3, random_state=0
+    )
+    return race(X, y, range(1, 6))[1]
+
+
+def messy_frame(name: str) -> list[str]:
+    """Set each scoring beside a cross-validation behind the usual encoders."""
+    X, labels = load_messy(name)
+    classes, y = np.unique(labels, return_inverse=True)
+    numbers = list(X.select_dtypes("number"))
+    encoded = make_column_transformer(
+        (make_pipeline(StandardScaler(), SimpleImputer()), numbers),
+        (MissingIndicator(), numbers),
+        remainder=OneHotEncoder(sparse_output=False),
+    ).fit_transform(X)
+    folds, scores = StratifiedKFold(10, shuffle=True, random_state=0), []
+    for model in three_models(0):
+        votes = cross_val_predict(model, encoded, y, cv=folds, method="predict_proba")
+        guess, members = votes.argmax(axis=1), np.eye(len(classes))[y]
+        balanced = balanced_accuracy_score(y, guess)
+        scores.append([np.mean(guess == y), balanced, roc_auc_score(members, votes)])
+    found = [sd.estimate_accuracy(X, y, scoring=s, random_state=1) for s in SCORINGS]
+    pairs = zip(found, np.mean(scores, axis=0), strict=True)
+    return [name, *(f"{e.accuracy:.3f} / {score:.3f}" for e, score in pairs)]
+
+
+def planted_flips(name: str) -> Iterator[tuple[str, str, int]]:
+    """Yield how many wrong labels each order of review finds, beside a 5% class."""
+    X, labels = load_tabular(name)
+    rng = np.random.default_rng(0)
+    is_rare = labels == (8 if name == "digits" else 1)
+    common = rng.permutation(np.flatnonzero(~is_rare))[:1900]
+    rare = rng.permutation(np.flatnonzero(is_rare))[: len(common) // 19]
+    rows = rng.permutation(np.append(common, rare))
+    X, truth = StandardScaler().fit_transform(X[rows]), is_rare[rows]
+    ones, zeros = np.flatnonzero(truth), np.flatnonzero(~truth)
+    flips = {
+        "At random": rng.permutation(len(rows))[:30],
+        "15 each way": np.append(ones[:15], zeros[:15]),
+        "Rare rows missed": ones[:30],
     }
+    for kind, wrong in flips.items():
+        y = truth ^ np.isin(np.arange(len(rows)), wrong)
+        orders = {
+            "hid_samples": sd.hid_samples(X, y),
+            "hid_samples, within_class": sd.hid_samples(X, y, within_class=True),
+            "sid_samples": sd.sid_samples(X, y),
+            "sid_samples, within_class": sd.sid_samples(X, y, within_class=True),
+            "did_samples": sd.did_samples(X, y),
+        }
+        for order, values in orders.items():
+            yield order, kind, np.isin(np.argsort(values)[:REVIEWED], wrong).sum()
 
 
-def report(table: pd.DataFrame) -> None:
-    labels = [*INDICES, "estimate_accuracy"]
+def flipped_set(name: str) -> pd.DataFrame:
+    warnings.simplefilter("ignore")
+    return pd.DataFrame(planted_flips(name), columns=["order", "flips", "found"])
+
+
+def report_indices(table: pd.DataFrame) -> None:
     r = table.corr()
     print_table(
         f"Pearson correlation over {len(table)} sets",
         ["Index", "With accuracy", "With corrected balanced accuracy"],
-        ([k, r.at[k, "accuracy"], r.at[k, "balanced"]] for k in labels),
+        ([k, r.at[k, "accuracy"], r.at[k, "balanced"]] for k in INDICES),
     )
-    kept_out = table.index[2::3]
-    parts = {
-        "tuning": table.drop(kept_out),
-        "kept out": table.loc[kept_out],
-        "all": table,
-    }
+
+
+def report_race(title: str, runs: pd.DataFrame) -> None:
+    means = runs.groupby("method", sort=False).mean()
     print_table(
-        "estimate_accuracy (three seeds), and the discriminant metric",
-        ["Sets", "Correlation", "Mean error", "Coverage", "Width", "Adjusted DID"],
+        title,
+        ["Method", "Mean error", "Bias", "Seconds", "Speed-up"],
         (
             [
-                f"{name} ({len(part)})",
-                part["estimate_accuracy"].corr(part["accuracy"]),
-                *part[["error", "covered", "width"]].mean(),
-                part["adjusted DID, discriminant"].corr(part["balanced"]),
+                name,
+                m["error"],
+                m["bias"],
+                m["time"],
+                f"{means['time'].iloc[0] / m['time']:.1f}",
             ]
-            for name, part in parts.items()
+            for name, m in means.iterrows()
+        ),
+    )
+    covered, width = means.loc["estimate_accuracy", ["covered", "width"]]
+    print(f"The interval covers in {covered:.0%} of runs, and is {width:.3f} wide.\n")
+
+
+def report_flips(runs: pd.DataFrame) -> None:
+    found = runs.pivot_table("found", "order", "flips", ["mean", "min"], sort=False)
+    print_table(
+        f"Wrong labels found, of 30, in {REVIEWED} rows: the mean, and the worst set",
+        ["Order of review", *found["mean"]],
+        (
+            [order, *map("{:.1f} ({})".format, row["mean"], row["min"].astype(int))]
+            for order, row in found.iterrows()
         ),
     )
 
 
 def draw(table: pd.DataFrame, path: Path) -> None:
     figure, axes = plt.subplots(3, 4, figsize=(11, 7.5), layout="constrained")
-    for ax, label in zip(axes.flat, [*INDICES, "estimate_accuracy"], strict=True):
-        target = "balanced" if label.startswith("adjusted") else "accuracy"
-        ax.scatter(table[label], table[target], s=14)
-        ax.set_title(f"r = {table[label].corr(table[target]):.2f}", fontsize=10)
+    for ax, label in zip(axes.flat, INDICES, strict=False):
+        ax.scatter(table[label], table["balanced"], s=14)
+        ax.set_title(f"r = {table[label].corr(table['balanced']):.2f}", fontsize=10)
         ax.set_xlabel(label)
-        ax.set_ylabel(
-            "accuracy" if target == "accuracy" else "corrected balanced accuracy"
-        )
+    axes.flat[-1].set_axis_off()
+    figure.supylabel("balanced accuracy, corrected for chance")
     figure.savefig(path, dpi=80)
 
 
-def speed() -> None:
-    X, y = make_classification(
-        100_000, 50, n_informative=10, n_classes=3, random_state=0
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--figure", type=Path, help="where to save the scatter plots")
+    parser.add_argument("--rows", type=int, default=100_000, help="of the large set")
+    parser.add_argument("--jobs", type=int, default=2, help="tasks to run at a time")
+    options = parser.parse_args()
+    print_machine()
+    names = tabular_names()
+    tasks = [
+        delayed(large_set)(options.rows),
+        *map(delayed(real_set), names),
+        *map(delayed(messy_frame), MESSY),
+        *map(delayed(flipped_set), FLIPPED_SETS),
+    ]
+    with parallel_config("loky", inner_max_num_threads=1):
+        results = iter(Parallel(options.jobs)(tasks))
+    large = next(results)
+    rows, races = zip(*(next(results) for _ in names), strict=True)
+    report_indices(table := pd.DataFrame(rows))
+    runs = pd.concat(races)
+    for is_large, part in runs.groupby(runs["rows"] > SUBSAMPLES[0]):
+        count = sum(part["method"] == "10-fold")
+        size = f"{part['rows'].min():,} to {part['rows'].max():,} rows"
+        part = part if is_large else part[~part["method"].str.endswith("rows")]
+        report_race(f"{count} real sets of {size}", part)
+    report_race(f"A generated set of {options.rows:,} x 20, five seeds", large)
+    print_table(
+        "Messy frames: the estimate / 10-fold cross-validation",
+        ["Frame", *SCORINGS],
+        [next(results) for _ in MESSY],
     )
-    ours = partial(sd.estimate_accuracy, X, y, random_state=0)
-    found = []
-    mine, theirs = seconds(ours), seconds(lambda: found.append(ten_fold(X, y)[0]), 1)
-    print(f"estimate_accuracy: {mine:.2f} s, {ours()}")
-    print(f"10-fold: {theirs:.0f} s, accuracy {found[0]:.3f}")
-    print(f"{theirs / mine:.0f} x faster; at least 50: {verdict(theirs >= 50 * mine)}")
+    report_flips(pd.concat(results))
+    if options.figure:
+        draw(table, options.figure)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--speed", action="store_true")
-    parser.add_argument("--figure", type=Path, help="where to save the scatter plots")
-    arguments = parser.parse_args()
-    print_machine()
-    if arguments.speed:
-        speed()
-    else:
-        results = pd.DataFrame({name: measure(name) for name in tabular_names()}).T
-        report(results)
-        if arguments.figure:
-            draw(results, arguments.figure)
+    main()

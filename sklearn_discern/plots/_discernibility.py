@@ -1,13 +1,17 @@
 """A matrix of how well each pair of classes can be told apart."""
 
+import textwrap
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._typing import Matrix
+from .._typing import Array, Matrix
 from ..separability._scorer import DIDScorer
 from . import _drawing as drawing
+
+# Up to so many classes, a cell has room for a name of two lines of this length.
+_ROOMY, _LINE = 6, 14
 
 
 class DiscernibilityDisplay:
@@ -21,6 +25,8 @@ class DiscernibilityDisplay:
         The class labels.
     label : str, default="adjusted DID"
         What the scores are.
+    features : array-like of shape (n_classes, n_classes), default=None
+        The name of the feature that best tells each pair apart, or "" for none.
 
     Attributes
     ----------
@@ -28,6 +34,8 @@ class DiscernibilityDisplay:
         The matrix.
     text_ : ndarray of matplotlib Text, or None
         The values in its cells.
+    feature_text_ : ndarray of matplotlib Text, or None
+        The names below the values.
     colorbar_ : matplotlib Colorbar
         Its scale.
     ax_ : matplotlib Axes
@@ -44,12 +52,20 @@ class DiscernibilityDisplay:
     >>> display = DiscernibilityDisplay.from_estimator(fitted)
     """
 
+    features: Matrix = None  # which a pickle of release 0.1.0 lacks
+
     def __init__(
-        self, scores: Matrix, classes: Matrix, *, label: str = "adjusted DID"
+        self,
+        scores: Matrix,
+        classes: Matrix,
+        *,
+        label: str = "adjusted DID",
+        features: Matrix = None,
     ) -> None:
         self.scores = scores
         self.classes = classes
         self.label = label
+        self.features = features
 
     @classmethod
     def from_estimator(
@@ -77,7 +93,12 @@ class DiscernibilityDisplay:
             estimator.pairwise_adjusted_did_ if adjusted else estimator.pairwise_did_
         )
         label = "adjusted DID" if adjusted else "raw DID"
-        return cls(scores, estimator.classes_, label=label).plot(**kwargs)
+        features = None
+        if adjusted and hasattr(estimator, "pair_features_"):
+            best = estimator.importance_names_[estimator.pair_features_[..., 0]]
+            features = np.where(estimator.pair_importances_[..., 0] > 0, best, "")
+        display = cls(scores, estimator.classes_, label=label, features=features)
+        return display.plot(**kwargs)
 
     def plot(
         self,
@@ -85,6 +106,7 @@ class DiscernibilityDisplay:
         *,
         top_n: int | None = 30,
         include_values: bool | None = None,
+        include_features: bool | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the display.
@@ -97,6 +119,9 @@ class DiscernibilityDisplay:
             Show the classes that overlap most with another. None shows all.
         include_values : bool, default=None
             Whether to write the values in the cells. By default, if they fit.
+        include_features : bool, default=None
+            Whether to name each pair's best feature below its value. By default,
+            for up to six classes.
         **kwargs : dict
             Passed to ``imshow``.
 
@@ -109,6 +134,10 @@ class DiscernibilityDisplay:
         np.fill_diagonal(scores, np.nan)
         shown = np.sort(drawing.top(-np.fmin.reduce(scores), top_n))
         classes, side = np.asarray(self.classes)[shown], 3.5 + 0.22 * len(shown)
+        if include_features is None:
+            include_features = len(shown) <= _ROOMY
+        if named := include_features and self.features is not None:
+            side = max(side, 1.0 * len(shown) + 0.5)
         self.ax_ = drawing.axes_or_new(ax, side + 1.5, side)
         self.figure_ = self.ax_.figure
         self.im_, self.text_ = drawing.heatmap(
@@ -120,6 +149,29 @@ class DiscernibilityDisplay:
             include_values=include_values,
             **{"cmap": drawing.SEQUENTIAL, "vmin": 0, "vmax": 1} | kwargs,
         )
-        self.colorbar_ = self.figure_.colorbar(self.im_, ax=self.ax_, label=self.label)
+        label = f"{self.label} (low: the classes overlap)"
+        self.colorbar_ = self.figure_.colorbar(self.im_, ax=self.ax_, label=label)
         self.ax_.set_ylabel(drawing.counted("classes", len(shown), len(scores)))
+        self.feature_text_ = None
+        if named and self.text_ is not None:
+            names = np.asarray(self.features)[np.ix_(shown, shown)]
+            self.feature_text_ = self._name_cells(names, self.text_)
         return self
+
+    def _name_cells(self, names: Array, values: Array) -> Array:
+        texts = np.empty(names.shape, dtype=object)
+        for (i, j), name in np.ndenumerate(names):
+            lines = textwrap.wrap(str(name), _LINE) if i != j else []
+            texts[i, j] = self.ax_.annotate(
+                "\n".join(lines[:2]) + "…" * (len(lines) > 2),
+                (j, i),
+                xytext=(0, -7),
+                textcoords="offset points",
+                ha="center",
+                va="top",
+                color=values[i, j].get_color(),
+                size=7,
+                parse_math=False,
+            )
+        self.ax_.set_xlabel("score of all the features, and the best single feature")
+        return texts

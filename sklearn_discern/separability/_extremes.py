@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import check_scalar
 
 from .._engine.blocks import Rows, dense
-from .._engine.moments import divide, profile
+from .._engine.moments import Profile, divide, profile
 from .._input.containers import is_dask
 from .._input.messages import listed, warn
 from .._typing import Array, Matrix
@@ -33,10 +34,9 @@ def mid_ranks(values: Array, weights: Array) -> Array:
     return (np.cumsum(ties) - ties / 2)[level]
 
 
-def ranked(rows: Rows, ranks: object = True) -> Rows:
+def ranked(rows: Rows, ranks: bool = True) -> Rows:
     """Replace each value by its rank in its column, as a share, if `ranks` is set."""
-    if not isinstance(ranks, bool | np.bool_):
-        raise TypeError(f"ranks must be True or False; got {ranks!r}.")
+    check_scalar(ranks, "ranks", (bool, np.bool_))
     if not ranks:
         return rows
     if is_dask(rows.X):
@@ -73,9 +73,9 @@ def _sparse_ranks(X: Matrix, weights: Array) -> Matrix:
     return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
 
 
-def chance_margin(rows: Rows) -> Array:
+def chance_margin(classes: Profile) -> Array:
     """Return for each column an adjusted DID that matters and noise stays below."""
-    sizes = profile(rows).sizes
+    sizes = classes.sizes
     scored = sizes > 1
     return 0.05 + 8 * divide(divide(scored, sizes).sum(axis=0), scored.sum(axis=0))
 
@@ -107,7 +107,7 @@ def _is_hidden(rows: Rows) -> Array:
     """Tell the columns whose ranks score clearly, and over twice what they do."""
     plain = np.maximum(column_adjusted_did(rows, None), 0)
     gain = column_adjusted_did(ranked(rows), None) - plain
-    return gain > np.maximum(plain, chance_margin(rows))
+    return gain > np.maximum(plain, chance_margin(profile(rows)))
 
 
 def _is_dominated(rows: Rows, j: int) -> bool:

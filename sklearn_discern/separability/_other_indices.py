@@ -4,18 +4,29 @@ from math import isqrt
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_scalar
 
 from .._engine.blocks import Rows
+from .._engine.moments import profile
+from .._input.containers import column_names
+from .._input.messages import listed, warn
 from .._input.options import check_choice, check_number
 from .._input.rows import check_pair_work, check_rows, draw_sample
 from .._typing import Array, Matrix, Seed
 from . import _row_pairs as pairwise
 from . import _sorted_columns as sorted_columns
+from ._column_scores import column_adjusted_did
+from ._extremes import chance_margin
 from ._row_pairs import KERNELS, trace_ratio
 
 # Pairs of rows, which is 50,000 rows against each other; and pairs times columns.
 MAX_PAIRS = 2_500_000_000
 MAX_COLUMN_PAIRS = 100_000_000_000
+
+# So many of the lowest rows, or a twentieth of all, are what a user would review.
+_REVIEWED = 100
+# Pairs of classes times columns, for which a second opinion is still cheap.
+_CHECKED_CELLS = 2**22
 
 
 def sid_score(
@@ -70,6 +81,7 @@ def sid_samples(
     X: Matrix,
     y: Matrix,
     *,
+    within_class: bool = False,
     sample_size: float | None = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -89,6 +101,9 @@ def sid_samples(
         The rows, without NaN.
     y : array-like of shape (n_samples,)
         Their classes. A class of one row is left out, with a warning.
+    within_class : bool, default=False
+        Whether to subtract from each value the median of its class. Use this to look
+        for wrong labels where the classes differ in size or in spread.
     sample_size : int or float, default=None
         Compare each row with only this many rows, or this fraction, drawn in proportion
         from each class, at least two from each.
@@ -100,7 +115,8 @@ def sid_samples(
     Returns
     -------
     values : ndarray of shape (n_samples,)
-        From 0 to 1, or NaN for a row whose class is left out.
+        From 0 to 1, less the median if `within_class`. NaN for a row whose class
+        is left out.
 
     Examples
     --------
@@ -110,7 +126,9 @@ def sid_samples(
     >>> int(sid_samples(X, y).argmin())
     106
     """
-    return _row_values(pairwise.spherical, X, y, sample_size, n_jobs, random_state)
+    return _row_values(
+        pairwise.spherical, within_class, X, y, sample_size, n_jobs, random_state
+    )
 
 
 def sid_classif(
@@ -122,6 +140,10 @@ def sid_classif(
     random_state: Seed = None,
 ) -> Array:
     """Compute :func:`sid_score` of each column, from one sort of it.
+
+    A row counts only if its class has a majority around it. With many classes, or
+    one large class, one column seldom achieves that, and useful columns then score
+    as noise does. A warning names them: rank by :func:`adjusted_did_classif` instead.
 
     Voulgaris's paper compares with this index but does not define it: this is a
     reconstruction.
@@ -154,7 +176,9 @@ def sid_classif(
     array([0.67, 0.35, 0.95, 0.96])
     """
     rows = _sampled(X, y, sample_size, n_jobs, random_state, allow_nan=True)
-    return sorted_columns.score_columns(rows, sorted_columns.spherical_score)
+    scores = sorted_columns.score_columns(rows, sorted_columns.spherical_score)
+    _warn_of_missed_columns(rows, scores, column_names(X))
+    return scores
 
 
 def hid_score(
@@ -209,6 +233,7 @@ def hid_samples(
     X: Matrix,
     y: Matrix,
     *,
+    within_class: bool = False,
     sample_size: float | None = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -229,6 +254,9 @@ def hid_samples(
         The rows, without NaN.
     y : array-like of shape (n_samples,)
         Their classes. A class of one row is left out, with a warning.
+    within_class : bool, default=False
+        Whether to subtract from each value the median of its class. Use this to look
+        for wrong labels where the classes differ in size or in spread.
     sample_size : int or float, default=None
         Compare each row with only this many rows, or this fraction, drawn in proportion
         from each class, at least two from each.
@@ -240,7 +268,8 @@ def hid_samples(
     Returns
     -------
     values : ndarray of shape (n_samples,)
-        From 0 to 1, or NaN for a row whose class is left out.
+        From 0 to 1, less the median if `within_class`. NaN for a row whose class
+        is left out.
 
     Examples
     --------
@@ -250,7 +279,9 @@ def hid_samples(
     >>> int(hid_samples(X, y).argmin())
     106
     """
-    return _row_values(pairwise.harmonic, X, y, sample_size, n_jobs, random_state)
+    return _row_values(
+        pairwise.harmonic, within_class, X, y, sample_size, n_jobs, random_state
+    )
 
 
 def hid_classif(
@@ -424,14 +455,14 @@ def _rows_and_sample(
     random_state: Seed,
     *,
     allow_nan: bool = False,
-) -> tuple[Rows, Array]:
-    rows, _ = check_rows(X, y, allow_nan=allow_nan, n_jobs=n_jobs)
+) -> tuple[Rows, Array, Array]:
+    rows, classes = check_rows(X, y, allow_nan=allow_nan, n_jobs=n_jobs)
     sample = draw_sample(rows.codes, sample_size, random_state, at_least=2)
-    return rows, rows.codes >= 0 if sample is None else sample
+    return rows, rows.codes >= 0 if sample is None else sample, classes
 
 
 def _sampled(*arguments: Any, allow_nan: bool = False) -> Rows:
-    rows, sample = _rows_and_sample(*arguments, allow_nan=allow_nan)
+    rows, sample, _ = _rows_and_sample(*arguments, allow_nan=allow_nan)
     return rows.take(sample)
 
 
@@ -440,11 +471,56 @@ def _set_score(value: pairwise.RowValue, rows: Rows) -> float:
     return pairwise.share_above_half(pairwise.row_values(rows, rows.codes >= 0, value))
 
 
-def _row_values(value: pairwise.RowValue, *arguments: Any) -> Array:
-    rows, sample = _rows_and_sample(*arguments)
+def _row_values(value: pairwise.RowValue, within_class: bool, *arguments: Any) -> Array:
+    check_scalar(within_class, "within_class", (bool, np.bool_))
+    rows, sample, classes = _rows_and_sample(*arguments)
     if sample.sum() > (most := MAX_PAIRS // len(sample)):
         raise _too_many(int(sample.sum()), most)
-    return pairwise.row_values(rows, sample, value)
+    values = pairwise.row_values(rows, sample, value)
+    if within_class:
+        medians = [np.median(values[rows.codes == k]) for k in range(len(classes))]
+        return values - np.take(medians, rows.codes)
+    _warn_of_one_sided_values(
+        values[rows.codes >= 0], rows.codes[rows.codes >= 0], classes
+    )
+    return values
+
+
+def _warn_of_one_sided_values(values: Array, codes: Array, classes: Array) -> None:
+    """Warn if the lowest values single out a small class, and not odd rows."""
+    sizes = np.bincount(codes)
+    count = min(_REVIEWED, len(codes) // 20, max(sizes.min(), 10))
+    if count < 10:
+        return
+    lowest = np.bincount(codes[values <= np.sort(values)[count - 1]])
+    k = lowest.argmax()
+    if lowest[k] >= 0.9 * lowest.sum() and 4 * sizes[k] <= sizes.max():
+        warn(
+            f"{lowest[k]} of the {lowest.sum()} lowest values belong to class "
+            f"{listed([classes[k]])}, which has {sizes[k]} of the {len(codes)} rows. "
+            "To look for wrong labels in every class, pass within_class=True."
+        )
+
+
+def _warn_of_missed_columns(rows: Rows, scores: Array, names: list[Any] | None) -> None:
+    """Warn of useful columns whose spherical score is that of noise.
+
+    Noise gives a majority to the rows of a class that has one overall, and no others.
+    """
+    largest = np.bincount(rows.codes).max() / len(rows.codes)
+    flat = np.flatnonzero(scores < (largest if largest > 0.5 else 0) + 0.01)
+    flat = flat[: max(1, _CHECKED_CELLS // rows.n_classes**2)]
+    if not len(flat):
+        return
+    rows = rows.columns(flat)
+    is_useful = column_adjusted_did(rows, None) > 2 * chance_margin(profile(rows))
+    if len(missed := flat[is_useful]):
+        warn(
+            f"Column {listed(j if names is None else names[j] for j in missed)} helps "
+            "to tell the classes apart, but scores no more than noise: the spherical "
+            "index needs a local majority, which is rare with many classes or one "
+            "large class. Rank the columns by adjusted_did_classif or afdr_classif."
+        )
 
 
 def _check_pairs(n_rows: int, limit: int) -> None:
