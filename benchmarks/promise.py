@@ -77,7 +77,8 @@ def race(X: np.ndarray, y: np.ndarray, seeds: range) -> tuple[tuple, pd.DataFram
         low, high = result.interval
         interval = float(low <= scores[0] <= high), high - low
         runs.append(("estimate_accuracy", result.accuracy, seconds, *interval))
-    table = pd.DataFrame(runs, columns=["method", "value", "time", "covered", "width"])
+    fields = "method", "value", "time", "covered", "width"
+    table = pd.DataFrame([dict(zip(fields, run, strict=False)) for run in runs])
     bias = table["value"] - scores[0]
     return scores, table.assign(bias=bias, error=bias.abs(), rows=len(y))
 

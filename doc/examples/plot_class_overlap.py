@@ -1,12 +1,14 @@
 """
-Which classes overlap, and why raw DID misleads
-===============================================
+Which classes overlap, and why
+==============================
 
-The adjusted DID of each pair of handwritten digits shows which ones a classifier is
-likely to confuse.
+A frame of loans goes in as it is, with text and missing values. Each cell shows how
+well a pair of classes can be told apart, and the column that does most for it.
 """
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 from sklearn.datasets import load_digits
 
 from sklearn_discern import (
@@ -17,9 +19,32 @@ from sklearn_discern import (
 )
 from sklearn_discern.datasets import make_overlapping_features
 
+rng = np.random.default_rng(0)
+status = rng.choice(
+    ["early", "on time", "late", "lost"], 2000, p=[0.2, 0.6, 0.15, 0.05]
+)
+is_behind = np.isin(status, ["late", "lost"])
+is_temporary = rng.random(2000) < np.where(status == "lost", 0.8, 0.1)
+loans = pd.DataFrame(
+    {
+        "income": rng.normal(np.where(is_behind, 40_000, 60_000), 10_000),
+        "age": rng.normal(np.where(status == "early", 45, 40), 10),
+        "job": np.where(is_temporary, "temporary", "fixed"),
+        "branch": rng.integers(50, size=2000).astype(str),
+    }
+)
+loans.loc[::10, "income"] = np.nan
+
+scorer = DIDScorer(metric="discriminant", random_state=0).fit(loans, status)
+display = DiscernibilityDisplay.from_estimator(scorer)
+scorer.summary()
+
+# %%
+# Nothing but age tells early payers from punctual ones, and it does so poorly. With
+# more classes the cells hold only scores. These are the handwritten digits, whose
+# pixels share one unit and so suit the default metric.
 scorer = DIDScorer().fit(*load_digits(return_X_y=True))
 display = DiscernibilityDisplay.from_estimator(scorer)
-scorer.summary().to_frame("Class pairs").head()
 
 # %%
 # On pure noise the paper's index climbs towards 1 as columns are added. The adjusted

@@ -116,6 +116,7 @@ def estimate(
     pool = _encoded_pool(table, n_rows, rng)
     if not (width := pool.X.shape[1]):
         return baseline(sizes, scoring), 0.0
+    pool = _sorted_if_repetitive(pool)
     exam = _draw_exam(pool.codes, sizes, scoring, rng)
     plans, is_crowded = _plan(pool, exam, n_rows, rng)
     measured = [_measure(pool, exam, plan, 0.9 * n_rows, rng) for plan in plans]
@@ -168,6 +169,17 @@ def _encoded_pool(table: Table, n_rows: int, rng: np.random.RandomState) -> Rows
     parts += map(dense, model_columns(table, drawn, rng))
     X = np.hstack([x[:, x.max(axis=0) > x.min(axis=0)] for x in parts], dtype=float)
     return Rows(np.ascontiguousarray(X), rows.codes[drawn], rows.n_classes)
+
+
+def _sorted_if_repetitive(pool: Rows) -> Rows:
+    """Sort rows that mostly repeat, where much hangs on which of them are drawn."""
+    if 2 * len(np.unique(pool.X[:, 0])) > len(pool.codes):
+        return pool
+    distinct, kinds = np.unique(pool.X, axis=0, return_inverse=True)
+    if 2 * len(distinct) > len(pool.codes):
+        return pool
+    order = np.lexsort([pool.codes, kinds.ravel()])
+    return Rows(pool.X[order], pool.codes[order], pool.n_classes)
 
 
 def _z_scores(rows: Rows) -> Array:

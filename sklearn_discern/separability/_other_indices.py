@@ -513,7 +513,7 @@ def _warn_of_missed_columns(rows: Rows, scores: Array, names: list[Any] | None) 
     if not len(flat):
         return
     rows = rows.columns(flat)
-    is_useful = column_adjusted_did(rows, None) > 2 * chance_margin(profile(rows))
+    is_useful = column_adjusted_did(rows, None) > chance_margin(profile(rows))
     if len(missed := flat[is_useful]):
         warn(
             f"Column {listed(j if names is None else names[j] for j in missed)} helps "

@@ -1,25 +1,33 @@
+import pickle
+
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+from scipy import sparse
 from sklearn import datasets
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
-from sklearn_discern import estimate_accuracy
+from sklearn_discern import AccuracyEstimate, estimate_accuracy
 from sklearn_discern.datasets import make_balance_scale, make_overlapping_features
 from sklearn_discern.separability import _learning_curves as accuracy
 
 
-def ten_fold(X, y):
+def ten_fold(X, y, scoring="accuracy"):
     models = [
         KNeighborsClassifier(),
         LinearDiscriminantAnalysis(),
         DecisionTreeClassifier(criterion="entropy", random_state=0),
     ]
     folds = StratifiedKFold(10, shuffle=True, random_state=0)
-    return np.mean([cross_val_score(m, scale(X), y, cv=folds) for m in models])
+    return np.mean(
+        [cross_val_score(m, scale(X), y, cv=folds, scoring=scoring) for m in models]
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,6 +50,7 @@ def test_the_interval_holds_the_cross_validated_accuracy(data):
 
 def test_the_learning_curve_makes_up_for_a_small_sample(monkeypatch):
     X, y = datasets.load_digits(return_X_y=True)
+    X = X[:, 16:48]
     monkeypatch.setattr(accuracy, "_POOL_ROWS", 300)
     extended = estimate_accuracy(X, y, random_state=0)
     monkeypatch.setattr(accuracy, "_DAMPING", 0)
@@ -69,3 +78,125 @@ def test_rare_classes_count_for_no_more_than_their_rows():
     )
     result = estimate_accuracy(X, y, random_state=0)
     assert result.accuracy == pytest.approx(np.mean(y < 2), abs=0.005)
+
+
+def shifted(y, width, n_shifted, shift):
+    X = np.random.default_rng(0).normal(size=(len(y), width))
+    X[:, :n_shifted] += shift * y[:, None]
+    return X
+
+
+@pytest.mark.parametrize("width", [85, 110])
+def test_the_interval_covers_with_about_as_many_columns_as_rows(width):
+    y = np.arange(100) % 2
+    X = shifted(y, width, 10, 1.2)
+    low, high = estimate_accuracy(X, y, random_state=0).interval
+    assert low < ten_fold(X, y) < high < low + 0.14
+
+
+def test_the_interval_widens_where_ten_folds_would_cost_too_much(monkeypatch):
+    y = np.arange(100) % 2
+    X = shifted(y, 85, 10, 1.2)
+    monkeypatch.setattr(accuracy, "_SCORED_ROWS", 99)
+    result = estimate_accuracy(X, y, random_state=0)
+    low, high = result.interval
+    assert low < ten_fold(X, y) < result.accuracy < low + 0.2
+    assert high - low > 0.25
+
+
+def test_tied_neighbours_do_not_follow_the_order_of_the_rows():
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1], 500)
+    X = rng.random((1000, 2)) < np.where(y, 0.75, 0.25)[:, None]
+    orders = np.arange(1000), np.arange(1000)[::-1], rng.permutation(1000)
+    found = [estimate_accuracy(X[i], y[i], random_state=0).accuracy for i in orders]
+    assert found == pytest.approx([found[0]] * 3)
+    assert found[0] == pytest.approx(0.75, abs=0.025)  # the best possible, in theory
+
+
+@pytest.mark.parametrize(
+    ("scoring", "baseline"), [("balanced_accuracy", 1 / 3), ("roc_auc", 0.5)]
+)
+def test_other_scores_follow_their_cross_validation(scoring, baseline):
+    y = np.repeat([0, 1, 2], [400, 140, 60])
+    X = shifted(y, 3, 1, 1.5)
+    result = estimate_accuracy(X, y, scoring=scoring, random_state=0)
+    low, high = result.interval
+    assert low < ten_fold(X, y, scoring.replace("auc", "auc_ovr")) < high < low + 0.1
+    assert (result.baseline, result.scoring) == (baseline, scoring)
+
+
+@pytest.mark.parametrize("scoring", ["balanced_accuracy", "roc_auc"])
+def test_credits_add_up_to_scikit_learns_score(scoring):
+    rng = np.random.default_rng(0)
+    codes = np.repeat([0, 1, 2], [50, 30, 7])
+    votes, weights = rng.random((87, 3)) + np.eye(3)[codes] / 3, 1 / (1.0 + codes)
+    exam = accuracy._Exam(scoring, None, codes, weights)
+    expected = balanced_accuracy_score(codes, votes.argmax(axis=1))
+    if scoring == "roc_auc":
+        votes = votes.round(1)
+        expected = roc_auc_score(np.eye(3)[codes], votes, sample_weight=weights)
+    assert exam.shares @ exam.credits(votes) == pytest.approx(expected)
+
+
+def test_the_variance_of_the_auc_is_delongs():
+    codes = np.repeat([0, 1], [60, 15])
+    x = shifted(codes, 1, 1, 1)[:, 0]
+    wins = x[60:, None] > x[:60]
+    delong = wins.mean(axis=1).var() / 15 + wins.mean(axis=0).var() / 60
+    exam = accuracy._Exam("roc_auc", None, codes, np.full(75, 1 / 75))
+    variance = exam.variance(exam.credits(np.column_stack([-x, x])))
+    assert variance == pytest.approx(delong + 1 / 30**2)
+
+
+@pytest.mark.parametrize(("shift", "has_signal"), [(1.4, True), (0, False)])
+def test_a_rare_class_shows_with_the_default_scoring(shift, has_signal):
+    y = np.arange(4000) < 200
+    result = estimate_accuracy(shifted(y, 2, 1, shift), y, random_state=0)
+    assert result.accuracy < result.baseline
+    assert (result.roc_auc.interval[0] > 0.6) == has_signal
+    assert (result.roc_auc.interval[0] < 0.5) != has_signal
+    assert f"ROC AUC {result.roc_auc.accuracy:.3f}" in str(result)
+
+
+def test_frames_score_as_their_usual_encoding():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    job = np.where(rng.random(400) < 0.2 + 0.6 * y, "clerk", "cook")
+    x = np.where(rng.random(400) < 0.1 + 0.5 * y, np.nan, rng.normal(size=400) + y)
+    frame = pd.DataFrame({"job": job, "x": x})
+    result = estimate_accuracy(frame, y, random_state=0)
+    encoded = np.c_[job == "cook", np.nan_to_num(x, nan=np.nanmean(x)), np.isnan(x)]
+    assert result.interval[0] < ten_fold(encoded, y) < result.interval[1]
+    polars = pl.DataFrame({"job": job, "x": x}).cast(
+        {"job": pl.Enum(["cook", "clerk"])}
+    )
+    assert estimate_accuracy(polars, y, random_state=0) == result
+    coded = np.c_[job == "cook", x]
+    assert (
+        estimate_accuracy(coded, y, categorical_features=[0], random_state=0) == result
+    )
+    as_sparse = estimate_accuracy(sparse.csr_array(coded), y, random_state=0)
+    assert as_sparse == estimate_accuracy(coded, y, random_state=0)
+
+
+def test_many_levels_show_their_signal_and_no_more():
+    rng = np.random.default_rng(0)
+    X = rng.integers(200, size=(1000, 1))
+    options = {"categorical_features": [0], "random_state": 0}
+    assert estimate_accuracy(X, X[:, 0] % 2, **options).accuracy > 0.95
+    low, high = estimate_accuracy(X, rng.integers(2, size=1000), **options).interval
+    assert low < 0.5 < high
+
+
+def test_an_unknown_scoring_is_refused():
+    with pytest.raises(ValueError, match="scoring must be one of.*'roc_auc'"):
+        estimate_accuracy([[0], [1], [8], [9]], [0, 0, 1, 1], scoring="f1")
+
+
+def test_an_estimate_of_the_first_release_still_prints():
+    result = AccuracyEstimate(0.9, (0.8, 1.0), 0.5)
+    del vars(result)["scoring"], vars(result)["roc_auc"]
+    old = pickle.loads(pickle.dumps(result))
+    assert str(old) == "accuracy 0.900 (0.800 to 1.000), baseline 0.500"
+    assert old == AccuracyEstimate(0.9, (0.8, 1.0), 0.5)

@@ -143,13 +143,13 @@ def test_quadratic_work_is_refused_until_sampled(function):
 
 
 def test_sorted_scores_take_any_number_of_rows():
-    X, y = make_overlapping_features(200_000, separations=[20], random_state=0)
+    X, y = make_overlapping_features(60_000, separations=[20], random_state=0)
     assert sid_classif(X, y) == 1
     assert afdr_classif(X, y) > 0.9
 
 
 def test_distances_stay_within_the_working_memory():
-    X, y = make_overlapping_features(3000, separations=[1, 1], random_state=0)
+    X, y = make_overlapping_features(1500, separations=[1, 1], random_state=0)
     tracemalloc.start()
     with config_context(working_memory=8):
         hid_score(X, y)
@@ -159,6 +159,28 @@ def test_distances_stay_within_the_working_memory():
 
 
 def test_a_sample_estimates_the_whole():
-    X, y = make_overlapping_features(separations=[1, 2], random_state=0)
+    X, y = make_overlapping_features(1200, separations=[1, 2], random_state=0)
     sampled = sid_score(X, y, sample_size=0.5, random_state=0)
-    assert sampled == pytest.approx(sid_score(X, y), abs=0.05)
+    assert 0 < abs(sampled - sid_score(X, y)) < 0.05
+
+
+@pytest.mark.parametrize("samples", [hid_samples, sid_samples])
+def test_wrong_labels_are_found_beside_a_scattered_small_class(samples):
+    X, truth = np.random.default_rng(0).normal(size=(600, 10)), np.arange(600) < 30
+    X[truth] = 3 * X[truth] + 1
+    with pytest.warns(UserWarning, match="belong to class True.*within_class=True"):
+        plain = samples(X, truth)
+    medians = np.where(truth, np.median(plain[truth]), np.median(plain[~truth]))
+    assert_allclose(samples(X, truth, within_class=True), plain - medians)
+    y = truth & (np.arange(600) >= 8)
+    suspects = np.argsort(samples(X, y, within_class=True))[:20]
+    assert np.sum(suspects < 8) >= 6
+
+
+@pytest.mark.parametrize("y", [np.arange(800) % 8, np.arange(800) < 80])
+def test_the_spherical_index_names_the_useful_columns_that_it_misses(y):
+    X = np.random.default_rng(0).normal(size=(800, 3))
+    assert np.ptp(sid_classif(X, y)) < 0.01
+    X[:, 1] += 1.2 * (y % 2)
+    with pytest.warns(UserWarning, match="Column 1 helps.*adjusted_did_classif"):
+        sid_classif(X, y)

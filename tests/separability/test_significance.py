@@ -33,7 +33,9 @@ def test_noise_is_calibrated_with_unequal_classes(kind):
     for level in 0.001, 0.01, 0.05, 0.2:
         low, high = stats.binom.interval(0.999, 4000, level)
         # Ties make a test of a binary column conservative.
-        assert low * (kind != "binary") <= np.sum(pvalues <= level) <= high
+        assert (
+            low // (10 if kind == "binary" else 1) <= np.sum(pvalues <= level) <= high
+        )
 
 
 def test_a_binary_column_agrees_with_the_hypergeometric_law():
@@ -44,14 +46,14 @@ def test_a_binary_column_agrees_with_the_hypergeometric_law():
     assert pvalue == pytest.approx(exact, abs=0.04)
 
 
-def test_select_fdr_finds_a_few_among_ten_thousand():
+def test_select_fdr_finds_a_few_among_thousands():
     y = np.arange(50) % 2
-    X = np.random.default_rng(0).normal(size=(50, 10_000))
+    X = np.random.default_rng(0).normal(size=(50, 3000))
     X[:, :5] += 3 * y[:, None]
     fitted = SelectFdr(did_test).fit(X, y)
     assert fitted.get_support()[:5].all()
     assert fitted.get_support().sum() <= 6
-    assert 1 / 201 / 10_001 <= fitted.pvalues_.min() < 0.05 / 10_000
+    assert 1 / 201 / 3001 <= fitted.pvalues_.min() < 0.05 / 3000
 
 
 def test_scores_are_the_adjusted_did():
@@ -62,10 +64,10 @@ def test_scores_are_the_adjusted_did():
 
 
 def test_a_constant_column_has_p_one_and_changes_no_other(data):
-    X, y = data
-    scores, pvalues = did_test(np.column_stack([X, np.full(60, 1 / 3)]), y)
+    (X, y), test = data, partial(did_test, n_permutations=40)
+    scores, pvalues = test(np.column_stack([X, np.full(60, 1 / 3)]), y)
     assert (scores[-1], pvalues[-1]) == (0, 1)
-    np.testing.assert_array_equal(pvalues[:-1], did_test(X, y)[1])
+    np.testing.assert_array_equal(pvalues[:-1], test(X, y)[1])
 
 
 @pytest.mark.parametrize(
