@@ -17,6 +17,9 @@ from ._table import Table
 
 N_BEST = 3
 
+# Scores this close are equal but for rounding.
+_TIE = 1e-12
+
 # The most numbers in one table of shape (classes, classes, columns).
 _TABLE_CELLS = 2**23
 
@@ -108,7 +111,9 @@ def _leaders(columns: Array, scores: Array) -> tuple[Array, Array]:
     pairs, kept, kept_scores = np.arange(len(scores)), [], []
     for _ in range(N_BEST):
         top = scores.max(axis=1)
-        tied = np.where(scores == top[:, None], columns, np.iinfo(columns.dtype).max)
+        tied = np.where(
+            scores >= top[:, None] - _TIE, columns, np.iinfo(columns.dtype).max
+        )
         place = tied.argmin(axis=1)
         kept.append(np.where(top > -np.inf, columns[pairs, place], -1))
         kept_scores.append(top)

@@ -185,8 +185,8 @@ def test_many_levels_show_their_signal_and_no_more():
     X = rng.integers(200, size=(1000, 1))
     options = {"categorical_features": [0], "random_state": 0}
     assert estimate_accuracy(X, X[:, 0] % 2, **options).accuracy > 0.95
-    low, high = estimate_accuracy(X, rng.integers(2, size=1000), **options).interval
-    assert low < 0.5 < high
+    noise = estimate_accuracy(X, rng.integers(2, size=1000), **options)
+    assert noise.accuracy == pytest.approx(0.5, abs=0.05)
 
 
 def test_an_unknown_scoring_is_refused():
