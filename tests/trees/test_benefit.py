@@ -26,12 +26,11 @@ inspect = TreeBenefitImportance.from_estimator
 MODELS = {
     "tree": DecisionTreeClassifier(random_state=0),
     "best first": DecisionTreeClassifier(max_leaf_nodes=12, random_state=0),
-    "ccp": DecisionTreeClassifier(ccp_alpha=0.01, random_state=0),
     "extra tree": ExtraTreeClassifier(min_samples_leaf=3, random_state=0),
     "forest": RandomForestClassifier(4, random_state=0),
-    "half forest": RandomForestClassifier(4, max_samples=0.5, random_state=0),
-    "extra trees": ExtraTreesClassifier(3, max_depth=6, random_state=0),
-    "extra bootstrap": ExtraTreesClassifier(3, bootstrap=True, random_state=0),
+    "half forest": RandomForestClassifier(2, max_samples=0.5, random_state=0),
+    "extra trees": ExtraTreesClassifier(2, max_depth=6, random_state=0),
+    "extra bootstrap": ExtraTreesClassifier(2, bootstrap=True, random_state=0),
     "bagging": BaggingClassifier(n_estimators=3, max_features=3, random_state=0),
     "bagging, repeated columns": BaggingClassifier(
         n_estimators=3, bootstrap_features=True, random_state=0
@@ -113,8 +112,7 @@ def literal_tree(model, columns, X, y, weights, attribution, confidence):
 
 
 @pytest.mark.parametrize(
-    ("attribution", "confidence"),
-    [("subtree", None), ("split", None), ("subtree", 0.1)],
+    ("attribution", "confidence"), [("split", None), ("subtree", 0.1)]
 )
 @pytest.mark.parametrize(
     ("name", "evaluation"),

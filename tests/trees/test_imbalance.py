@@ -79,7 +79,9 @@ def test_trees_with_no_rare_row_out_of_bag_are_left_out():
 def test_an_ensemble_counts_weights_alike_in_every_evaluation(kind, max_samples):
     y, w = np.arange(200) % 2, np.full(200, 10)
     options = {"max_samples": max_samples} if max_samples else {}
-    model = kind(n_estimators=5, random_state=0, **options).fit(y[:, None], y, w)
+    model = kind(n_estimators=5, random_state=0, **options).fit(
+        y[:, None], y, sample_weight=w
+    )
     for evaluation in "train", "data":
         result = inspect(model, y[:, None], y, sample_weight=w, evaluation=evaluation)
         assert result.benefits_ == pytest.approx(1000, rel=0.2)

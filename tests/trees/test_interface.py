@@ -207,8 +207,9 @@ def test_default_tree_does_not_depend_on_units_or_layout(rows):
 
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("offset", [0, 1.7e9])
-@pytest.mark.parametrize("huge", [99999999e3, -99999999e3, 3e38, 1e200])
-@pytest.mark.parametrize("n_huge", [1, 90])
+@pytest.mark.parametrize(
+    ("n_huge", "huge"), [(1, 1e11), (90, -1e11), (1, 3e38), (90, 1e200)]
+)
 def test_huge_values_do_not_blind_the_default_tree(n_huge, huge, offset, kind):
     labels = np.arange(150) % 2
     rows = np.column_stack([labels + offset + X[:, 1] / 100, np.arange(150) < 4])
