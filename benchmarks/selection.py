@@ -246,9 +246,10 @@ def speed(sizes: tuple[int, ...] = (1000, 10_000, 50_000)) -> None:
     wrapper = SequentialFeatureSelector(KNeighborsClassifier(5), n_features_to_select=1)
     calls = partial(select, X, y, 20), partial(wrapper.fit, X, y)
     ours, first = in_workers(lambda call: timed(call)[1], calls)
+    whole = first * sum(range(481, 501)) / 500
     print(
         f"20 of 500 from 2,000 rows: {ours:.2f} s. SequentialFeatureSelector: first "
-        f"step {first:.1f} s, extrapolated {first * sum(range(481, 501)) / 500:.0f} s.\n"
+        f"step {first:.1f} s, extrapolated {whole:.0f} s.\n"
     )
 
 

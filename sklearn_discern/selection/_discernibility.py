@@ -250,7 +250,7 @@ def _warn_of_filler(path: Path, task: Task) -> None:
             "No feature tells the classes apart better than chance would. Only the "
             "best one is selected: set n_features_to_select to get more."
         )
-    elif count < task.n_features and {*path.taken} - {*task.kept, *varying.tolist()}:
+    elif path.has_constants and count < task.n_features:
         warn(
             f"Only {len(varying)} features vary, so selecting {count} takes "
             "constant ones, in column order. Lower n_features_to_select."

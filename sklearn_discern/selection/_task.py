@@ -30,6 +30,7 @@ SAMPLE_SIZE = 4000
 MAX_INDICATORS = 32
 _SHARE_FOLDS = 5
 _PRIOR_ROWS = 10  # rows of average class shares that are added to every level
+_CLEAR = 2.0  # standard errors by which those shares must predict the class
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,12 @@ class Task:
         """The number of features."""
         return int(self.groups.max()) + 1
 
+    @property
+    def many_leveled(self) -> list[int]:
+        """The categorical columns that are read as the class shares of their levels."""
+        most = max(MAX_INDICATORS, self.rows.n_classes)
+        return [j for j, known in self.levels.items() if len(known) > most]
+
     def columns(self, features: list[int]) -> Array:
         """Return the columns of X that some features have, in their order."""
         members = [np.flatnonzero(self.groups == i) for i in features]
@@ -93,7 +100,7 @@ class Path:
     ) -> None:
         """Prepare to select `count` features, or to stop at chance if that is None."""
         self._task, self._count = task, count
-        self.rows, owners = _encode(task.rows, task.levels)
+        self.rows, owners = _encode(task)
         rows, groups = self.rows, task.groups[owners]
         takes_all = criterion == "discriminant"
         sample, weights = thin(rows, len(rows.codes) if takes_all else sample_size, rng)
@@ -112,6 +119,7 @@ class Path:
         self.taken: list[int] = []
         self.steps: list[int] = []  # a pair of features enters in one step
         self.found_nothing = False
+        self.has_constants = False  # among the features that filled the count
 
     def __iter__(self) -> Iterator[int]:
         """Yield each feature, once it has entered the criterion."""
@@ -131,7 +139,7 @@ class Path:
         return found
 
     def _moves(self) -> Iterator[list[int]]:
-        """Yield the kept features, then those found, then any constant ones needed."""
+        """Yield the kept features, then those found, then any blank ones needed."""
         yield from ([feature] for feature in self._task.kept)
         features, count = self.table.features, self._count
         if count is None:
@@ -142,8 +150,11 @@ class Path:
             move := self._search.best_move(room)
         ):
             yield features[move].tolist()
-        constant = np.setdiff1d(np.arange(self._task.n_features), self.taken)
-        yield from constant[: max(room, 0), None].tolist()
+        rest = np.setdiff1d(np.arange(self._task.n_features), self.taken)
+        is_constant = ~np.isin(rest, self._task.groups[self._task.many_leveled])
+        for i in np.argsort(is_constant, kind="stable")[: max(room, 0)]:
+            self.has_constants |= bool(is_constant[i])
+            yield [int(rest[i])]
 
 
 def _criterion(
@@ -154,16 +165,15 @@ def _criterion(
     return (DIDCriterion if name == "did" else NeighborsCriterion)(statistics, n_jobs)
 
 
-def _encode(rows: Rows, levels: Levels) -> tuple[Rows, Array]:
+def _encode(task: Task) -> tuple[Rows, Array]:
     """Turn categories into numbers. Also return the column behind each new one."""
+    rows, levels, many = task.rows, task.levels, task.many_leveled
     if not levels:
         return rows, np.arange(rows.X.shape[1])
-    most = max(MAX_INDICATORS, rows.n_classes)
     codes, few, shares = rows.X.copy(), {}, {}
     for j, known in levels.items():
         codes[:, j] = np.nan_to_num(codes[:, j], nan=len(known) - 1)
-    for j, known in levels.items():
-        if len(known) > most:
+        if j in many:
             shares[j] = _class_shares(codes[:, j].astype(np.intp), rows)
             codes[:, j] = 0
         elif len(known) > 2:  # two levels are one indicator already
@@ -177,8 +187,8 @@ def _encode(rows: Rows, levels: Levels) -> tuple[Rows, Array]:
 def _class_shares(level: Array, rows: Rows) -> Array:
     """Say how far the class shares of each row's level are from the overall ones.
 
-    A row is described by the rows of other folds, so its own label tells nothing, and
-    many levels of noise gain no more than one column of it.
+    A row is described by the rows of other folds, so its own label tells nothing.
+    Shares that do not predict the class are noise, and are left blank.
     """
     order = np.lexsort([rows.codes, fingerprints(rows.X)])
     order = order[rows.codes[order] >= 0]
@@ -195,4 +205,13 @@ def _class_shares(level: Array, rows: Rows) -> Array:
         expected = sizes * counts.sum(axis=0) / max(sizes.sum(), 1e-300)
         gaps = (counts - expected) / (sizes + _PRIOR_ROWS)
         found[folds == fold] = gaps[level[folds == fold]]
+    found *= _predicts(found[order], rows.codes[order], weights[order])
     return found[:, 1:] if rows.n_classes == 2 else found
+
+
+def _predicts(shares: Array, codes: Array, weights: Array) -> bool:
+    """Tell whether rows have clearly more than the average share of their own class."""
+    priors = np.bincount(codes, weights, shares.shape[1]) / weights.sum()
+    leads = weights * (shares[np.arange(len(codes)), codes] - shares @ priors)
+    # Two rows of a level describe each other, which doubles the variance of the sum.
+    return bool(leads.sum() > _CLEAR * np.sqrt(2 * leads @ leads))

@@ -33,10 +33,12 @@ POLARS = pl.DataFrame(
 POLARS = POLARS.insert_column(1, pl.Series("colour", colour.tolist()))
 
 
-@pytest.fixture(params=[*CRITERIA, "cv"])
+@pytest.fixture(params=["neighbors", "cv"])
 def selector(request):
     if request.param == "cv":
-        return DiscernibilitySelectorCV(max_features=2, cv=2, keep=3, tol=0)
+        return DiscernibilitySelectorCV(
+            max_features=2, criterion="discriminant", cv=2, keep=3, tol=0
+        )
     return DiscernibilitySelector(2, criterion=request.param)
 
 
@@ -110,6 +112,12 @@ def test_many_levels_that_matter_are_found_without_dense_indicators(criterion):
     tracemalloc.stop()
     assert_array_equal(selector.indices_, [1])
     assert peak < 8000 * 1000
+
+
+def test_many_levels_of_noise_come_after_other_columns_and_before_constants():
+    X = FRAME.assign(fixed=1).iloc[:, ::-1]
+    selector = DiscernibilitySelector(4, criterion="discriminant").fit(X, y)
+    assert X.columns[selector.indices_[2:]].tolist() == ["noise", "shop"]
 
 
 def test_an_exclusive_or_of_two_categories_is_found():

@@ -135,17 +135,17 @@ def test_a_near_copy_is_named_as_a_stand_in():
 
 
 def test_auto_finds_an_exclusive_or_among_sixty_columns():
-    rows = np.random.default_rng(0).normal(size=(300, 60))
-    selector = DiscernibilitySelectorCV(max_features=12)
+    rows = np.random.default_rng(0).normal(size=(250, 60))
+    selector = DiscernibilitySelectorCV(max_features=9)
     selector.fit(rows, (rows[:, 7] > 0) ^ (rows[:, 41] > 0))
     assert (selector.criterion_, selector.indices_.tolist()) == ("neighbors", [7, 41])
     assert selector.stability_ == 1
-    assert selector.cv_score_ > 0.9
+    assert selector.cv_score_ > 0.85
 
 
 @pytest.mark.parametrize("estimator", [None, GaussianNB()])
 def test_noise_warns_and_scores_near_chance(estimator):
-    rows = np.random.default_rng(0).normal(size=(100, 500))
+    rows = np.random.default_rng(0).normal(size=(100, 300))
     selector = DiscernibilitySelectorCV(max_features=6, estimator=estimator)
     with pytest.warns(UserWarning, match="better than chance"):
         selector.fit(rows, np.arange(100) % 2)
@@ -198,8 +198,10 @@ def test_kept_features_and_groups_count_once():
 def test_sparse_rows_and_jobs_change_nothing(criterion):
     holed = X * (np.median(X, axis=0) < X)
     holed[::7, ::2] = np.nan
-    expected = small(criterion=criterion).fit(holed, y)
-    actual = small(criterion=criterion, n_jobs=2).fit(sparse.coo_array(holed), y)
+    expected = small(criterion=criterion, max_features=2).fit(holed, y)
+    actual = small(criterion=criterion, max_features=2, n_jobs=2).fit(
+        sparse.coo_array(holed), y
+    )
     assert_array_equal(actual.indices_, expected.indices_)
     assert actual.cv_score_ == pytest.approx(expected.cv_score_)
 

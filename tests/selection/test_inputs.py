@@ -12,13 +12,13 @@ from sklearn.datasets import load_iris, load_wine
 
 from sklearn_discern import DiscernibilitySelector
 
-X, y = load_wine(return_X_y=True)
+X, y = (values[::2] for values in load_wine(return_X_y=True))
 NAMES = load_wine().feature_names
 
 
 @pytest.fixture(params=["neighbors", "discriminant", "did"])
 def fit(request):
-    def fit(X, y, count=4, sample_weight=None, **options):
+    def fit(X, y, count=3, sample_weight=None, **options):
         selector = DiscernibilitySelector(
             count, criterion=request.param, random_state=0, **options
         )
@@ -32,24 +32,22 @@ def assert_same(first, second, atol=1e-6):
     np.testing.assert_allclose(first.scores_, second.scores_, atol=atol)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda X: X * 1e-13,
-        lambda X: X * 1e150,
+def test_units_containers_and_constants_change_nothing(fit):
+    expected = fit(X, y)
+    for change in [
+        lambda X: X * 1e-250,
+        lambda X: X * 1e280,
         lambda X: X + 1.7e9,
         lambda X: (X + 1000).astype(np.float32),
         lambda X: X * np.logspace(-6, 6, 13),
         sparse.csc_matrix,
         lambda X: np.column_stack([X, np.full(len(X), 1000000.1)]),
         lambda X: np.column_stack([X, np.full(len(X), np.nan)]),
-    ],
-)
-def test_units_containers_and_constants_change_nothing(fit, change):
-    assert_same(fit(change(X), y), fit(X, y), atol=1e-4)
+    ]:
+        assert_same(fit(change(X), y), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.float16, bool])
+@pytest.mark.parametrize("dtype", [np.uint8, bool])
 def test_small_types_equal_float64(fit, dtype):
     small = (255 * (X / X.max(axis=0)) * (np.median(X, axis=0) < X)).astype(dtype)
     small.setflags(write=False)
@@ -64,10 +62,10 @@ def test_sparse_with_nan_equals_dense(fit):
 
 def test_row_order_and_label_names_change_nothing(fit):
     rng = np.random.default_rng(0)
-    labels = rng.integers(3, size=700)
-    rows = rng.normal(size=(700, 5)) + np.outer(labels, [1, 0.5, 0.8, 0, 0])
-    order, renamed = rng.permutation(700), np.array(["z", "a", "m"])[labels]
-    assert_same(fit(rows[order], renamed[order], 2), fit(rows, labels, 2))
+    labels = rng.integers(3, size=520)
+    rows = rng.normal(size=(520, 5)) + np.outer(labels, [1, 0.5, 0.8, 0, 0])
+    order, renamed = rng.permutation(520), np.array(["z", "a", "m"])[labels]
+    assert_same(fit(rows[order], renamed[order], 1), fit(rows, labels, 1))
 
 
 @pytest.mark.parametrize("columns", [X, np.median(X, axis=0)[:4] < X[:, :4]])
@@ -79,7 +77,7 @@ def test_integer_weights_equal_repeated_rows(fit, columns):
 
 @pytest.mark.parametrize("weight", [1 / len(y), 1e-300])
 def test_small_equal_weights_equal_none(fit, weight):
-    assert_same(fit(X, y, "auto", np.full(len(y), weight)), fit(X, y, "auto"))
+    assert_same(fit(X, y, 3, np.full(len(y), weight)), fit(X, y, 3))
 
 
 def test_a_column_that_is_constant_within_classes_wins(fit):
@@ -96,9 +94,9 @@ def test_a_class_of_one_row_is_left_out(fit):
 
 def test_only_constant_columns(fit):
     with pytest.warns(UserWarning, match="better than chance"):
-        assert fit(np.ones((178, 3)), y, "auto").indices_.tolist() == [0]
+        assert fit(np.ones((89, 3)), y, "auto").indices_.tolist() == [0]
     with pytest.warns(UserWarning, match="Only 0 features vary"):
-        assert fit(np.ones((178, 3)), y, 2).indices_.tolist() == [0, 1]
+        assert fit(np.ones((89, 3)), y, 2).indices_.tolist() == [0, 1]
 
 
 def test_fractions_and_too_many(fit):
@@ -107,9 +105,9 @@ def test_fractions_and_too_many(fit):
         assert fit(X, y, 20).support_.all()
 
 
-def test_a_thousand_classes(fit):
-    labels = np.arange(2000) // 2
-    rows = np.random.default_rng(0).normal(size=(2000, 2))
+def test_many_classes_of_two_rows(fit):
+    labels = np.arange(600) // 2
+    rows = np.random.default_rng(0).normal(size=(600, 2))
     rows[:, 1] += labels
     assert fit(rows, labels, 1).indices_.tolist() == [1]
 

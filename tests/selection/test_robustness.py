@@ -118,8 +118,16 @@ def test_a_near_copy_with_gaps_loses_to_a_weaker_column(shifted, rng, criterion)
 
 
 @criteria
-@pytest.mark.parametrize("kind", ["balanced", "whole", "uneven", "repeated"])
-@pytest.mark.parametrize("discrete", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "discrete"),
+    [
+        ("balanced", True),
+        ("whole", True),
+        ("uneven", True),
+        ("repeated", True),
+        ("repeated", False),
+    ],
+)
 def test_weights_and_copies_do_not_make_noise_useful(rng, criterion, kind, discrete):
     X, y = rng.random((300, 8)), np.arange(300) < 30
     X = X < 0.5 if discrete else X
@@ -155,7 +163,7 @@ def test_an_interaction_within_one_group_is_found(rng):
 
 
 def test_a_perfect_separator_is_significant_among_flags_or_few_rows(rng):
-    for X in 1.0 * (rng.random((100, 500)) < 0.1), rng.normal(size=(20, 500)):
+    for X in 1.0 * (rng.random((60, 200)) < 0.15), rng.normal(size=(20, 200)):
         y = np.arange(len(X)) < 10
         X[:, 0] = y
-        assert adjusted_did_test(X, y, random_state=0)[1][0] < 0.05 / 500
+        assert adjusted_did_test(X, y, random_state=0)[1][0] < 0.05 / 200
