@@ -658,6 +658,10 @@ class StructureMatrixImportance(ModelInspector):
 
     def _classification_notes(self, leave_one_out: bool) -> list[str]:
         notes = []
+        if self.shrinkage_ > 0:
+            notes.append(f"The covariance is shrunk by {self.shrinkage_:.3g}.")
+        if self.shrinkage_ > 0 and self.estimator_ is not None:
+            notes.append("The model's is not: to follow it, set shrinkage=None.")
         if leave_one_out and self._has_steps:
             notes.append(
                 "The pipeline's earlier steps saw every row. If one of them uses y, as "

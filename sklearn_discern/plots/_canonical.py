@@ -158,11 +158,13 @@ class CanonicalDisplay:
         shares, priors = estimator.explained_variance_ratio_, estimator.priors_
         chosen = _choose_functions(functions, len(shares))
         rows = estimator._labelled_rows(X, y, sample_weight)
-        used, note = estimator.in_analysis_, ""
+        used, names, note = estimator.in_analysis_, estimator.importance_names_, ""
+        if not estimator._findings().on_input:
+            names = drawing.plain_names(names)
         if len(chosen) < len(shares):
             note = (
-                f"{len(chosen)} of {len(shares)} functions: classes that overlap here "
-                "may part on the others."
+                f"{len(chosen)} of {len(shares)} functions: the others may part the "
+                "classes further."
             )
         return cls(
             np.asarray(estimator._project(rows, chosen).X),
@@ -171,7 +173,7 @@ class CanonicalDisplay:
             estimator.classes_,
             priors=None if np.isnan(priors).any() else priors,
             loadings=estimator.structure_matrix_[used][:, chosen],
-            feature_names=estimator.importance_names_[used],
+            feature_names=names[used],
             function_names=[
                 f"LD{k + 1} ({shares[k]:.1%} of the variance between classes)"
                 if len(shares) > 1
@@ -239,6 +241,8 @@ class CanonicalDisplay:
         view = _view(scene.scores, self._centroids[shown])
         self.ax_ = drawing.axes_or_new(ax, *_figure_size(scores.shape[1], len(shown)))
         self.figure_ = self.ax_.figure
+        if ax is None:  # the usual layout can cut off the labels of axes of fixed shape
+            self.figure_.set_layout_engine("compressed")
         self.rows_: list[Any] = []
         self.centroids_: list[Any] = []
         self.territories_: list[Any] = []
@@ -350,10 +354,10 @@ class CanonicalDisplay:
         self._legend(_with_sizes(names, scene.sizes), 6.5 if has_arrows else 1)
         centroids = self._centroids[scene.shown]
         labels = _Labels(self.ax_, view)
-        labels.avoid(centroids)
+        labels.avoid(centroids, 5.5)
         arrows = self._arrows(view, n_arrows) if has_arrows else []
         for _, tip in arrows:
-            labels.avoid(tip[None])
+            labels.avoid(np.outer(np.linspace(0.1, 1, 12), tip), 2.5)
         for tag, centroid in zip(tags, centroids, strict=True):
             labels.add(tag, centroid, np.array([0.0, 1.0]), weight="bold")
         for name, tip in arrows:
@@ -426,10 +430,10 @@ class _Labels:
         self.room = lengths * self.scale
         self.centres, self.halves = np.empty((2, 0, 2))  # of the boxes that are taken
 
-    def avoid(self, points: Array) -> None:
-        """Keep labels off the markers at some points."""
+    def avoid(self, points: Array, radius: float) -> None:
+        """Keep labels a radius, in points, away from some places."""
         self.centres = np.vstack([self.centres, (points - self.low) * self.scale])
-        self.halves = np.vstack([self.halves, np.full(points.shape, 5.5)])
+        self.halves = np.vstack([self.halves, np.full(points.shape, radius)])
 
     def add(self, text: str, point: Array, toward: Array, **style: Any) -> None:
         """Write `text` by a point: on the side `toward`, if that is free."""
@@ -446,7 +450,7 @@ class _Labels:
         best = int(np.argmin(covered + 20 * beyond.sum(axis=1)))
         self.centres = np.vstack([self.centres, centres[best]])
         self.halves = np.vstack([self.halves, half])
-        leader = {"arrowstyle": "-", "lw": 0.7, "shrinkA": 0, "shrinkB": 3}
+        leader = {"arrowstyle": "-", "lw": 0.9, "ls": ":", "shrinkA": 0, "shrinkB": 3}
         self.ax.annotate(
             text,
             point,

@@ -170,7 +170,7 @@ def test_other_weights_leave_with_their_whole_row():
     "change",
     [
         sparse.csc_array,
-        lambda X: da.from_array(X, chunks=(15, -1)),
+        lambda X: da.from_array(X, chunks=(20, -1)),
         lambda X: np.asfortranarray(X, dtype=np.float32),
         lambda X: X + 1.7e9,
         lambda X: X * 1e-13,

@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 
 from sklearn_discern import CanonicalDisplay, DIDScorer, StructureMatrixImportance
 
@@ -117,6 +121,14 @@ def test_options_reach_matplotlib_and_new_rows_may_lack_classes():
     assert display.ax_ is ax
     assert display.arrows_ == display.territories_ == []
     assert_array_equal(display.rows_[0].get_facecolor()[0, :3], 0)
+
+
+def test_arrows_name_encoded_columns_without_their_transformer():
+    frame = load_wine(as_frame=True).data[["hue", "ash", "proline"]]
+    encode = make_column_transformer((PolynomialFeatures(include_bias=False), ["hue"]))
+    report = StructureMatrixImportance(make_pipeline(encode, LDA())).fit(frame, y)
+    display = CanonicalDisplay.from_estimator(report, frame, y)
+    assert {"hue", "hue^2"} <= {text.get_text() for text in display.ax_.texts}
 
 
 def test_misuse_is_named():

@@ -278,15 +278,13 @@ def test_misuse_of_a_model_is_named():
     [
         (StructureMatrixImportance(), "n_features_to_select"),
         (SelectFromModel(StructureMatrixImportance(), threshold=0), "max_features"),
-        (RFE(StructureMatrixImportance(), step=3), "n_features_to_select"),
+        (RFE(StructureMatrixImportance()), "n_features_to_select"),
         (StepwiseWilksSelector(), "max_features"),
     ],
 )
 def test_selection_inside_a_grid_search(step, parameter):
     pipeline = Pipeline([("keep", step), ("model", LDA())])
-    search = GridSearchCV(
-        pipeline, {f"keep__{parameter}": [1, 6]}, cv=3, error_score="raise"
-    )
+    search = GridSearchCV(pipeline, {f"keep__{parameter}": [1, 6]}, error_score="raise")
     assert search.fit(*WINE).best_params_ == {f"keep__{parameter}": 6}
     assert search.best_score_ > 0.93
 
