@@ -58,6 +58,10 @@ def as_table(X: Matrix) -> Matrix:
     elif not is_frame(X):
         X = np.asarray(X)
     number_of_rows(X)
+    if not is_frame(X) and X.dtype.kind == "c":
+        raise ValueError(
+            "Complex data not supported: pass the real and imaginary parts."
+        )
     if len(X.shape) == 1 and X.dtype.kind in "OSTU":
         return X.tolist()
     if len(X.shape) != 2:
