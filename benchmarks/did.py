@@ -112,7 +112,7 @@ def memory() -> Iterator[list[object]]:
     values = gaussian(ROWS, 500)
     for dtype, n_classes in ("float64", 3), ("float64", 50), ("float32", 3):
         X, y = values.astype(dtype, copy=False), labels(ROWS, n_classes)
-        calls = [partial(f, X, y) for f in (*OURS, f_classif)]
+        calls = [partial(f, X, y, n_jobs=2) for f in OURS] + [partial(f_classif, X, y)]
         yield [dtype, n_classes, *(f"{peak_bytes(f) / X.nbytes:.1%}" for f in calls)]
 
 
@@ -128,4 +128,4 @@ if __name__ == "__main__":
     header = ["Ours", "Peer", "Threads", "Ours, s", "Peer, s", "Times faster"]
     print_table("Beside scores that compare rows", header, beside_neighbours())
     header = ["Data", "Classes", *(f.__name__ for f in (*OURS, f_classif))]
-    print_table("Extra memory, as a share of X", header, memory())
+    print_table("Extra memory on two threads, as a share of X", header, memory())

@@ -49,11 +49,11 @@ class SweptSums:
         This overwrites the block, so it comes last.
         """
         cells, sums = self._cells, np.zeros_like(caps)
-        distances = cells.distances(self._centres[self._label])
+        distances = cells.distances(self._centres[self._label])[None]
         groups = list(self._other_classes())
         for others in groups:
             in_place = others is groups[-1] and len(caps[others]) == 1
-            scratch = distances[None] if in_place else cells.scratch(caps[others])
+            scratch = distances if in_place else cells.scratch(caps[others])
             sums[others] = cells.capped_total(distances, caps[others], scratch)
         return sums
 

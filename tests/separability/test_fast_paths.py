@@ -210,6 +210,15 @@ def test_full_columns_of_a_sparse_matrix_are_swept(score, monkeypatch):
     assert_allclose(score(sparse.csr_array(X), y), score(X, y))
 
 
+def test_a_sweep_needs_two_blocks_of_memory():
+    X = np.broadcast_to(np.arange(500.0), (4000, 500)).astype(np.float32, order="C")
+    tracemalloc.start()
+    _column_scores.column_adjusted_did(blocks.Rows(X, np.arange(4000) % 3, 3), None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.3 * 8 * blocks.BLOCK_CELLS
+
+
 def test_the_tables_of_many_classes_take_little_memory():
     # Every row is a view of one, so this X of 400 MB takes no time to make.
     X = np.broadcast_to(np.arange(500.0), (100_000, 500))
