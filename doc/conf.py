@@ -26,7 +26,7 @@ html_theme = "pydata_sphinx_theme"
 html_title = project
 html_show_sourcelink = False
 html_theme_options = {"header_links_before_dropdown": 7}
-html_sidebars = {"index": [], "quickstart": [], "contributing": []}
+html_sidebars = {"index": [], "quickstart": [], "changelog": [], "contributing": []}
 
 sphinx_gallery_conf = {
     "examples_dirs": "examples",
