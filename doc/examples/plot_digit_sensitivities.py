@@ -42,7 +42,7 @@ fig.colorbar(image, ax=axes, shrink=0.8, pad=0.01, label="% of the largest")
 # One global ranking shows only that the middle of the image matters more than its
 # sides.
 fig, ax = plt.subplots(figsize=(4, 3.2), layout="constrained")
-image = ax.imshow(inspector.feature_importances_.reshape(8, 8), cmap="gray_r")
+image = ax.imshow(inspector.feature_importances_.reshape(8, 8), cmap="viridis")
 ax.set(title="All digits together", xticks=[], yticks=[])
-fig.colorbar(image, label="importance")
+fig.colorbar(image, label="share of sensitivity")
 plt.show()

@@ -24,7 +24,7 @@ model = MLPClassifier(30, solver="lbfgs", alpha=1, max_iter=2000, random_state=0
 model.fit(X, y)
 
 # %%
-# The inspector warns when the model does not assign a centroid to its class.
+# The inspector warns when the model assigns a class's rows to it, but not its centroid.
 inspectors = {
     positions: PositionalSensitivity.from_estimator(
         model, X, y, positions=positions, random_state=0
@@ -39,9 +39,13 @@ fig, axes = plt.subplots(2, figsize=(7, 4.2), sharex=True, layout="constrained")
 for ax, (positions, inspector) in zip(axes, inspectors.items(), strict=True):
     importances = inspector.class_importances_
     shares = importances / importances.max(axis=1, keepdims=True)
-    image = ax.imshow(shares, cmap="Blues", vmin=0)
-    ax.scatter(*np.nonzero(own.T), color="tab:orange", s=20)
-    ax.set(title=f"At the {positions}", ylabel="class", yticks=range(4))
+    image = ax.imshow(shares, cmap="viridis", vmin=0)
+    ax.scatter(*np.nonzero(own.T), color="white", edgecolor="black", s=24)
+    ax.set(
+        title=f"At the {positions} (dots: true features)",
+        ylabel="class",
+        yticks=range(4),
+    )
 axes[1].set(xlabel="feature", xticks=range(20))
 fig.colorbar(image, ax=axes, shrink=0.8, label="share of the class's largest")
 plt.show()

@@ -20,6 +20,9 @@ from ._probe import Probe, is_network
 # The rows of a trial, and the values that the model may be given for it.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 8, 100, 10**8
 
+# The fewest rows that can compare the use of two columns.
+_ENOUGH_ROWS = 25
+
 _MAX_LEVELS = 256
 
 # Where the model is tried on the way from one level to the next.
@@ -41,7 +44,7 @@ def trial_rows(rows: Rows, probe: Probe) -> Array:
     """Pick a few rows of each class, in mixed order, and the same ones each time."""
     rng = np.random.RandomState(0)
     width = len(probe.spans)
-    size = _MOST_VALUES // (width * max(probe.cost, _MOST_ROWS // 4))
+    size = _MOST_VALUES // (width * max(probe.cost, _ENOUGH_ROWS))
     size = int(np.clip(size, _FEWEST_ROWS, _MOST_ROWS))
     chosen = stratified_sample(rows.codes, capped_quotas(rows.codes, size, 1), rng)
     return rng.permutation(np.flatnonzero(chosen))[:size]
@@ -148,16 +151,25 @@ def missed_columns(
     Use is judged by giving each row the values of another, one column at a time. The
     columns come most used first. `deviations` are shares of the ranges.
     """
+    if probe.reads_weights:  # which is quick, and seldom misses any: look briefly first
+        brief = trial.take(np.arange(len(trial.codes)) < _ENOUGH_ROWS)
+        if not len(missed := _missed(probe, brief, importances, deviations)):
+            return missed
+    return _missed(probe, trial, importances, deviations)
+
+
+def _missed(probe: Probe, trial: Rows, importances: Array, deviations: Array) -> Array:
     rows, zero = trial.X, importances == 0
     donors = np.roll(rows, 1, axis=0)
     # Only a rare value may matter, so a column that seems unused also tries its ends.
     donors[::16, zero], donors[1::16, zero] = (end[zero] for end in probe.ends)
     cells = (donors != rows) & ~(np.isnan(donors) & np.isnan(rows))
+    # So few rows cannot measure the use of a rare or skewed column.
+    known = (cells.mean(axis=0) >= 0.2) & (deviations * _LONG_RANGE > 1)
+    known &= len(rows) >= _ENOUGH_ROWS
+    order = np.argsort(-importances, kind="stable")
     try:
         use = _use(probe, trial, donors, cells)
-        # So few rows cannot measure the use of a rare or skewed column.
-        known = (cells.sum(axis=0) >= _MOST_ROWS // 5) & (deviations * _LONG_RANGE > 1)
-        order = np.argsort(-importances, kind="stable")
         rivals = np.where(known & ~zero, use, np.inf)[order]
         least_above = np.minimum.accumulate(rivals)[np.argsort(order)]
         low = use > np.maximum(_MAX_INVERSION * least_above, use.max() / 2)
@@ -170,7 +182,7 @@ def missed_columns(
 
 
 def _is_flat(probe: Probe, rows: Array, donors: Array, cells: Array) -> Array:
-    """Tell, by column, whether most cells can start for their donors unnoticed."""
+    """Tell, by column, whether a tiny move of most `cells` changes nothing."""
     stepped = np.isin(np.arange(rows.shape[1]), list(probe.levels))
     cells, same = cells & ~stepped, np.zeros(cells.shape)
     tables = [rows + share * (donors - rows) for share in (1e-5, 2e-5)]

@@ -139,7 +139,7 @@ def test_centres_lie_on_the_levels():
         (RandomForestClassifier(10, random_state=0), NOISE[::-1, 0] + 6 * y),
         (wrapped(KBinsDiscretizer(2, strategy="uniform")), NOISE[::-1, 0] + 6 * y),
         (wrapped(OneHotEncoder(handle_unknown="ignore")), codes(300) * np.pi),
-        (DecisionTreeClassifier(), np.where(y, np.nan, 1)),
+        (HistGradientBoostingClassifier(max_iter=3), np.where(y, np.nan, 1)),
     ],
     ids=["stump", "forest", "bins", "many levels", "missingness"],
 )
