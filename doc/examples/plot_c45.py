@@ -35,17 +35,18 @@ print(model.export_text())
 # Each leaf shows its training rows and, after the slash, its errors. They are fractions
 # because a row with a missing value is divided among the branches.
 #
-# Pruning removes the splits that only fit the wrong labels.
+# Pruning removes the splits that do not help on new rows.
 for confidence in None, 0.25:
     tree = C45Classifier(confidence=confidence).fit(X_train, y_train)
     accuracy = tree.score(X_test, y_test)
     print(f"{confidence=}: {tree.get_n_leaves()} leaves, test accuracy {accuracy:.3f}")
 
 # %%
-# Tree benefit counts the errors that each column's own splits avoid, here on the rows
-# that the tree has not seen.
+# Tree benefit counts the errors that are avoided by the subtrees that a column heads,
+# here on rows that the tree has not seen. Income is at the root, so its bar is the
+# whole tree's, and includes that of home.
 benefit = TreeBenefitImportance.from_estimator(
-    model, X_test, y_test, attribution="split"
+    model, X_test, y_test, attribution="subtree"
 )
 ImportanceDisplay.from_estimator(benefit)
 plt.show()

@@ -78,9 +78,8 @@ def _layers(data: Training, least: float) -> Iterator[tuple[Bunch, Parts]]:
         origins = np.flatnonzero(goes_on)[origins[heirs]]
         copies = np.bincount(origins, minlength=len(goes_on))
         if copies.max() > 1:
-            check_copies(
-                sum(copies[x.parts].sum() for x in blocks) - n_values, "values"
-            )
+            needed = sum(int(copies[block.parts].sum()) for block in blocks)
+            check_copies(needed - n_values, "values")
         branches = below.nodes[heirs] - layer.first_child[parts.nodes[origins]]
         _follow(blocks, copies, heirs, branches)
         parts = below

@@ -107,7 +107,7 @@ def _shares(tree: Bunch, nodes: Array, sizes: Array) -> tuple[Array, Array, Arra
     heirs, family = heirs[filled], family[filled]
     shares = sizes[heirs] / np.bincount(family, sizes[heirs])[family]
     counts = np.bincount(family)
-    check_copies(counts[which].sum() - len(nodes), "rows")
+    check_copies(int(counts[which].sum()) - len(nodes), "rows")
     picks = ranges((np.cumsum(counts) - counts)[which], counts[which])
     return counts[which], heirs[picks], shares[picks]
 
@@ -126,7 +126,7 @@ def send_down(
     tree: Bunch, X: Matrix, parts: Parts, sizes: Array, *, training: bool = False
 ) -> Parts:
     """Move parts all the way to the leaves, as `step_down` does."""
-    arrived = []
+    arrived: list[Parts] = []
     while True:
         inside = tree.first_child[parts.nodes] >= 0
         if not inside.any():
