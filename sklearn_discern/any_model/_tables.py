@@ -50,7 +50,7 @@ def as_table(X: Matrix) -> Matrix:
             if X.dtype.kind in "OU"
             else float
         )
-        X = X.astype(kind).filled(np.nan)
+        X = np.ma.filled(X.astype(kind), np.nan)
     elif isinstance(X, list | tuple):
         X = np.asarray(X, dtype=object)
         is_numeric = all(isinstance(x, Number | np.bool_) for x in X.flat)
@@ -186,7 +186,7 @@ def _number_levels(column: Array, declared: list[Any] | None) -> tuple[Array, li
     levels = [value for value in distinct if not is_missing(value)]
     places = {level: place for place, level in enumerate(declared or [])}
     try:
-        levels.sort(key=places.get if declared else None)
+        levels.sort(key=lambda level: places.get(level, level))
     except TypeError:  # values of several types
         levels.sort(key=repr)
     numbers = {level: number for number, level in enumerate(levels)}

@@ -160,7 +160,7 @@ class ImportanceDisplay:
         self.marks_ = self._mark_directions(shown, ~is_pale)
         drawing.label_rows(ax, drawing.plain_names(self.feature_names)[shown])
         ax.set_ylim(len(shown) - 0.4, -0.6)
-        ax.set_xlabel(self._axis_label(is_pale.any() and "color" not in kwargs))
+        ax.set_xlabel(self._axis_label(bool(is_pale.any()) and "color" not in kwargs))
         ax.set_ylabel(drawing.counted("features", len(shown), len(importances)))
         if self.title:
             ax.set_title(self.title, parse_math=False)
@@ -169,7 +169,7 @@ class ImportanceDisplay:
     def _axis_label(self, some_are_pale: bool) -> str:
         if self.spread is None:
             return self.label
-        pale = "; pale bars: it includes zero" * bool(some_are_pale)
+        pale = "; pale bars: it includes zero" * some_are_pale
         return f"{self.label}\nwhiskers: {self.spread_label}{pale}"
 
     def _mark_directions(self, shown: Array, is_sure: Array) -> dict[int, Any]:

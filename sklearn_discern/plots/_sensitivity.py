@@ -145,7 +145,7 @@ class SensitivityDisplay:
             values[:, shown],
             self.classes,
             drawing.plain_names(self.feature_names)[shown],
-            number_format=f".{max(drawing.decimals(limit) - 1, 0)}f",
+            number_format=f".{max(drawing.decimals(values[:, shown]) - 1, 0)}f",
             include_values=include_values,
             **{"cmap": colours, "vmin": -limit, "vmax": limit} | kwargs,
         )
