@@ -19,6 +19,9 @@ _MAX_PAIR_CELLS = 2**21
 # A wider group is represented by this many of its columns.
 MAX_GROUP_COLUMNS = 256
 
+# This is added to a probability before its logarithm, so that a few rows cannot rule.
+FLOOR = 0.05
+
 
 def separation(squares: Array) -> float:
     """Return the criterion, from the squared Mahalanobis distance of each pair."""
@@ -123,8 +126,9 @@ class DiscriminantCriterion:
     def likelihood_gains(self, moves: list[list[int]]) -> Array:
         """Return what each move adds to the log-likelihood of the rows' classes.
 
-        That is a mean which weighs the classes equally. A group pays for its further
-        columns, as in Akaike's criterion.
+        That is a mean which weighs the classes equally. It has a floor, as a Gaussian
+        is too sure of flags and levels. A group pays for its further columns, as in
+        Akaike's criterion.
         """
         table = self._table
         chosen = self._whiten(self._statistics.centred(self.columns))
@@ -142,7 +146,7 @@ class DiscriminantCriterion:
         table = self._table
         odds = np.exp(logits - logits.max(axis=0))
         own = odds[table.codes, np.arange(len(table.codes))] / odds.sum(axis=0)
-        return float(table.shares @ np.log(own + 1e-12)) / table.n_classes
+        return float(table.shares @ np.log(FLOOR + own)) / table.n_classes
 
     def _overlaps(self) -> Array:
         """Return each pair's share of the overlap that is left."""

@@ -15,12 +15,11 @@ from .._engine.sampling import shuffled_ranks
 from .._engine.threads import run_in_threads
 from .._typing import Array
 from ._column_statistics import ColumnStatistics
-from ._discriminant_criterion import DiscriminantCriterion
+from ._discriminant_criterion import FLOOR, DiscriminantCriterion
 from ._search import LEVEL, TIE, Proposal, discount, leaders
 from ._table import Table
 
 BLOCK_ROWS = 500
-FLOOR = 0.05
 _MIN_CLASS_ROWS = 25  # a class is not spread over the blocks more thinly than this
 _CLIP = 2.0
 _SHORTLIST = 6  # by each of the two slopes, and as many pairs

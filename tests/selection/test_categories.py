@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.datasets import load_wine
 
 from sklearn_discern import DiscernibilitySelector, DiscernibilitySelectorCV
 
@@ -118,6 +119,12 @@ def test_many_levels_of_noise_come_after_other_columns_and_before_constants():
     X = FRAME.assign(fixed=1).iloc[:, ::-1]
     selector = DiscernibilitySelector(4, criterion="discriminant").fit(X, y)
     assert X.columns[selector.indices_[2:]].tolist() == ["noise", "shop"]
+
+
+def test_a_strong_category_is_not_passed_over_for_its_few_errors():
+    X, labels = load_wine(return_X_y=True, as_frame=True)
+    X["flavanoids"] = pd.qcut(X["flavanoids"], 3, labels=["low", "middle", "high"])
+    assert DiscernibilitySelector(1).fit(X, labels).indices_.tolist() == [6]
 
 
 def test_an_exclusive_or_of_two_categories_is_found():
