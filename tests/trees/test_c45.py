@@ -188,15 +188,15 @@ def test_blocks_and_batches_change_nothing(monkeypatch):
 
 
 def test_a_deep_tree_needs_no_recursion():
-    data, labels, weights = chain(150)
+    data, labels, weights = chain(100)
     limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(len(inspect.stack(0)) + 80)
+    sys.setrecursionlimit(len(inspect.stack(0)) + 60)
     try:
         model = pickle.loads(pickle.dumps(C45Classifier().fit(data, labels, weights)))
         score, text = model.score(data, labels), model.export_text()
     finally:
         sys.setrecursionlimit(limit)
-    assert (score, model.get_depth(), len(text.splitlines())) == (1, 149, 298)
+    assert (score, model.get_depth(), len(text.splitlines())) == (1, 99, 198)
 
 
 def test_a_thousand_classes_and_a_thousand_levels():

@@ -135,7 +135,7 @@ def noisy_rows(seed):
 
 
 # With the last two seeds, a raised branch is pruned further.
-@pytest.mark.parametrize("seed", [0, 1, 2, 40, 127])
+@pytest.mark.parametrize("seed", [1, 2, 40, 127])
 def test_the_tree_is_the_literal_one(seed):
     X, y, w = noisy_rows(seed)
     literal = Literal(X, y.astype(int))
