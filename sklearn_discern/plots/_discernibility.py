@@ -158,7 +158,7 @@ class DiscernibilityDisplay:
             self.feature_text_ = self._name_cells(names, self.text_)
         return self
 
-    def _name_cells(self, names: Array, values: Array) -> Array:
+    def _name_cells(self, names: Array, values: Any) -> Array:
         texts = np.empty(names.shape, dtype=object)
         for (i, j), name in np.ndenumerate(names):
             lines = textwrap.wrap(str(name), _LINE) if i != j else []

@@ -128,7 +128,9 @@ def estimate(
         chance = 0.5 if scoring == "roc_auc" else 1 / len(sizes)
         lead = max(exam.shares @ measured[1].credits - chance, 0)
         half_width += lead * _crowding(0.9 * n_rows, width) / len(measured)
-    return float(min(exam.shares @ credits, 1) + _DAMPING * gain), float(half_width)
+    return float(np.minimum(exam.shares @ credits, 1) + _DAMPING * gain), float(
+        half_width
+    )
 
 
 def _plan(

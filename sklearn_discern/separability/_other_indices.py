@@ -489,7 +489,7 @@ def _row_values(value: pairwise.RowValue, within_class: bool, *arguments: Any) -
 def _warn_of_one_sided_values(values: Array, codes: Array, classes: Array) -> None:
     """Warn if the lowest values single out a small class, and not odd rows."""
     sizes = np.bincount(codes)
-    count = min(_REVIEWED, len(codes) // 20, max(sizes.min(), 10))
+    count = min(_REVIEWED, len(codes) // 20, max(int(sizes.min()), 10))
     if count < 10:
         return
     lowest = np.bincount(codes[values <= np.sort(values)[count - 1]])

@@ -93,7 +93,7 @@ def standardized(table: Table) -> Rows:
     if rows.X.shape[1]:
         rows = replace(rows, X=rows.X * divide(1.0, _deviations(rows)))
     blocks = [
-        x * float(divide(1.0, np.linalg.norm(_deviations(table.category(j)))))
+        x * divide(1.0, np.linalg.norm(_deviations(table.category(j)), axis=0)).item()
         for j, x in table.indicators.items()
     ]
     return _beside(rows, blocks)
