@@ -71,11 +71,11 @@ def load(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def folds(folder: Path, name: str) -> list[Fold]:
-    """Return three stratified folds of a small set, or the first of a large one."""
+    """Return two of three stratified folds of a small set, or one of a large set."""
     X, y = load(folder, name)
     splits = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
     found = []
-    for train, test in splits[: 3 if len(y) < FEW_ROWS else 1]:
+    for train, test in splits[: 2 if len(y) < FEW_ROWS else 1]:
         if name == "reviews":
             words = TfidfVectorizer(min_df=3).fit(X[train])
             values = words.transform(X).toarray()

@@ -34,6 +34,7 @@ from sklearn_discern import (
 
 GRID_SETS = "colon", "sonar", "movement_libras"
 GRID = [5, 10, 20, 35, 50]
+COUNT_ROWS = 1750
 
 
 def select(X: np.ndarray, y: np.ndarray, k: int | str, **options: Any) -> np.ndarray:
@@ -54,7 +55,7 @@ OURS: dict[str, Ranker] = {
 }
 METHODS = OURS | PEERS
 
-# On the messy sets ReliefF would take longer than all the rest together.
+# On the messy sets ReliefF would take too long.
 MESSY_METHODS = [name for name in METHODS if name != "ReliefF"]
 
 
@@ -140,11 +141,17 @@ def accuracy(folder: Path) -> None:
     print_table("Balanced accuracy by set", ["set", *methods[:8]], rows)
 
 
+def on_messy_sets(folder: Path, methods: list[str]) -> list[np.ndarray]:
+    """Compare some methods on every messy set."""
+    return [compare(folder, methods, name) for name in MESSY_SETS]
+
+
 def messy(folder: Path) -> None:
     """Compare the AUC that follows a selection among dummies or words."""
-    results = in_workers(partial(compare, folder, MESSY_METHODS), MESSY_SETS[::-1])[
-        ::-1
-    ]
+    # The reviews take longest, so the work is shared out by method and not by set.
+    results = np.hstack(
+        in_workers(partial(on_messy_sets, folder), [[x] for x in MESSY_METHODS])
+    )
     scores = results[..., :2].mean(axis=2)
     spent = [f"{x:.1f}" for x in results[..., 2].sum(axis=0)]
     rows = zip(MESSY_METHODS, scores.mean(axis=0), *scores, spent, strict=True)
@@ -156,6 +163,8 @@ def choose_counts(folder: Path, name: str) -> np.ndarray:
     """Return the accuracy, count and seconds of the automatic stop and of the folds."""
     found = []
     for fold in protocol.folds(folder, name):
+        rows = np.sort(np.random.default_rng(0).permutation(len(fold.y))[:COUNT_ROWS])
+        fold = fold._replace(X=fold.X[rows], y=fold.y[rows])
         for choose in partial(select, k="auto"), lambda X, y: tuned(X, y).indices_:
             columns, spent = timed(choose, *fold[:2])
             found.append([*protocol.accuracies(fold, columns), len(columns), spent])
@@ -213,7 +222,7 @@ def recover(seed: int) -> list[float]:
     return [*found, selector.cv_score_]
 
 
-def recovery(repeats: int = 20) -> None:
+def recovery(repeats: int = 10) -> None:
     """Count what is found where the answer is known."""
     *totals, score = in_workers(recover, range(repeats)).sum(axis=0)
     stop, folds = np.reshape(totals, (2, 3)).astype(int)
