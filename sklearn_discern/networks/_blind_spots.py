@@ -61,7 +61,7 @@ def refuse_dtype_reader(
     except ValueError:  # it was fitted on other dtypes than these
         return
     try:
-        change = np.abs(probe.scores(values[index]) - expected).mean()
+        change = float(np.abs(probe.scores(values[index]) - expected).mean())
     except ValueError:
         change = np.inf
     if change > 0.01 * expected.std(axis=0).mean() + 1e-9 * np.abs(expected).mean():
@@ -112,9 +112,9 @@ def _flat_columns(
 ) -> list[int]:
     """Find where the model is flat between few levels, or knows only the levels."""
     start, stop = np.zeros((2, *rows.shape))
-    for j, levels in candidates.items():
-        index = np.searchsorted(levels, rows[:, j]).clip(max=len(levels) - 2)
-        start[:, j], stop[:, j] = levels[index], levels[index + 1]
+    for column, levels in candidates.items():
+        index = np.searchsorted(levels, rows[:, column]).clip(max=len(levels) - 2)
+        start[:, column], stop[:, column] = levels[index], levels[index + 1]
     tables = [start * (1 - share) + stop * share for share in _WAY]
     flat, unknown = np.zeros((2, *rows.shape), dtype=bool)
     for i, j, (first, near, nearby, far, last) in probe.moved(

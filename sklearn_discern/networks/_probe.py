@@ -202,7 +202,7 @@ class Probe:
 
     def slopes(self, X: Matrix, targets: Array, method: str, dither: float) -> Array:
         """Return the change per full range of each feature, as rows x t x features."""
-        self.check_work(*targets.shape, method)
+        self.check_work(len(targets), targets.shape[1], method)
         if method == "gradient":
             return self._in_batches(self._gradients, X, targets)
         differences = partial(self._differences, dither=dither)

@@ -181,7 +181,9 @@ def test_native_categories_are_refused_by_name(library, levels):
 def test_a_model_that_tells_integers_from_floats_is_refused(container):
     frame = container({"kind": codes(4), "u": NOISE[:, 0]})
     spelled = FunctionTransformer(lambda X: np.asarray(X).astype(str))
-    step = make_pipeline(spelled, OneHotEncoder(handle_unknown="ignore"))
+    step = make_pipeline(
+        spelled, OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    )
     with pytest.raises(ValueError, match="column 'kind' by its dtype.*SeparationImp"):
         PositionalSensitivity(wrapped(step)).fit(frame, y)
 
