@@ -88,7 +88,7 @@ def beside_neighbours() -> Iterator[list[object]]:
     X, y = gaussian(ROWS // 5, 50), labels(ROWS // 5, 3)
     for n in 1, 2:
         # The silhouette's threads are those of BLAS.
-        pairs = [
+        pairs: list[tuple[Any, Any, dict[str, int]]] = [
             (did_score, silhouette_score, {}),
             (adjusted_did_classif, mutual_info_classif, {"n_jobs": n}),
         ]

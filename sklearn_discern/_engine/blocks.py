@@ -63,7 +63,7 @@ class Entries(NamedTuple):
     def take(self, mask: Array) -> "Entries":
         """Keep the entries in `mask`."""
         kept = np.flatnonzero(mask)
-        return Entries(*(x[kept] if isinstance(x, np.ndarray) else x for x in self))
+        return self._make(x[kept] if isinstance(x, np.ndarray) else x for x in self)
 
 
 EntryKernel: TypeAlias = Callable[[Entries], Sequence[Array | float]]
@@ -331,8 +331,8 @@ def _reduce_entries(
     has_nan: bool,
     chunk: Chunk,
 ) -> Partial:
-    starts = {np.add: 0.0, np.minimum: np.inf, np.maximum: -np.inf}
-    tables = [np.full(shape, starts[ufunc]) for ufunc in merges]
+    starts = {"add": 0.0, "minimum": np.inf, "maximum": -np.inf}
+    tables = [np.full(shape, starts[ufunc.__name__]) for ufunc in merges]
     for entries in entries_of(chunk, has_nan, tabled=True):
         for ufunc, table, terms in zip(merges, tables, kernel(entries), strict=True):
             ufunc.at(table.ravel(), entries.keys, terms)
