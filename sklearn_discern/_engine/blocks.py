@@ -62,8 +62,9 @@ class Entries(NamedTuple):
 
     def take(self, mask: Array) -> "Entries":
         """Keep the entries in `mask`."""
-        kept = np.flatnonzero(mask)
-        return self._make(x[kept] if isinstance(x, np.ndarray) else x for x in self)
+        kept, weights = np.flatnonzero(mask), self.weights
+        weights = weights[kept] if isinstance(weights, np.ndarray) else weights
+        return Entries(self.keys[kept], self.columns[kept], self.values[kept], weights)
 
 
 EntryKernel: TypeAlias = Callable[[Entries], Sequence[Array | float]]
