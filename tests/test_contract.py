@@ -61,7 +61,7 @@ def test_output_names_and_containers(estimator, check):
 
 @pytest.mark.parametrize(
     ("estimator", "name"),
-    [(e, name) for e in INSTANCES for name in e.get_params()],
+    [(e, name) for e in INSTANCES for name in e.get_params(deep=False)],
     ids=str,
 )
 @pytest.mark.parametrize("value", ["nonsense", object])

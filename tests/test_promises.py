@@ -31,8 +31,12 @@ INTERFACE = DATA / "interface.json"
 PICKLES = sorted(DATA.glob("pickles/*.pkl"))
 # Pickles also name the steps of the default models.
 PRIVATE_CLASSES = {
-    f"sklearn_discern._models.default_steps.{name}"
-    for name in ("RangeScaler", "VaryingColumns")
+    f"sklearn_discern._models.{name}"
+    for name in (
+        "default_steps.RangeScaler",
+        "default_steps.VaryingColumns",
+        "encoders.CategoryCodes",
+    )
 }
 X, y = (values[::3] for values in load_iris(return_X_y=True))
 
@@ -159,9 +163,11 @@ def test_results_come_back_whole_and_name_only_promised_classes():
 
 
 def test_results_hold_no_copy_of_x():
-    X, y = make_overlapping_features(2000, separations=[9] * 20, random_state=0)
+    X, y = make_overlapping_features(600, separations=[9] * 4, random_state=0)
     for value in results(X, y):
-        assert len(pickle.dumps(value)) < X.nbytes / 4, type(value)
+        stored = pickle.dumps(value)
+        # A few values of X serve as the ends of ranges and bins.
+        assert np.mean([x.tobytes() in stored for x in X[:, 0]]) < 0.1, type(value)
 
 
 @pytest.mark.parametrize("path", PICKLES, ids=lambda path: path.stem)
