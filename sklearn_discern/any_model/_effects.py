@@ -178,6 +178,7 @@ def _cut(column: _Column) -> tuple[Array, Array, Array, list[Any]]:
     def spell(number: float) -> Any:
         return float(number) if column.levels is None else column.levels[int(number)]
 
+    labels: list[Any]
     if column.levels == []:
         level, labels = np.zeros(n_present, dtype=np.intp), [None] * bool(n_present)
     elif column.is_ordered and n_present > N_BINS + 2:

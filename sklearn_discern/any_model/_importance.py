@@ -384,7 +384,7 @@ class SeparationImportance(ModelInspector):
                     "that vectorizes them, and pass it with held-out texts to "
                     "SeparationImportance.from_estimator."
                 )
-            vars(self).pop("n_features_in_", None)
+            self.__dict__.pop("n_features_in_", None)
         y = check_target(y, number_of_rows(X))
         is_count = isinstance(self.cv, Integral) and not self._is_frozen
         labels = check_labels(y, len(y), weights, min_rows=self.cv if is_count else 2)

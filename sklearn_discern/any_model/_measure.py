@@ -116,5 +116,5 @@ def _mean_probabilities(
     for (_, rows), table in zip(calls, run_tasks(tasks, n_jobs), strict=True):
         add_rows(means, pool.codes[rows], table * weights[rows, None])
         eps = max(eps, float(np.finfo(table.dtype).eps))
-        n_wrong += np.count_nonzero(table.argmax(axis=1) != pool.codes[rows])
-    return means, eps, int(n_wrong)
+        n_wrong += int(np.sum(table.argmax(axis=1) != pool.codes[rows]))
+    return means, eps, n_wrong

@@ -100,7 +100,8 @@ class EffectDisplay:
         """
         drawing.require(estimator, (SeparationImportance,))
         found, classes = drawing.findings(estimator), estimator.classes_
-        table = estimator.effect(found.values.argmax() if feature is None else feature)
+        best = int(found.values.argmax())
+        table = estimator.effect(best if feature is None else feature)
         frequencies, *effects = table.columns.values()
         chosen = found.focus if target is None else drawing.class_index(target, classes)
         drawn = slice(None) if chosen is None else slice(chosen, chosen + 1)
@@ -170,13 +171,15 @@ class EffectDisplay:
 
     def _draw_table(self, points: Array, names: Array, options: dict[str, Any]) -> None:
         limit = np.nanmax(np.abs(points), initial=0) or 1
+        style: dict[str, Any] = {"vmin": -limit, "vmax": limit}
+        style |= {"cmap": drawing.DIRECTION_MAP} | options
         self.im_, self.text_ = drawing.heatmap(
             self.ax_,
             points,
             names,
             self.classes,
             number_format=f".{max(drawing.decimals(points) - 1, 0)}f",
-            **{"cmap": drawing.DIRECTION_MAP, "vmin": -limit, "vmax": limit} | options,
+            **style,
         )
         label = "change from the average P(class)\n(percentage points)"
         self.colorbar_ = self.figure_.colorbar(self.im_, ax=self.ax_, label=label)
