@@ -47,9 +47,9 @@ def fit_default_network(
     rows = targets.rows(
         sparse.csr_array(scaled) if keep_zeros else np.ascontiguousarray(dense(scaled))
     )
-    network = _untrained(model_labels(targets.classes), scaled.shape[1], seed)
+    network = untrained_network(model_labels(targets.classes), scaled.shape[1], seed)
     with serial_blas():  # five units make products too small to share out
-        _train(network, rows)
+        train_network(network, rows)
         _warn_if_underfitted(network, rows)
     return Pipeline([*steps, ("model", network)])
 
@@ -60,7 +60,7 @@ def _is_mostly_zero(X: Matrix) -> bool:
     return bool(counts.sum() < _MAX_DENSITY * X.shape[0] * len(counts))
 
 
-def _untrained(labels: Array, width: int, seed: int) -> MLPClassifier:
+def untrained_network(labels: Array, width: int, seed: int) -> MLPClassifier:
     """Return a network that knows its classes, and has its first weights."""
     network = MLPClassifier(
         (5,), "logistic", solver="lbfgs", alpha=0.01, max_iter=300, random_state=seed
@@ -70,7 +70,7 @@ def _untrained(labels: Array, width: int, seed: int) -> MLPClassifier:
     return network.set_params(tol=tolerance)
 
 
-def _train(network: MLPClassifier, rows: Rows) -> None:
+def train_network(network: MLPClassifier, rows: Rows) -> None:
     """Minimise the loss, as if each column of the rows began at 0.
 
     The biases bear no penalty. So a shift that is too long can be folded into them at

@@ -19,7 +19,7 @@ from .._models.model import read_model, seeded
 from .._typing import Array, Matrix, Seed
 from ..discriminant._default_lda import default_lda
 from ..discriminant._structure import StructureMatrixImportance
-from ..networks._default_network import _train, _untrained
+from ..networks._default_network import train_network, untrained_network
 from ..networks._sensitivity import PositionalSensitivity
 from ..separability._scorer import DIDScorer
 from ..trees._importance import TreeBenefitImportance
@@ -134,10 +134,10 @@ class _Network(ClassifierMixin, BaseEstimator):
     def fit(self, X: Array, y: Array) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        self.network_ = _untrained(self.classes_, X.shape[1], seed)
+        self.network_ = untrained_network(self.classes_, X.shape[1], seed)
         self.network_.set_params(alpha=1, max_iter=100)
         with serial_blas():
-            _train(self.network_, Rows(X, codes, len(self.classes_)))
+            train_network(self.network_, Rows(X, codes, len(self.classes_)))
         return self
 
     def predict_proba(self, X: Array) -> Array:
@@ -161,7 +161,7 @@ def _paper() -> dict[str, Any]:
     return {
         "DID": DIDScorer(),
         "LDA": StructureMatrixImportance(default_lda()),
-        "MLP": PositionalSensitivity(),
+        "MLP": PositionalSensitivity(scale="auto"),
         "Tree": TreeBenefitImportance(confidence=0.25),
     }
 

@@ -185,3 +185,12 @@ def test_a_list_of_texts_goes_through_a_vectorizer():
         texts, [0, 1] * 20, preprocessor=TfidfVectorizer(), cv=2, random_state=0
     )
     assert set(study.feature_names[study.consensus <= 2]) == {"good", "bad"}
+
+
+def test_a_dummy_that_one_row_holds_ranks_low_for_the_network():
+    X, y = make_overlapping_features(
+        300, separations=[1] * 5, n_classes=2, random_state=0
+    )
+    lone = np.arange(300) == np.argmin(X.sum(axis=1) + 100 * (y == 0))  # an outlier
+    study = compare_importances(np.column_stack([X, lone]), y, cv=2, random_state=0)
+    assert study.ranks[study.names.index("MLP"), -1] == 6
