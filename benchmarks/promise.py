@@ -210,7 +210,7 @@ def draw(table: pd.DataFrame, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--figure", type=Path, help="where to save the scatter plots")
-    parser.add_argument("--rows", type=int, default=100_000, help="of the large set")
+    parser.add_argument("--rows", type=int, default=80_000, help="of the large set")
     parser.add_argument("--jobs", type=int, default=2, help="tasks to run at a time")
     options = parser.parse_args()
     print_machine()

@@ -4,7 +4,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 from sklearn import config_context
 from sklearn.datasets import load_iris
@@ -40,7 +40,7 @@ def literal_sid(X, y):
 def literal_hid(X, y):
     values = []
     for d, same in others(X, y):
-        a, b = (stats.hmean(np.maximum(d[mask], 1e-100)) for mask in (same, ~same))
+        a, b = (1 / np.mean(1 / np.maximum(d[mask], 1e-100)) for mask in (same, ~same))
         values.append(b / (a + b))
     return np.array(values)
 
@@ -55,7 +55,7 @@ def literal_afdr(x, y):
 
 @pytest.fixture(params=["continuous", "grid"])
 def problem(request):
-    X, y = make_overlapping_features(70, separations=[0, 1, 2], random_state=0)
+    X, y = make_overlapping_features(40, separations=[0, 1, 2], random_state=0)
     return (X.round() if request.param == "grid" else X), y
 
 

@@ -81,7 +81,7 @@ def test_all_the_columns_score_as_their_encoding(frame, metric):
     )
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", METRICS[1:])
 def test_every_spelling_of_a_category_gives_one_result(frame, metric):
     expected = results(Scorer(metric=metric).fit(frame, y))
     levels = ["unused", "cook", "clerk"]

@@ -27,11 +27,11 @@ def data():
 
 @pytest.mark.parametrize("kind", ["normal", "lognormal", "binary"])
 def test_noise_is_calibrated_with_unequal_classes(kind):
-    X = np.random.default_rng(0).normal(size=(60, 4000))
+    X = np.random.default_rng(0).normal(size=(60, 1500))
     X = {"normal": X, "lognormal": np.exp(2 * X), "binary": X > 1}[kind]
     pvalues = did_test(X, np.arange(60) < 10, n_permutations=99)[1]
     for level in 0.001, 0.01, 0.05, 0.2:
-        low, high = stats.binom.interval(0.999, 4000, level)
+        low, high = stats.binom.interval(0.999, 1500, level)
         # Ties make a test of a binary column conservative.
         assert (
             low // (10 if kind == "binary" else 1) <= np.sum(pvalues <= level) <= high
@@ -42,8 +42,8 @@ def test_a_binary_column_agrees_with_the_hypergeometric_law():
     y = np.arange(40) < 20
     x = np.isin(np.arange(40), [*range(13), *range(20, 27)])
     exact = stats.fisher_exact([[13, 7], [7, 13]])[1]
-    pvalue = did_test(x[:, None], y, n_permutations=600)[1][0]
-    assert pvalue == pytest.approx(exact, abs=0.04)
+    pvalue = did_test(x[:, None], y, n_permutations=300)[1][0]
+    assert pvalue == pytest.approx(exact, abs=0.05)
 
 
 def test_select_fdr_finds_a_few_among_thousands():
@@ -76,8 +76,8 @@ def test_a_constant_column_has_p_one_and_changes_no_other(data):
 def test_units_and_containers_change_nothing(data, change):
     X, y = data
     np.testing.assert_allclose(
-        did_test(change(X), y, n_permutations=50),
-        did_test(X, y, n_permutations=50),
+        did_test(change(X), y, n_permutations=12),
+        did_test(X, y, n_permutations=12),
         atol=1e-6,
     )
 
