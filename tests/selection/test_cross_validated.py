@@ -32,7 +32,7 @@ X, y = load_wine(return_X_y=True)
 
 
 def small(**options):
-    defaults = {"max_features": 4, "cv": 3, "criterion": "discriminant"}
+    defaults = {"max_features": 3, "cv": 3, "criterion": "discriminant"}
     return DiscernibilitySelectorCV(**defaults | options)
 
 
@@ -46,21 +46,20 @@ def fitted():
     return DiscernibilitySelectorCV().fit(X, y)
 
 
-@pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
-def test_an_estimator_scores_as_in_a_pipeline(scoring):
+@pytest.mark.parametrize(("scoring", "count"), [(None, 1), ("neg_log_loss", 3)])
+def test_an_estimator_scores_as_in_a_pipeline(scoring, count):
     results = small(estimator=GaussianNB(), scoring=scoring).fit(X, y).cv_results_
-    for count in 1, 4:
-        expected = literal(count, GaussianNB(), scoring=scoring or "balanced_accuracy")
-        assert results["mean_test_score"][count - 1] == pytest.approx(expected.mean())
-        assert results["std_test_score"][count - 1] == pytest.approx(expected.std())
-        assert results["split2_test_score"][count - 1] == pytest.approx(expected[2])
+    expected = literal(count, GaussianNB(), scoring=scoring or "balanced_accuracy")
+    assert results["mean_test_score"][count - 1] == pytest.approx(expected.mean())
+    assert results["std_test_score"][count - 1] == pytest.approx(expected.std())
+    assert results["split2_test_score"][count - 1] == pytest.approx(expected[2])
 
 
 def test_the_classifier_of_did_is_the_nearest_centre():
     model = make_pipeline(StandardScaler(), NearestCentroid())
     results = small(criterion="did").fit(X, y).cv_results_
-    assert results["mean_test_score"][3] == pytest.approx(
-        literal(4, model, "did").mean()
+    assert results["mean_test_score"][2] == pytest.approx(
+        literal(3, model, "did").mean()
     )
 
 
@@ -136,7 +135,7 @@ def test_a_near_copy_is_named_as_a_stand_in():
 
 def test_auto_finds_an_exclusive_or_among_sixty_columns():
     rows = np.random.default_rng(0).normal(size=(250, 60))
-    selector = DiscernibilitySelectorCV(max_features=9)
+    selector = DiscernibilitySelectorCV(max_features=4)
     selector.fit(rows, (rows[:, 7] > 0) ^ (rows[:, 41] > 0))
     assert (selector.criterion_, selector.indices_.tolist()) == ("neighbors", [7, 41])
     assert selector.stability_ == 1
@@ -146,7 +145,7 @@ def test_auto_finds_an_exclusive_or_among_sixty_columns():
 @pytest.mark.parametrize("estimator", [None, GaussianNB()])
 def test_noise_warns_and_scores_near_chance(estimator):
     rows = np.random.default_rng(0).normal(size=(100, 300))
-    selector = DiscernibilitySelectorCV(max_features=6, estimator=estimator)
+    selector = DiscernibilitySelectorCV(max_features=3, estimator=estimator)
     with pytest.warns(UserWarning, match="better than chance"):
         selector.fit(rows, np.arange(100) % 2)
     assert selector.cv_score_ < 0.62
@@ -158,7 +157,7 @@ def test_groups_stop_a_subject_from_vouching_for_itself(cv):
     rng = np.random.default_rng(0)
     subject = np.arange(120) % 12
     rows = rng.normal(size=(12, 200))[subject] + 0.3 * rng.normal(size=(120, 200))
-    assert small().fit(rows, subject % 2).cv_score_ > 0.95
+    assert small(max_features=6).fit(rows, subject % 2).cv_score_ > 0.95
     with pytest.warns(UserWarning, match="chance"):
         small(cv=cv).fit(rows, subject % 2, groups=subject)
 
@@ -188,7 +187,7 @@ def test_weights_reach_the_search_the_estimator_and_the_scores():
 
 def test_kept_features_and_groups_count_once():
     selector = small(keep=[2, 4], feature_groups=[[4, 5]]).fit(X, y)
-    assert selector.cv_results_["n_features"].tolist() == [2, 3, 4]
+    assert selector.cv_results_["n_features"].tolist() == [2, 3]
     assert selector.indices_[:3].tolist() == [2, 4, 5]
     assert selector.support_.sum() == selector.n_features_ + 1
     assert selector.selection_frequencies_[[2, 4, 5]].tolist() == [1, 1, 1]

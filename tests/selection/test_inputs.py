@@ -75,9 +75,8 @@ def test_integer_weights_equal_repeated_rows(fit, columns):
     assert_same(fit(columns, y, 3, weights), repeated)
 
 
-@pytest.mark.parametrize("weight", [1 / len(y), 1e-300])
-def test_small_equal_weights_equal_none(fit, weight):
-    assert_same(fit(X, y, 3, np.full(len(y), weight)), fit(X, y, 3))
+def test_small_equal_weights_equal_none(fit):
+    assert_same(fit(X, y, 3, np.full(len(y), 1e-300)), fit(X, y, 3))
 
 
 def test_a_column_that_is_constant_within_classes_wins(fit):

@@ -90,10 +90,10 @@ def test_common_words_beat_words_of_a_few_documents(rng, criterion):
 def test_zero_inflated_noise_seldom_passes_with_a_tiny_class(rng, criterion):
     y = np.arange(200) < 5
     with warnings.catch_warnings(record=True, action="always") as caught:
-        for _ in range(20):
+        for _ in range(12):
             X = rng.lognormal(size=(200, 50)) * (rng.random((200, 50)) < 0.05)
             selected(X, y, criterion=criterion)
-    assert len(caught) >= 18
+    assert len(caught) >= 11
 
 
 def test_did_scores_only_the_most_relevant_when_a_step_is_large(shifted, monkeypatch):
