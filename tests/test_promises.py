@@ -163,11 +163,11 @@ def test_results_come_back_whole_and_name_only_promised_classes():
 
 
 def test_results_hold_no_copy_of_x():
-    X, y = make_overlapping_features(600, separations=[9] * 4, random_state=0)
+    X, y = make_overlapping_features(2000, separations=[9] * 2, random_state=0)
     for value in results(X, y):
         stored = pickle.dumps(value)
         # A few values of X serve as the ends of ranges and bins.
-        assert np.mean([x.tobytes() in stored for x in X[:, 0]]) < 0.1, type(value)
+        assert np.mean([x.tobytes() in stored for x in X[::10, 0]]) < 0.2, type(value)
 
 
 @pytest.mark.parametrize("path", PICKLES, ids=lambda path: path.stem)

@@ -1,5 +1,6 @@
 """Columns of categories: which they are, their levels, and their codes."""
 
+import re
 from collections import Counter
 from numbers import Number
 from typing import Any, TypeAlias
@@ -17,17 +18,24 @@ from .containers import (
 )
 from .feature_groups import resolve_columns
 from .features import check_extremes, odd_extremes, refuse_text, text_columns
-from .messages import listed
+from .messages import listed, warn
 
 # From the position of each categorical column to its sorted levels, which end in
 # None if a value was missing. Estimators pickle this, so it holds no class of ours.
 Levels: TypeAlias = dict[int, list[Any]]
+
+_NOT_A_CATEGORY = (
+    "It is not among the categorical columns. If it holds categories, list it in "
+    "categorical_features; else convert it to numbers, with NaN for a gap, or drop it."
+)
 
 # The code of a value that was not among the levels.
 UNSEEN = -1
 
 # A column with more levels than this, and than this share of its values, is refused.
 _FEW_LEVELS, _MAX_DISTINCT_SHARE = 20, 0.8
+
+_NUMBER = re.compile(r"\s*[-+]?[\d.]+(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 def find_levels(X: Matrix, categorical_features: Any = "from_dtype") -> Levels:
@@ -60,7 +68,9 @@ def find_levels(X: Matrix, categorical_features: Any = "from_dtype") -> Levels:
         values = _as_list(column_values(X, j))
         # Dates, lists and the like are left for `as_codes` to refuse.
         if not from_dtype or _is_text(values):
-            levels[j] = _levels(values, j if names is None else names[j])
+            levels[j] = _levels(values, name := j if names is None else names[j])
+            if from_dtype:
+                _warn_of_numbers(levels[j], name)
     return levels
 
 
@@ -78,7 +88,7 @@ def as_codes(X: Matrix, levels: Levels) -> Array:
     X must have the width that the levels were found in.
     """
     X = _as_table(X)
-    refuse_text(X, skip=levels)
+    refuse_text(X, skip=levels, advice=_NOT_A_CATEGORY)
     codes = np.empty(X.shape, order="F")
     for j in range(X.shape[1]):
         values = column_values(X, j)
@@ -141,6 +151,18 @@ def _levels(values: list[Any], name: Any) -> list[Any]:
     # Numbers come first, so that mixed types have one order too.
     present.sort(key=lambda x: (0, x, "") if isinstance(x, Number) else (1, 0, str(x)))
     return present + [None] * (n_values < len(values))
+
+
+def _warn_of_numbers(levels: list[Any], name: Any) -> None:
+    """Warn of many numbers that a word or two for a gap have turned into text."""
+    words = [x for x in levels if x is not None and not _NUMBER.fullmatch(str(x))]
+    if len(levels) > _FEW_LEVELS and 0 < len(words) <= 2:
+        warn(
+            f"Column {name!r} of X holds numbers but for {listed(words)}, so it is "
+            f"read as {len(levels)} categories. If that marks a gap, convert the "
+            "column, for example with pandas.to_numeric(..., errors='coerce'). If they "
+            "are categories, list them in categorical_features."
+        )
 
 
 def _as_list(column: Array) -> list[Any]:

@@ -28,6 +28,11 @@ MAX_MAGNITUDE = 1e290
 # These are read as they are, and anything else as the first.
 _DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
 
+_ENCODE = (
+    "Encode it first, for example with sklearn.preprocessing.OneHotEncoder in a "
+    "ColumnTransformer, or with pandas.get_dummies."
+)
+
 Extremes: TypeAlias = tuple[Array, Array, Array]
 
 
@@ -120,20 +125,18 @@ def check_extremes(
             missing,
             "NaN",
             "This method needs complete rows: fill them first with an imputer, such "
-            "as sklearn.impute.SimpleImputer.",
+            "as sklearn.impute.SimpleImputer, or drop the rows that have gaps.",
             NeedsPreprocessing,
         )
     return bool(missing.any())
 
 
-def refuse_text(X: Matrix, skip: Container[int] = ()) -> None:
+def refuse_text(X: Matrix, skip: Container[int] = (), advice: str = _ENCODE) -> None:
     """Refuse columns of text, string categories or dates, by name."""
     if columns := [j for j in text_columns(X) if j not in skip]:
         raise NeedsPreprocessing(
             f"Column {listed(_named(columns, column_names(X)))} of X holds text or "
-            "other values that are not numbers. Encode it first, for example with "
-            "sklearn.preprocessing.OneHotEncoder in a ColumnTransformer, or with "
-            "pandas.get_dummies."
+            f"other values that are not numbers. {advice}"
         )
 
 

@@ -144,7 +144,7 @@ class ComparisonDisplay:
         self.ranks_, _ = drawing.heatmap(
             ax,
             result.ranks[:, shown].T,
-            result.feature_names[shown],
+            drawing.plain_names(result.feature_names)[shown],
             self._names,
             number_format="g",
             include_values=len(shown) <= drawing.MOST_TICKS,
@@ -212,7 +212,7 @@ class ComparisonDisplay:
             )
             self.shares_.append(marks)
         ax.axhline(0, color=drawing.NEUTRAL, lw=1)
-        drawing.label_columns(ax, self.result.feature_names[shown])
+        drawing.label_columns(ax, drawing.plain_names(self.result.feature_names)[shown])
         ax.set_ylabel("points of separation")
         ax.set_title("Each feature's share on held-out rows, with 95% intervals")
         legend = ax.legend(frameon=False, ncols=min(len(measured), 4))
@@ -237,8 +237,9 @@ class ComparisonDisplay:
         display = SensitivityDisplay(
             table,
             result.classes,
-            result.feature_names,
+            drawing.plain_names(result.feature_names),
             label="% of the class's largest",
+            is_slope=name not in result.benefit_tables,
         )
         self.by_class_ = display.plot(ax, top_n=top_n)
         ax.set_title(f"By class: {name}", parse_math=False)

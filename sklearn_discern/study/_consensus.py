@@ -63,6 +63,11 @@ def combine(
         shares=shares,
         share_margins=margins,
         in_consensus=voters,
+        benefit_tables=tuple(
+            name
+            for name, (x, *_) in by_method.items()
+            if x.by_class is not None and not x.is_slope
+        ),
         notes=_chance_notes(np.array(names), useless, np.isnan(separation)),
     )
 
@@ -91,11 +96,14 @@ def _scores(
     outcomes: list[Outcome], codes: list[Array], n_classes: int, reuse: float
 ) -> list[float]:
     """Return the errors and the separation, the last two with standard errors."""
-    wrong = _class_mean([x.wrong for x in outcomes], codes, n_classes)
-    credit = _class_mean([x.credit for x in outcomes], codes, n_classes)
+    misses = [x.wrong for x in outcomes if x.wrong is not None]
+    credits = [x.credit for x in outcomes if x.credit is not None]
+    if not misses:
+        return [np.nan] * 6
+    wrong, credit = (_class_mean(x, codes, n_classes) for x in (misses, credits))
     return [
         float(np.mean([x.train_error for x in outcomes])),
-        float(np.mean([x.wrong.mean() for x in outcomes])),
+        float(np.mean([x.mean() for x in misses])),
         wrong[0],
         wrong[1] * np.sqrt(reuse),
         (n_classes * credit[0] - 1) / (n_classes - 1),

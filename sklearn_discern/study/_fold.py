@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 from .._base import Findings, ImportanceSelector
 from .._input.labels import locate_labels
 from .._models.lineage import Columns, trace_columns
-from .._models.model import read_model
+from .._models.model import Model, read_model
 from .._typing import Array, Matrix
 from ..any_model._importance import SeparationImportance
 from ._methods import Method
@@ -28,17 +28,18 @@ class Task(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What one fitted method says, and how well its model does."""
+    """What one fitted method says, and how well its model does, if it has one."""
 
     names: Array
     values: Array  # shares of separation if there are `variances`, else importances
     variances: Array | None
     by_class: Array | None  # classes x features; zeros for a class that the fold lacks
-    train_error: float
-    # For each held-out row, or NaN without a model: whether it is misclassified,
-    # and the probability of its own class.
-    wrong: Array
-    credit: Array
+    is_slope: bool  # whether the signs in that table are directions
+    train_error: float = np.nan
+    # For each held-out row: whether it is misclassified, and the probability of its
+    # own class.
+    wrong: Array | None = None
+    credit: Array | None = None
 
 
 def study_fold(
@@ -62,25 +63,26 @@ def study_fold(
     has_own = hasattr(final, "feature_importances_")
     if classifier is not None and (task.measure == "separation" or not has_own):
         measured = _measure(classifier, method.X, task, test, seed)
-        found = task.names, measured.shares_, measured.standard_errors_**2
         table = _in_rows(measured.class_shares_, measured.classes_, task.classes)
+        variances = measured.standard_errors_**2
+        outcome = Outcome(task.names, measured.shares_, variances, table, False)
     elif has_own:
-        found, table = _own_findings(fitted, task)
+        outcome = _own_findings(fitted, task)
     else:
         raise TypeError(
             f"Inspector {name!r} has no feature_importances_, and is no classifier. To "
             f"inspect a {fitted.name}, wrap it: PositionalSensitivity(model)."
         )
     if predict is None:
-        unknown = np.full(len(test), np.nan)
-        return Outcome(*found, table, np.nan, unknown, unknown)
+        return outcome
     wrong = (predict(X_test) != y_test) * 1.0
     credit = 1 - wrong
     if hasattr(classifier, "predict_proba"):
         own = locate_labels(y_test, np.asarray(classifier.classes_))
         proba = np.asarray(classifier.predict_proba(X_test))
         credit = np.where(own >= 0, proba[np.arange(len(own)), own], 0)
-    return Outcome(*found, table, np.mean(predict(X_train) != y_train), wrong, credit)
+    train_error = np.mean(predict(X_train) != y_train)
+    return outcome._replace(train_error=train_error, wrong=wrong, credit=credit)
 
 
 def _measure(
@@ -100,9 +102,7 @@ def _measure(
     )
 
 
-def _own_findings(
-    fitted: Any, task: Task
-) -> tuple[tuple[Array, Array, None], Array | None]:
+def _own_findings(fitted: Model, task: Task) -> Outcome:
     """Read a method's own importances, and its table by class if it has one."""
     final, columns = fitted.final, trace_columns(fitted, task.names)
     found = Findings(columns.names, final.feature_importances_, "importance")
@@ -113,7 +113,8 @@ def _own_findings(
     table = found.by_class
     if table is not None:
         table = _in_rows(columns.place(table), final.classes_, task.classes)
-    return (columns.names, columns.place(final.feature_importances_), None), table
+    importances = columns.place(final.feature_importances_)
+    return Outcome(columns.names, importances, None, table, found.is_slope)
 
 
 def _in_rows(table: Array, labels: Array, classes: Array) -> Array:

@@ -60,6 +60,8 @@ class ImportanceComparison:
         spread between the folds if that is wider.
     in_consensus : ndarray of shape (n_methods,)
         False for a model that is no better than chance, unless no method is left.
+    benefit_tables : tuple of str
+        The entries of `per_class` whose signs mean help and harm, and not a direction.
     notes : tuple of str
         What a reader of the ranks should know.
     """
@@ -83,6 +85,7 @@ class ImportanceComparison:
     shares: Array | None = None
     share_margins: Array | None = None
     in_consensus: Array | None = None
+    benefit_tables: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     def summary(self) -> Summary:

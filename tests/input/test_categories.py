@@ -78,3 +78,11 @@ def test_a_default_model_gets_the_commonest_levels():
     frame = pd.DataFrame({"w": [f"{k:03}" for k in [*range(300), *range(45, 300)]]})
     codes = CategoryCodes().fit_transform(frame)[:300, 0]
     assert_array_equal(codes, [np.nan] * 45 + list(range(255)))
+
+
+def test_numbers_with_a_word_for_a_gap_draw_a_warning():
+    frame = pd.DataFrame({"age": [*map(str, range(30)), "?"] * 3})
+    with pytest.warns(UserWarning, match=r"'age'.*but for '\?'.*to_numeric"):
+        find_levels(frame)
+    assert len(find_levels(frame, ["age"])[0]) == 31
+    assert len(find_levels(frame[:30].iloc[[*range(30)] * 3])[0]) == 30  # such as codes
