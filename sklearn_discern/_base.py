@@ -6,12 +6,12 @@ from inspect import signature
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from ._input.containers import is_dask, is_dask_frame, refuse_lazy
+from ._input.containers import is_dask, is_dask_frame, is_frame, refuse_lazy
 from ._input.features import match_columns
 from ._input.messages import listed, warn
 from ._input.options import resolve_n_features
@@ -62,6 +62,14 @@ class Findings(NamedTuple):
     title: str = ""  # a line on the whole, such as what the values add up to
 
 
+class _FrameColumns(TransformerMixin):
+    """scikit-learn wraps this `transform`, so that it follows `set_output`."""
+
+    def transform(self: Any, X: Matrix) -> Matrix:
+        match_columns(self, X, reset=False)
+        return _safe_indexing(X, self.get_support(indices=True).tolist(), axis=1)
+
+
 class _TransformHooks:
     """Stands ahead of scikit-learn's output wrappers, which would gather Dask data."""
 
@@ -76,10 +84,15 @@ class _TransformHooks:
         Returns
         -------
         X_selected : array-like of shape (n_samples, n_selected)
-            The selected columns, in their original order. A Dask collection stays
-            lazy, whatever `set_output` says.
+            The selected columns, in their original order. If `fit` took categorical
+            columns as they are, a data frame stays one, with its dtypes. A Dask
+            collection stays lazy, whatever `set_output` says.
         """
         check_is_fitted(self)
+        if self._has_categories and is_frame(X):
+            return _FrameColumns.transform(self, X)
+        if self._has_categories and isinstance(X, list | tuple):
+            X = np.asarray(X, dtype=object)
         if not (is_dask(X) and self._takes_dask):
             refuse_lazy(X)
             return SelectorMixin.transform(self, X)
@@ -112,6 +125,7 @@ class Selector(_TransformHooks, SelectorMixin, Estimator):
 
     support_: Array
     _takes_dask = False
+    _has_categories = False  # which an array of one dtype would spoil
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)

@@ -128,13 +128,23 @@ def _suspects(rows: Rows, thorough: bool) -> Array:
     """Pick the columns whose ends lie farthest from their ordinary values."""
     X, is_sparse = rows.X, sparse.issparse(rows.X)
     if not thorough and X.size > (most := _QUICK_STORED if is_sparse else _QUICK_CELLS):
-        X = X[np.arange(0, X.shape[0], X.size // most + 1)]
+        step = X.size // most + 1
+        X = X[np.arange(0, X.shape[0], step)] if is_sparse else X[::step]
     with np.errstate(over="ignore"):
         reach = _sparse_reach(X) if is_sparse else _dense_reach(X)
     count = max(_FEW_SUSPECTS, _SUSPECT_CELLS // max(rows.X.shape[0], 10_000))
     far = np.flatnonzero(reach > _FAR / 2)
     order = np.argsort(-reach[far], kind="stable")
-    return np.sort(far[order[: count * (_THOROUGH if thorough else 1)]])
+    picked = np.sort(far[order[: count * (_THOROUGH if thorough else 1)]])
+    return picked[_reach_far(rows.X[:, picked])] if is_sparse and len(far) else picked
+
+
+def _reach_far(X: Matrix) -> Array:
+    """Screen a few sparse columns by their stored values, and one zero."""
+    X = X.tocsc()
+    columns = (np.append(x, 0.0)[:, None] for x in np.split(X.data, X.indptr[1:-1]))
+    with np.errstate(over="ignore"):
+        return np.array([_dense_reach(x)[0] > _FAR / 2 for x in columns])
 
 
 def _dense_reach(X: Array) -> Array:

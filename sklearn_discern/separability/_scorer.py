@@ -4,14 +4,12 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
-from sklearn.utils import Tags, _safe_indexing, check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, ImportanceSelector, atomic
 from .._input.categories import Levels, find_levels
-from .._input.containers import column_names, input_names, is_frame
-from .._input.features import match_columns
+from .._input.containers import column_names, input_names
 from .._input.messages import listed
 from .._input.options import check_choice
 from .._input.rows import check_matrix_side, check_pair_work, draw_sample
@@ -28,41 +26,7 @@ from ._table import Table, completed, joined, read_table, standardized
 _PAIRS_LISTED = 1000
 
 
-class _FrameColumns(TransformerMixin):
-    """scikit-learn wraps this `transform`, so that it follows `set_output`."""
-
-    def transform(self: Any, X: Matrix) -> Matrix:
-        match_columns(self, X, reset=False)
-        return _safe_indexing(X, self.get_support(indices=True).tolist(), axis=1)
-
-
-class _KeepsCategories:
-    """Spares categories the conversion to an array of one dtype."""
-
-    def transform(self: Any, X: Matrix) -> Matrix:
-        """Reduce X to the selected features.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows with the columns seen in `fit`.
-
-        Returns
-        -------
-        X_selected : array-like of shape (n_samples, n_selected)
-            The selected columns, in their original order. A data frame with
-            categorical columns stays a data frame, with its dtypes. A Dask
-            collection stays lazy, whatever `set_output` says.
-        """
-        check_is_fitted(self)
-        if self._levels and is_frame(X):
-            return _FrameColumns.transform(self, X)
-        if self._levels and isinstance(X, list | tuple):
-            X = np.asarray(X, dtype=object)
-        return ImportanceSelector.transform(self, X)
-
-
-class DIDScorer(_KeepsCategories, ImportanceSelector):
+class DIDScorer(ImportanceSelector):
     """Measure how well classes can be told apart, and keep the best columns.
 
     It takes a data frame as it is, with text columns and missing values.
@@ -192,6 +156,7 @@ class DIDScorer(_KeepsCategories, ImportanceSelector):
             The fitted scorer.
         """
         self._levels = find_levels(X, self.categorical_features)
+        self._has_categories = bool(self._levels)
         given, self.classes_ = self._read(X, y, sample_weight, reset=True)
         check_pair_work(given.numbers)
         table = self._ranked(given)
