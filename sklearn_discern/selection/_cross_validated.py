@@ -28,7 +28,7 @@ from ._held_out import Fold, Judge, Trial, accuracy_error, stability
 from ._task import CRITERIA, SAMPLE_SIZE, Path, Task
 
 # The best of many counts must stand this many standard errors above chance.
-_CLEAR = 3.0
+_CLEAR = 3.5
 
 # A stand-in shares at least this much variance with the feature that it replaces.
 _ALIKE = 0.25
