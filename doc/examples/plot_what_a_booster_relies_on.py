@@ -8,8 +8,8 @@ classes equally, so a rare class counts as much as a common one.
 """
 
 # %%
-# About one payment in twenty is fraud, and one in thirteen is disputed. Fraud comes from
-# new accounts and at night; disputes come with large amounts and from travel
+# About one payment in twenty is fraud, and one in thirteen is disputed. Fraud comes
+# from new accounts and at night; disputes come with large amounts and from travel
 # merchants. The browser and the card's number mean nothing.
 import matplotlib.pyplot as plt
 import numpy as np

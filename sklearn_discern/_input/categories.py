@@ -15,6 +15,7 @@ from .containers import (
     is_dask,
     is_frame,
     refuse_lazy,
+    with_none,
 )
 from .feature_groups import resolve_columns
 from .features import check_extremes, odd_extremes, refuse_text, text_columns
@@ -119,7 +120,7 @@ def as_indicators(codes: Array, levels: Levels) -> tuple[Matrix, Array]:
 
 def _as_table(X: Matrix) -> Matrix:
     if isinstance(X, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(X), None, X.data.astype(object))
+        return with_none(X.data, np.ma.getmaskarray(X))
     if is_frame(X):
         return X
     return np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
@@ -168,7 +169,7 @@ def _warn_of_numbers(levels: list[Any], name: Any) -> None:
 def _as_list(column: Array) -> list[Any]:
     """List the values of a column, with None for a missing one."""
     if column.dtype.kind == "f":
-        column = np.where(np.isnan(column), None, column)
+        column = with_none(column, np.isnan(column))
     return column.tolist()
 
 

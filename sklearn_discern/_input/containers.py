@@ -73,7 +73,10 @@ def column_values(X: Matrix, j: int) -> Array:
             else column.astype(object).to_numpy(na_value=None)
         )
     if not is_frame(X):
-        return _nones(X[:, j]) if X.dtype == object else X[:, j]
+        values = X[:, j]
+        if X.dtype != object:
+            return values
+        return with_none(values, np.fromiter(map(is_missing, values), bool))
     series = nw.from_native(X[:, j] if is_polars(X) else X[j], series_only=True)
     if series.dtype in (nw.Int128, nw.UInt128):
         series = series.cast(nw.Float64)
@@ -89,10 +92,11 @@ def is_missing(value: Any) -> bool:
     return not isinstance(value, np.ndarray) and bool(value != value)
 
 
-def _nones(values: Array) -> Array:
-    return np.where(
-        np.fromiter(map(is_missing, values), bool, len(values)), None, values
-    )
+def with_none(values: Array, missing: Array) -> Array:
+    """Return the values as objects, with None where they are `missing`."""
+    objects = np.array(values, dtype=object)
+    objects[missing] = None
+    return objects
 
 
 def number_of_rows(X: Matrix) -> int:

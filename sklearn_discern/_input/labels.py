@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._engine.moments import class_sizes
 from .._typing import Array, Matrix
-from .containers import is_dask, is_missing
+from .containers import is_dask, is_missing, with_none
 from .messages import listed, warn
 
 # Tables over pairs of classes take 200 MB each at this limit.
@@ -129,9 +129,7 @@ def _gather(values: Matrix) -> Array:
 
         values = gather(values)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        return np.where(
-            np.ma.getmaskarray(values), None, np.asarray(values, dtype=object)
-        )
+        return with_none(values.data, np.ma.getmaskarray(values))
     array = np.asarray(values)
     if array.dtype.kind == "T":  # NumPy's StringDType, which scikit-learn refuses
         return array.astype(object)

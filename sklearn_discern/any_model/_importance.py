@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Findings, atomic
 from .._input.containers import column_names, is_missing, number_of_rows
 from .._input.feature_groups import resolve_columns, resolve_groups
-from .._input.features import match_columns
+from .._input.features import match_columns, text_columns
 from .._input.labels import Labels, check_labels, check_target, model_labels
 from .._input.messages import listed
 from .._input.options import check_n_jobs, check_number
@@ -241,6 +241,7 @@ class SeparationImportance(ModelInspector):
         """
         given, rng = self._check_options(), check_random_state(self.random_state)
         X, y, labels = self._check_data(given, X, y, sample_weight)
+        self._has_categories = bool(text_columns(X))
         groups = None if groups is None else _check_groups(groups, len(y))
         if given is not None and self._is_frozen:
             models = [self._fit_model(given, X, y, None, {})]

@@ -182,7 +182,7 @@ def _sort_cost(weights: Array | None) -> int:
 
 def _sorted_columns(block: Block) -> tuple[Array, Array | None]:
     """Return each column, sorted, as a row, and its weights unless all are equal."""
-    values = np.reshape(block.spare, block.values.shape[::-1])
+    values = np.reshape(np.asarray(block.spare), block.values.shape[::-1])
     values[...] = block.values.T
     weights = None if _is_even(block.weights) else block.weights[values.argsort()]
     values.sort()

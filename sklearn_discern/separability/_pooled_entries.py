@@ -143,14 +143,14 @@ def pool_entries(rows: Rows, classes: Profile, pools: Pools) -> PooledEntries:
         )
     means = [
         (pool, divide(masses, totals), divide(sums, masses))
-        for pool, (masses, sums) in zip(inner, sum(tables), strict=True)
+        for pool, (masses, sums) in zip(inner, np.sum(tables, axis=0), strict=True)
     ]
     return PooledEntries(zeros, far, means, rest)
 
 
 def _by_column(pieces: list[Entries], width: int) -> list[Array]:
     """Join the keys, values and weights, in the order of a counting sort by column."""
-    pieces = pieces or [Entries(*np.empty((2, 0), np.intp), np.empty(0), 1.0)]
+    pieces = pieces or [Entries(none := np.empty(0, np.intp), none, np.empty(0), 1.0)]
     fields = zip(*(np.broadcast_arrays(*x) for x in pieces), strict=True)
     keys, columns, values, weights = map(np.concatenate, fields)
     one_row = np.arange(len(keys)), columns, [0, len(keys)]

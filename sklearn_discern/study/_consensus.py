@@ -52,7 +52,9 @@ def combine(
         stability=np.array([stability(r) for r in ranks_of(by_fold)]),
         consensus=ranks_of(-ranks[voters].mean(axis=0)),
         per_class={
-            name: relative(sum(_aligned(x.by_class, x, features) for x in outcomes))
+            name: relative(
+                np.sum([_aligned(x.by_class, x, features) for x in outcomes], 0)
+            )
             for name, outcomes in by_method.items()
             if outcomes[0].by_class is not None
         },

@@ -77,7 +77,7 @@ def study_fold(
         return outcome
     wrong = (predict(X_test) != y_test) * 1.0
     credit = 1 - wrong
-    if hasattr(classifier, "predict_proba"):
+    if classifier is not None and hasattr(classifier, "predict_proba"):
         own = locate_labels(y_test, np.asarray(classifier.classes_))
         proba = np.asarray(classifier.predict_proba(X_test))
         credit = np.where(own >= 0, proba[np.arange(len(own)), own], 0)

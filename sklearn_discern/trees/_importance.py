@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Findings, atomic
 from .._engine.blocks import Rows
 from .._input.containers import number_of_rows
-from .._input.features import match_columns
+from .._input.features import match_columns, text_columns
 from .._input.labels import check_labels, check_target, model_labels
 from .._input.messages import listed, warn
 from .._input.options import check_choice, check_n_jobs, check_number
@@ -270,6 +270,7 @@ class TreeBenefitImportance(ModelInspector):
         self.measure_ = self.measure
         if self.measure == "auto":
             self.measure_ = "separation" if is_booster(final) else "errors"
+        self._has_categories = self.measure_ != "errors" and bool(text_columns(X))
         columns = self._choose_columns(model)
 
         # A frozen model, or a frozen last step, is its own clone.

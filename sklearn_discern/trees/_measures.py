@@ -133,7 +133,7 @@ def _measure_batch(
     else:
         sizes = counts[nodes.roots]
         rates = contrasts(counts, sizes[nodes.owners])
-        own, noise = separation_added(nodes, rates, batch.values), _ROUNDING
+        own, noise = separation_added(nodes, rates, batch.values), np.array(_ROUNDING)
         judged = (sizes > 0) & (np.count_nonzero(sizes, axis=1) > 1)[:, None]
     by_class, credited = attribute(nodes, batch.features, own, options.attribution)
     by_node = by_class @ np.ones(by_class.shape[1])
