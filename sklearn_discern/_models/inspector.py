@@ -159,7 +159,7 @@ class ModelInspector(ImportanceSelector):
         if params and get_config()["enable_metadata_routing"]:
             params = process_routing(self, "fit", **params).estimator.fit
         if weights is not None:
-            params = {_weight_parameter(given): weights, **params}
+            params = {weight_parameter(given): weights, **params}
         y = check_target(y, number_of_rows(X), multilabel=True)
         fitted = clone(estimator).fit(given.shielded(X), model_labels(y), **params)
         return self._adopt(fitted, X, y)
@@ -243,7 +243,7 @@ def _compare_columns(
         )
 
 
-def _weight_parameter(model: Model) -> str:
+def weight_parameter(model: Model) -> str:
     """Name the argument of `fit` that takes weights to the final model."""
     parameters = signature(model.final.fit).parameters.values()
     if model.is_settled and not any(

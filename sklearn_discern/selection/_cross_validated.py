@@ -18,7 +18,7 @@ from .._input.containers import input_names, is_frame
 from .._input.labels import model_labels
 from .._input.messages import warn
 from .._input.options import check_choice, check_number, resolve_count
-from .._models.inspector import _weight_parameter
+from .._models.inspector import weight_parameter
 from .._models.model import read_model
 from .._progress import run_tasks
 from .._summary import Summary
@@ -255,7 +255,7 @@ default="from_dtype"
         self._score_name = name if scorer else "balanced accuracy"
         weight_name = None
         if estimator is not None and task.rows.weights is not None:
-            weight_name = _weight_parameter(read_model(estimator))
+            weight_name = weight_parameter(read_model(estimator))
         if sparse.issparse(X):
             X = X.tocsr()
         elif not is_frame(X):

@@ -3,13 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, _safe_indexing, check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector, atomic
 from .._engine.threads import serial_blas
-from .._input.containers import input_names, is_frame
-from .._input.features import match_columns
+from .._input.containers import input_names
 from .._input.messages import listed, warn
 from .._input.options import check_choice, resolve_count, resolve_n_features
 from .._progress import progress_bar
@@ -20,31 +19,6 @@ from ._task import CRITERIA, Path, Task
 
 class SubsetSelector(Selector):
     """What the two discernibility selectors share."""
-
-    _has_categories = False
-
-    def transform(self, X: Matrix) -> Matrix:
-        """Reduce X to the selected features.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows with the columns seen in `fit`. They may hold new levels.
-
-        Returns
-        -------
-        X_selected : {array-like, sparse matrix} of shape (n_samples, n_selected)
-            The selected columns, in their original order. If `fit` saw categorical
-            columns, a data frame stays one, with its dtypes.
-        """
-        if not self._has_categories:
-            return super().transform(X)
-        if isinstance(X, list | tuple):
-            X = np.asarray(X, dtype=object)
-        if not is_frame(X):
-            return super().transform(X)
-        match_columns(self, X, reset=False)
-        return _safe_indexing(X, self.get_support(indices=True), axis=1)
 
     def _set_selection(self, task: Task, features: list[int]) -> None:
         """Store the features' columns. This makes `self` fitted."""
