@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg, special
@@ -11,7 +11,7 @@ from .._engine.blocks import Block, Rows, batches, dense
 from .._engine.moments import divide
 from .._typing import Array
 from ._canonical import ClassMoments, class_moments
-from ._correlation import residuals
+from ._correlation import Correlation, residuals
 from ._describe import rows_per_weight
 
 # Leaving out rows one by one takes a minute or two at this many multiplications.
@@ -23,6 +23,11 @@ _PASS_WORK = 500
 # If a row leaves less than this share of the spread in some direction, subtracting it
 # would lose the rest to rounding, and the other rows are analysed afresh.
 _LEAST_REMAINDER = 1e-4
+
+# A series stands in for a row's own system if each term is at most this share of the
+# last. It is summed until the next would be below the tolerance.
+_SLOWEST_RATE = 0.1
+_SERIES_TOLERANCE = 1e-11
 
 # What to keep of the squared distances from some rows to each class: a 2-D array.
 Keep: TypeAlias = Callable[[Array], Array]
@@ -36,6 +41,7 @@ class Cases(NamedTuple):
     """What is known of each row."""
 
     positions: Array
+    index: Any  # the labels of all the rows, if X is a pandas frame
     codes: Array | None  # the actual classes
     distances: Array  # (rows, classes), squared
     log_odds: Array  # (rows, classes)
@@ -146,8 +152,9 @@ def _choose_downdate(
         return None
     means = divide(moments.classes.means - moments.classes.means[0], moments.deviations)
     if shrinkage:
-        _check_work(float(n) * p**2 * (p + 3 * rows.n_classes), rows)
-        return _shrunk_downdate(within.power(1, shrinkage, np.eye(p)), shrinkage, means)
+        slow_rows = min(n, p / _SLOWEST_RATE)  # as the rows' shares of a column total 1
+        _check_work(float(p) ** 2 * (slow_rows * p + 3 * n * rows.n_classes), rows)
+        return _shrunk_downdate(within, shrinkage, means)
     # Beyond the span of the rows, a pseudo-inverse depends on the columns' deviations.
     if not np.allclose(within.power(0, 0, means.T), means.T, atol=1e-6):
         return None
@@ -167,24 +174,60 @@ def _plain_downdate(whitener: Array, means: Array) -> Downdate:
     return downdate
 
 
-def _shrunk_downdate(shrunk: Array, shrinkage: float, means: Array) -> Downdate:
-    """Solve a system for each row, which also leaves the diagonal that is shrunk to.
+def _shrunk_downdate(within: Correlation, shrinkage: float, means: Array) -> Downdate:
+    """Take each row out of the correlations, and of the diagonal that is shrunk to.
 
     Keeping the row in the diagonal would be quicker, but favours its own class.
     """
-    taken = (1 - shrinkage) + shrinkage * np.eye(len(shrunk))
+    identity = np.eye(means.shape[1])
+    shrunk, inverse = (within.power(k, shrinkage, identity) for k in (1, -1))
+    taken = (1 - shrinkage) + shrinkage * identity
+
+    def by_series(z: Array, label: int, a: Array) -> Array:
+        """Update the diagonal by a series, and the rest by Sherman and Morrison."""
+        offsets, shares = z[:, None] + (means[label] - means), a * z**2
+        rates = shares.max(axis=1)  # a bound, as no eigenvalue is below the shrinkage
+        is_quick = rates <= _SLOWEST_RATE
+        solved = _neumann(inverse, shrinkage * shares, offsets, rates * is_quick)
+        along, a = np.einsum("ij,ikj->ik", z, solved), (1 - shrinkage) * a
+        remainder = 1 - a * along[:, [label]]
+        # A small remainder would magnify the error of the series.
+        remainder[~is_quick | (remainder[:, 0] < 0.01)] = np.nan
+        return np.einsum("ikj,ikj->ik", offsets, solved) + a / remainder * along**2
+
+    def by_solving(z: Array, label: int, a: Array) -> Array:
+        roots, offsets = np.sqrt(a) * z, z[:, :, None] + (means[label] - means).T
+        matrices = shrunk - roots[:, :, None] * roots[:, None, :] * taken
+        return np.sum(offsets * np.linalg.solve(matrices, offsets), axis=1)
 
     def downdate(z: Array, label: int, a: Array) -> Array:
-        is_fragile = np.any(1 - a * z**2 < _LEAST_REMAINDER, axis=1, keepdims=True)
-        roots, gaps = np.sqrt(a * ~is_fragile) * z, (means[label] - means).T
         found = np.empty((len(z), len(means)))
-        for cut in batches(len(z), shrunk.size + means.size):
-            matrices = shrunk - roots[cut, :, None] * roots[cut, None, :] * taken
-            offsets = z[cut, :, None] + gaps
-            found[cut] = np.sum(offsets * np.linalg.solve(matrices, offsets), axis=1)
-        return np.where(is_fragile, np.nan, found)
+        for cut in batches(len(z), 4 * means.size):
+            found[cut] = by_series(z[cut], label, a[cut])
+        slow = np.flatnonzero(np.isnan(found[:, 0]))
+        slow = slow[np.all(1 - a[slow] * z[slow] ** 2 >= _LEAST_REMAINDER, axis=1)]
+        for cut in batches(len(slow), shrunk.size + means.size):
+            found[slow[cut]] = by_solving(z[slow[cut]], label, a[slow[cut]])
+        return found
 
     return downdate
+
+
+def _neumann(inverse: Array, diagonals: Array, offsets: Array, rates: Array) -> Array:
+    """Solve (S - D) x = u as x = (I + S^-1 D + (S^-1 D)^2 + ...) S^-1 u.
+
+    Each row has its own diagonal D, a u for each class, and a rate that bounds the
+    ratio of one term to the last.
+    """
+    solved = term = np.tensordot(offsets, inverse, 1)
+    left, order = np.arange(len(rates)), 1
+    while (goes_on := rates[left] ** order > _SERIES_TOLERANCE).any():
+        if not goes_on.all():
+            left, term = left[goes_on], term[goes_on]
+        term = np.tensordot(diagonals[left, None] * term, inverse, 1)
+        solved[left] += term
+        order += 1
+    return solved
 
 
 def _downdated(
@@ -237,7 +280,7 @@ def _check_work(work: float, rows: Rows) -> None:
     if work > MAX_LEAVE_OUT_WORK:
         raise ValueError(
             "With shrinkage, or a within-class matrix that is singular or nearly so, "
-            f"leave_one_out solves a system for each row. On X of shape {rows.X.shape} "
+            f"leave_one_out must solve many systems. On X of shape {rows.X.shape} "
             f"that takes {work:.0e} multiplications, above the limit of "
             f"{MAX_LEAVE_OUT_WORK:.0e}. Drop the redundant columns (such as one dummy "
             "of each category), or classify held-out rows instead."

@@ -30,6 +30,7 @@ class GroupStatistics(NamedTuple):
     wilks_lambda: Array
     f: Array
     pvalues: Array
+    totals: Array  # (2, columns): the mean and deviation over all the classes
 
 
 def class_spreads(rows: Rows) -> tuple[ClassMoments, Array, Array | None]:
@@ -58,24 +59,38 @@ def rows_per_weight(rows: Rows) -> float:
 def by_group(rows: Rows, classes: Profile, variances: Array) -> GroupStatistics:
     """Describe each column over the rows that have it, from `relative_variances`."""
     sizes = classes.weights * rows_per_weight(rows)
-    corrections = divide(sizes, np.where(sizes > 1 + 1e-9, sizes - 1, 0), np.nan)
+    mean, between, within = _split_variance(sizes, classes, variances)
+    total = (between + within) * _bessel(sizes.sum(axis=0))
     return GroupStatistics(
         np.where(sizes > 0, classes.means, np.nan),
-        np.sqrt(variances * corrections) * classes.spans,
-        *_one_way(sizes, classes, variances),
+        np.sqrt(variances * _bessel(sizes)) * classes.spans,
+        *_one_way(sizes, classes, between, within),
+        np.array([mean, np.sqrt(total) * classes.spans]),
     )
 
 
-def _one_way(
+def _split_variance(
     sizes: Array, classes: Profile, variances: Array
 ) -> tuple[Array, Array, Array]:
+    """Return each column's mean, and its relative variance between and within."""
+    shares, spans = divide(sizes, sizes.sum(axis=0)), classes.spans
+    lowest = np.where(sizes.any(axis=0), classes.low.min(axis=0), np.nan)
+    means = divide(np.where(sizes > 0, classes.means - lowest, 0), spans)
+    mean = np.sum(shares * means, axis=0)
+    between = np.sum(shares * (means - mean) ** 2, axis=0)
+    return lowest + mean * spans, between, np.sum(shares * variances, axis=0)
+
+
+def _bessel(sizes: Array) -> Array:
+    """Return n / (n - 1), or NaN for a single row."""
+    return divide(sizes, np.where(sizes > 1 + 1e-9, sizes - 1, 0), np.nan)
+
+
+def _one_way(
+    sizes: Array, classes: Profile, between: Array, within: Array
+) -> tuple[Array, Array, Array]:
     """Return Wilks' lambda, F and p: 1, 0 and 1 for a constant."""
-    n, g = sizes.sum(axis=0), np.count_nonzero(sizes, axis=0)
-    shares, spans = divide(sizes, n), classes.spans
-    lowest = np.where(spans > 0, classes.low.min(axis=0), 0)
-    means = divide((classes.means - lowest) * (sizes > 0), spans)
-    between = np.sum(shares * (means - np.sum(shares * means, axis=0)) ** 2, axis=0)
-    within = np.sum(shares * variances, axis=0)
+    n, g, spans = sizes.sum(axis=0), np.count_nonzero(sizes, axis=0), classes.spans
     ratio = between / np.where(within > 0, within, PERFECT_DEVIATION**2)
     f = ratio * divide(n - g, (g - 1) * (n > g), np.nan)
     pvalues = stats.f.sf(f, g - 1, n - g)

@@ -17,13 +17,49 @@ from ._describe import MAX_COVARIANCE_CELLS
 # A Summary of this many cells takes 1.6 GB.
 MAX_CASEWISE_CELLS = 50_000_000
 
+_TOTAL = "(total)"
+
 
 def analysis_marks(in_analysis: Array) -> dict[str, Array]:
     """Return a column that marks the features left out, if there are any."""
     return {} if in_analysis.all() else {"in analysis": in_analysis}
 
 
-def group_sections(fitted: Any, box_note: str) -> list[Summary]:
+def removal_columns(fitted: Any) -> dict[str, Array]:
+    """Return what each feature adds to the others: NaN if it is not among them."""
+    columns = {
+        "tolerance": fitted.tolerance_,
+        "F to remove": fitted.f_to_remove_,
+        "Wilks if removed": fitted.wilks_if_removed_,
+    }
+    used = fitted.in_analysis_
+    masked = {label: np.where(used, x, np.nan) for label, x in columns.items()}
+    return masked | analysis_marks(used)
+
+
+def importance_notes(fitted: Any, follows_ld1: bool) -> list[str]:
+    """Say how the importances and the tests beside them were found."""
+    shares = fitted.explained_variance_ratio_
+    if not len(shares):
+        return ["The class means coincide, so there is no discriminant function."]
+    used = min(len(shares), fitted.n_functions)
+    rule = "the absolute correlation with it"
+    if not follows_ld1:
+        rule = f"share x absolute correlation, summed over LD1 to LD{used}"
+    notes = [f"LD1 holds {shares[0]:.1%} of the variance: importance is {rule}."]
+    if fitted.shrinkage_:
+        amount = f"{fitted.shrinkage_:.3g}" if fitted.shrinkage_ > 0 else "the model"
+        notes.append(f"The within-class covariance is shrunk by {amount}.")
+    between, within = fitted.f_to_remove_df_
+    if np.isnan(within):
+        return [*notes, "The within-class matrix is singular: no test is defined."]
+    notes.append(f"F to remove has {between} and {within:g} degrees of freedom.")
+    if not fitted.in_analysis_.all():
+        notes.append("n/a: a feature that is not in the analysis is not tested.")
+    return notes
+
+
+def group_sections(fitted: Any, totals: Array, box_note: str) -> list[Summary]:
     """Describe the classes of a fitted `StructureMatrixImportance`."""
     classes, sizes = fitted.classes_.tolist(), fitted.group_sizes_
     equal_means = {
@@ -46,14 +82,16 @@ def group_sections(fitted: Any, box_note: str) -> list[Summary]:
         "n/a: the class has too few values in this column, or it is not numeric."
     )
 
-    def by_class(title: str, values: Array) -> Summary:
+    def by_class(title: str, values: Array, total: Array) -> Summary:
         notes = [undefined] if np.isnan(values).any() else []
-        return _by_feature(fitted, title, _headed(classes, values.T), notes)
+        columns = _headed(classes, values.T) | {_TOTAL: total}
+        return _by_feature(fitted, title, columns, notes)
 
     logs = {"log determinant": fitted.log_determinants_}
     return [
-        by_class("Group means", fitted.group_means_),
-        by_class("Group standard deviations", fitted.group_stds_),
+        _with_total("Group sizes", classes, {"N": _counts(sizes)}),
+        by_class("Group means", fitted.group_means_, totals[0]),
+        by_class("Group standard deviations", fitted.group_stds_, totals[1]),
         _by_feature(fitted, "Tests of equal means", equal_means, [degrees]),
         Summary("Log determinants", [*classes, "(pooled)"], logs, index_name="class"),
         Summary(
@@ -84,7 +122,7 @@ def box_note(fitted: Any, moments: ClassMoments, has_covariances: bool) -> str:
     )
 
 
-def function_sections(fitted: Any) -> list[Summary]:
+def function_sections(fitted: Any, follows_priors: bool) -> list[Summary]:
     """Describe the canonical functions."""
     count = len(fitted.eigenvalues_)
     functions, marks = _function_names(count), analysis_marks(fitted.in_analysis_)
@@ -109,12 +147,20 @@ def function_sections(fitted: Any) -> list[Summary]:
         columns = _headed(functions, values) | marks
         return _by_feature(fitted, title, columns, [left_out] if marks else [])
 
+    causes = ["the model's priors"] * follows_priors
+    causes += ["the shrinkage"] * bool(fitted.shrinkage_)
+    apart = [
+        f"The eigenvalues follow {' and '.join(causes)}, but Wilks' lambda describes "
+        "the data as they are, so it is not the product of 1 / (1 + eigenvalue)."
+    ] * bool(causes and np.isfinite(fitted.wilks_lambda_).any())
     standardized = _headed(functions, fitted.standardized_coefficients_)
     raw = fitted.raw_coefficients_, fitted.constants_
     centroids = _headed(functions, fitted.group_centroids_)
     return [
-        Summary("Eigenvalues", functions, eigenvalues, index_name="function"),
-        Summary("Wilks' lambda", tested, tests, index_name="functions"),
+        Summary(
+            "Eigenvalues", functions, eigenvalues, index_name="function", notes=apart
+        ),
+        Summary("Wilks' lambda", tested, tests, index_name="functions", notes=apart),
         _by_feature(fitted, "Standardized coefficients", standardized, []),
         loadings("Structure matrix", fitted.structure_matrix_),
         loadings("Total structure matrix", fitted.total_structure_matrix_),
@@ -151,12 +197,18 @@ def classification(
             f"Class {listed(missed)} has a small prior, and is mostly missed. "
             "priors='equal' treats all classes alike."
         )
+    margins = {
+        "actual": sizes,
+        "predicted": counts.sum(axis=0),
+        "correct": np.diag(counts),
+    }
     return Summary(
         "Leave-one-out classification" if leave_one_out else "Classification",
         classes,
         _headed(classes.tolist(), counts) | {"share correct": shares},
         index_name="actual",
         notes=[*overall, *notes],
+        sections=[_with_total("Totals", classes.tolist(), margins)],
     )
 
 
@@ -196,9 +248,11 @@ def casewise(
         f"member of the predicted class lies further out (chi-square, {df} df)."
     )
 
+    rows, rows_name = _row_labels(cases)
+
     def table(title: str, values: dict[Any, Array], **more: Any) -> Summary:
         lists = {label: column.tolist() for label, column in values.items()}
-        return Summary(title, cases.positions.tolist(), lists, index_name="row", **more)
+        return Summary(title, rows, lists, index_name=rows_name, **more)
 
     return table(
         "Leave-one-out casewise statistics" if leave_one_out else "Casewise statistics",
@@ -209,6 +263,32 @@ def casewise(
             table("Squared distances", _headed(labels, cases.distances)),
         ],
     )
+
+
+def other_priors_note(priors: Array) -> str:
+    """Say how to make a model classify as the report does."""
+    given = "report.priors_"
+    if np.allclose(priors, priors[0]):
+        given = f"[1 / {len(priors)}] * {len(priors)}"
+    return (
+        "The model has other priors than this table. To compare the two, or to "
+        f"cross-validate the model, give its LDA the same: priors={given}."
+    )
+
+
+def _row_labels(cases: Cases) -> tuple[list[Any], str]:
+    """Return the labels of the rows that are listed, and a heading for them."""
+    if cases.index is None:
+        return cases.positions.tolist(), "row"
+    name = cases.index.name if isinstance(cases.index.name, str) else "row"
+    # pandas refuses a single name for labels of several levels.
+    return cases.index[cases.positions].tolist(), name * (cases.index.nlevels == 1)
+
+
+def _with_total(title: str, classes: list[Any], columns: dict[str, Array]) -> Summary:
+    """Tabulate counts by class, with their sums in a last line."""
+    summed = {label: np.append(x, x.sum()) for label, x in columns.items()}
+    return Summary(title, [*classes, _TOTAL], summed, index_name="class")
 
 
 def _priors_note(priors: Array) -> str:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Findings, atomic
 from .._engine.blocks import Rows, has_nan
 from .._engine.moments import profile, relative_variances
-from .._input.containers import input_names, refuse_lazy
+from .._input.containers import input_names, is_pandas, refuse_lazy
 from .._input.features import match_columns
 from .._input.messages import listed, warn
 from .._input.options import check_choice, check_number
@@ -99,7 +99,8 @@ class StructureMatrixImportance(ModelInspector):
     chi2_pvalues_ : ndarray of shape (n_components,)
         Its p-value.
     f_to_remove_ : ndarray of shape (n_features,)
-        The partial F of each feature, given all the others.
+        The partial F of each feature, given all the others. This and `tolerance_`
+        are 0 for a column that is not `in_analysis_`, where the summary prints n/a.
     f_to_remove_df_ : tuple of (int, float)
         Its degrees of freedom.
     wilks_if_removed_ : ndarray of shape (n_features,)
@@ -301,7 +302,7 @@ class StructureMatrixImportance(ModelInspector):
         -------
         table : Summary
             A row for each actual class, with its count in each predicted class and
-            then its "share correct".
+            then its "share correct". The section "Totals" has the sums.
         """
         priors = self._known_priors()
 
@@ -343,11 +344,12 @@ class StructureMatrixImportance(ModelInspector):
         Returns
         -------
         table : Summary
-            A line for each row, by position: the "actual" and "predicted" class,
-            whether that is "correct", its "posterior", the "squared distance" to it,
-            the "typicality" (the chance that a member lies further out), the
-            "second" class with the "second posterior", and without `leave_one_out`
-            the canonical scores. The sections "Posterior probabilities" and "Squared
+            A line for each row, labelled by the index of a pandas frame and otherwise
+            by position: the "actual" and "predicted" class, whether that is
+            "correct", its "posterior", the "squared distance" to it, the
+            "typicality" (the chance that a member lies further out), the "second"
+            class with the "second posterior", and without `leave_one_out` the
+            canonical scores. The sections "Posterior probabilities" and "Squared
             distances" have a column for each class.
         """
         priors = self._known_priors()
@@ -364,6 +366,7 @@ class StructureMatrixImportance(ModelInspector):
         listed_rows = np.flatnonzero(rows.codes >= 0)
         cases = classify.Cases(
             listed_rows,
+            X.index if is_pandas(X) else None,
             None if y is None else rows.codes[listed_rows],
             found[listed_rows],
             classify.log_odds(found[listed_rows], priors),
@@ -378,21 +381,20 @@ class StructureMatrixImportance(ModelInspector):
         Returns
         -------
         summary : Summary
-            The features, best first, with the sections "Group means", "Group
-            standard deviations", "Tests of equal means", "Log determinants", "Box's
-            M", "Eigenvalues", "Wilks' lambda", "Standardized coefficients",
+            The features, best first, with the sections "Group sizes", "Group means",
+            "Group standard deviations", "Tests of equal means", "Log determinants",
+            "Box's M", "Eigenvalues", "Wilks' lambda", "Standardized coefficients",
             "Structure matrix", "Total structure matrix", "Raw coefficients", "Group
             centroids", "Prior probabilities" and "Classification functions".
         """
         check_is_fitted(self)
-        columns = {
-            "tolerance": self.tolerance_,
-            "F to remove": self.f_to_remove_,
-            "Wilks if removed": self.wilks_if_removed_,
-        }
-        notes, sections = self._notes(), report.function_sections(self)
+        has_priors = (
+            self.estimator_ is not None and self._model.final.priors is not None
+        )
+        notes = report.importance_notes(self, self._follows_ld1)
+        sections = report.function_sections(self, has_priors)
         if hasattr(self, "box_m_"):
-            first = report.group_sections(self, self._box_note)
+            first = report.group_sections(self, self._totals, self._box_note)
             sections = [*first, *sections, *report.classification_sections(self)]
         else:
             notes.append(
@@ -402,7 +404,7 @@ class StructureMatrixImportance(ModelInspector):
             )
         return self._ranked_table(
             "Structure matrix importance",
-            columns | report.analysis_marks(self.in_analysis_),
+            report.removal_columns(self),
             notes=notes,
             sections=sections,
         )
@@ -581,6 +583,7 @@ class StructureMatrixImportance(ModelInspector):
 
     def _store_groups(self, found: describe.GroupStatistics) -> None:
         self.group_means_, self.group_stds_ = found.means, found.deviations
+        self._totals = found.totals
         self.univariate_wilks_lambda_ = found.wilks_lambda
         self.univariate_f_, self.univariate_pvalues_ = found.f, found.pvalues
 
@@ -667,28 +670,14 @@ class StructureMatrixImportance(ModelInspector):
                 "The pipeline's earlier steps saw every row. If one of them uses y, as "
                 "a selector does, this is optimistic: cross-validate the pipeline."
             )
-        wrappers = [] if self.estimator_ is None else self._model.wrappers
+        if self.estimator_ is None:
+            return notes
+        if not np.allclose(self.priors_, _model_priors(self._model.final), atol=1e-6):
+            notes.append(report.other_priors_note(self.priors_))
         thresholds = FixedThresholdClassifier, TunedThresholdClassifierCV
-        if any(isinstance(wrapper, thresholds) for wrapper in wrappers):
+        if any(isinstance(wrapper, thresholds) for wrapper in self._model.wrappers):
             notes.append("The priors decide here, and not the model's own threshold.")
         return notes
-
-    def _notes(self) -> list[str]:
-        shares = self.explained_variance_ratio_
-        if not len(shares):
-            return ["The class means coincide, so there is no discriminant function."]
-        used = min(len(shares), self.n_functions)
-        rule = "the absolute correlation with it"
-        if not self._follows_ld1:
-            rule = f"share x absolute correlation, summed over LD1 to LD{used}"
-        notes = [f"LD1 holds {shares[0]:.1%} of the variance: importance is {rule}."]
-        if self.shrinkage_:
-            amount = f"{self.shrinkage_:.3g}" if self.shrinkage_ > 0 else "the model"
-            notes.append(f"The within-class covariance is shrunk by {amount}.")
-        between, within = self.f_to_remove_df_
-        if np.isnan(within):
-            return [*notes, "The within-class matrix is singular: no test is defined."]
-        return [*notes, f"F to remove has {between} and {within:g} degrees of freedom."]
 
 
 def _require_lda(model: Any) -> None:

@@ -16,9 +16,10 @@ from .._typing import Array, Matrix, Seed
 from ..discriminant._structure import StructureMatrixImportance
 from . import _drawing as drawing
 
-# Okabe and Ito's colours, which only tell classes apart. Their number and that of
-# the markers share no factor, so that no two of 42 classes look the same.
-_COLOURS = "#E69F00", "#56B4E9", "#009E73", "#CC79A7", "#0072B2", "#D55E00"
+# These colours only tell classes apart. Each has its own hue, since two shades of one
+# give the same tint. Their number and that of the markers share no factor, so that no
+# two of 42 classes look the same.
+_COLOURS = "#E69F00", "#56B4E9", "#009E73", "#CC5580", "#5533AA", "#555555"
 _MARKERS = "os^DvPX"
 
 # Rows are drawn up to this many within-class deviations beyond the outer centroids.
@@ -29,6 +30,9 @@ _MOST_UNEQUAL = 8
 
 _MOST_NAMED = 8  # classes whose full names fit beside their centroids
 _FONT_SIZE = 9
+
+# A label within this many points of another class's centroid needs a line to its own.
+_CLEARANCE = 18
 
 
 class _Scene(NamedTuple):
@@ -247,16 +251,17 @@ class CanonicalDisplay:
         self.centroids_: list[Any] = []
         self.territories_: list[Any] = []
         self.arrows_: list[Any] = []
+        tints = []
+        if territories and self.priors is not None:
+            tints = self._territories(shown, view)
         if scores.shape[1] == 1:
             self._histograms(scene, view, kwargs)
             caption.append("Each class has its own height. Diamonds are centroids.")
         else:
             self._points(scene, view, kwargs)
             self._annotate(scene, view, n_arrows)
-        if territories and self.priors is not None:
-            caption += self._territories(shown, view)
         self.ax_.set_xlabel(self.function_names[0], parse_math=False)
-        self._caption([line for line in caption if line])
+        self._caption([line for line in caption + tints if line])
         return self
 
     @property
@@ -335,7 +340,7 @@ class CanonicalDisplay:
             box = np.c_[view, [place - 0.5, place + 0.45]] if is_flat else view
             corners = _territory(k, centroids, priors, box)
             # The two further digits are the opacity.
-            look = {"fc": f"{_colour(place)}14", "ec": drawing.NEUTRAL, "lw": 0.8}
+            look = {"fc": f"{_colour(place)}22", "ec": drawing.NEUTRAL, "lw": 0.8}
             self.territories_ += self.ax_.fill(*corners.T, zorder=0, **look)
             if not len(corners):
                 landless.append(np.asarray(self.classes)[k])
@@ -351,17 +356,31 @@ class CanonicalDisplay:
             tags = [f"#{number + 1}" for number in range(len(names))]
             names = [f"{tag} {name}" for tag, name in zip(tags, names, strict=True)]
         has_arrows = bool(n_arrows and np.any(self.loadings))
-        self._legend(_with_sizes(names, scene.sizes), 6.5 if has_arrows else 1)
+        self._legend(_with_sizes(names, scene.sizes), 7 if has_arrows else 1)
         centroids = self._centroids[scene.shown]
         labels = _Labels(self.ax_, view)
         labels.avoid(centroids, 5.5)
+        if len(tags) <= _MOST_NAMED:
+            self._name_territories(tags, centroids, labels)
         arrows = self._arrows(view, n_arrows) if has_arrows else []
         for _, tip in arrows:
             labels.avoid(np.outer(np.linspace(0.1, 1, 12), tip), 2.5)
-        for tag, centroid in zip(tags, centroids, strict=True):
-            labels.add(tag, centroid, np.array([0.0, 1.0]), weight="bold")
+        for place, tag in enumerate(tags):
+            rivals = np.delete(centroids, place, axis=0)
+            labels.name_centroid(tag, centroids[place], rivals, _colour(place))
         for name, tip in arrows:
-            labels.add(name, tip, tip, style="italic", color="0.2")
+            labels.name_arrow(name, tip)
+
+    def _name_territories(
+        self, tags: list[str], centroids: Array, labels: "_Labels"
+    ) -> None:
+        """Name each territory that the priors have moved off its class's centroid."""
+        for tag, centroid, patch in zip(
+            tags, centroids, self.territories_, strict=False
+        ):
+            corners = patch.get_xy()[:-1]
+            if len(corners) and not patch.get_path().contains_point(centroid):
+                labels.name_area(f"{tag} likeliest", corners.mean(axis=0))
 
     def _legend(self, names: list[str], gap: float) -> None:
         """Put a legend to the right of the axes, `gap` letters away."""
@@ -391,15 +410,8 @@ class CanonicalDisplay:
         self.arrows_ = [self.ax_.annotate("", x, (0, 0), arrowprops=head) for x in tips]
         top = self.ax_.secondary_xaxis("top", functions=_rescaling(across))
         right = self.ax_.secondary_yaxis("right", functions=_rescaling(up))
-        ranges = (view[1] - view[0]) / [across, up]
-        for axis, length in zip([top.xaxis, right.yaxis], ranges, strict=True):
-            label = "arrows: within-class correlation"
-            axis.set_label_text(label, size=_FONT_SIZE, color="0.3")
-            axis.set_tick_params(labelsize=_FONT_SIZE - 1, colors="0.3")
-            if length > 1:  # no tick may lie beyond a correlation of 1
-                axis.set_ticks(
-                    np.linspace(-1, 1, 9 if length < 2 else 5 if length < 4 else 3)
-                )
+        _draw_ruler(top.xaxis, top.spines["top"], view[:, 0] / across)
+        _draw_ruler(right.yaxis, right.spines["right"], view[:, 1] / up)
         return list(zip(drawing._labels(np.asarray(names)[best]), tips, strict=True))
 
     def _caption(self, lines: list[str]) -> None:
@@ -435,29 +447,68 @@ class _Labels:
         self.centres = np.vstack([self.centres, (points - self.low) * self.scale])
         self.halves = np.vstack([self.halves, np.full(points.shape, radius)])
 
-    def add(self, text: str, point: Array, toward: Array, **style: Any) -> None:
-        """Write `text` by a point: on the side `toward`, if that is free."""
-        half = np.array([0.33 * len(text) + 0.2, 0.65]) * _FONT_SIZE
+    def name_centroid(
+        self, text: str, point: Array, rivals: Array, colour: str
+    ) -> None:
+        """Label a centroid, with a line to it if a rival is close to the label."""
+        offset, is_far = self._place(text, point, np.array([0.0, 1.0]), rivals)
+        line = {"lw": 1.4, "color": colour, "shrinkB": 4} if is_far else None
+        self._write(text, point, offset, line, {"ec": colour, "lw": 1}, weight="bold")
+
+    def name_arrow(self, text: str, tip: Array) -> None:
+        """Label an arrow, beyond its tip if there is room."""
+        offset, is_far = self._place(text, tip, tip, np.empty((0, 2)))
+        line = {"lw": 0.9, "ls": ":", "shrinkB": 3} if is_far else None
+        self._write(text, tip, offset, line, {"lw": 0}, style="italic", color="0.2")
+
+    def name_area(self, text: str, middle: Array) -> None:
+        """Write across the middle of an area."""
+        self._take((middle - self.low) * self.scale, _half_size(text))
+        self._write(text, middle, np.zeros(2), None, {"alpha": 0}, color="0.3")
+
+    def _take(self, centre: Array, half: Array) -> None:
+        self.centres = np.vstack([self.centres, centre])
+        self.halves = np.vstack([self.halves, half])
+
+    def _place(
+        self, text: str, point: Array, toward: Array, rivals: Array
+    ) -> tuple[Array, bool]:
+        """Take the best free place, on the side `toward` in a tie.
+
+        Return its offset from the point, and whether it needs a line to it.
+        """
+        half, origin = _half_size(text), (point - self.low) * self.scale
         turns = np.array([0, 1, -1, 2, -2, 3, -3, 4]) * np.pi / 4
         angles = np.arctan2(toward[1], toward[0]) + turns
         ways = np.column_stack([np.cos(angles), np.sin(angles)])
         clear = np.clip(2 * ways, -1, 1) * half
-        offsets = np.concatenate([clear + gap * ways for gap in (6, 18, 32, 48)])
-        centres = (point - self.low) * self.scale + offsets
+        offsets = np.concatenate([clear + gap * ways for gap in (7, 18, 32, 48)])
+        centres, others = origin + offsets, (rivals - point) * self.scale
         depths = half + self.halves - np.abs(centres[:, None] - self.centres)
-        covered = depths.clip(0).prod(axis=2).sum(axis=1)
         beyond = (np.abs(centres - self.room / 2) + half - self.room / 2).clip(0)
-        best = int(np.argmin(covered + 20 * beyond.sum(axis=1)))
-        self.centres = np.vstack([self.centres, centres[best]])
-        self.halves = np.vstack([self.halves, half])
-        leader = {"arrowstyle": "-", "lw": 0.9, "ls": ":", "shrinkA": 0, "shrinkB": 3}
+        costs = depths.clip(0).prod(axis=2).sum(axis=1) + 20 * beyond.sum(axis=1)
+        gaps = np.linalg.norm(
+            (np.abs(others - offsets[:, None]) - half).clip(0), axis=2
+        )
+        nearest = gaps.min(axis=1, initial=np.inf)
+        costs += 5 * (_CLEARANCE - nearest).clip(0) + 30 * _crossings(offsets, others)
+        costs[: len(ways)][nearest[: len(ways)] < _CLEARANCE] = np.inf  # has no line
+        best = int(np.argmin(costs))
+        self._take(centres[best], half)
+        if is_far := best >= len(ways):
+            self.avoid(point + np.outer([0.3, 0.5, 0.7], offsets[best] / self.scale), 2)
+        return offsets[best], is_far
+
+    def _write(
+        self, text: str, point: Array, offset: Array, line: Any, box: Any, **style: Any
+    ) -> None:
         self.ax.annotate(
             text,
             point,
-            offsets[best],
+            offset,
             textcoords="offset points",
-            arrowprops=leader if best >= len(ways) else None,
-            bbox={"boxstyle": "round,pad=0.1", "fc": "white", "alpha": 0.8, "lw": 0},
+            arrowprops=line and {"arrowstyle": "-", "shrinkA": 0} | line,
+            bbox={"boxstyle": "round,pad=0.15", "fc": "white", "alpha": 0.85} | box,
             ha="center",
             va="center",
             size=_FONT_SIZE,
@@ -465,6 +516,33 @@ class _Labels:
             parse_math=False,
             **style,
         )
+
+
+def _half_size(text: str) -> Array:
+    """Return about half the width and height of a label, in points."""
+    return np.array([0.33 * len(text) + 0.3, 0.7]) * _FONT_SIZE
+
+
+def _crossings(ends: Array, markers: Array) -> Array:
+    """Count the markers that a line from the origin to each end would run over."""
+    along = (ends @ markers.T / np.sum(ends**2, axis=1)[:, None]).clip(0, 1)
+    misses = np.linalg.norm(along[:, :, None] * ends[:, None] - markers, axis=2)
+    return np.sum((misses < 6) & (along > 0), axis=1)
+
+
+def _draw_ruler(axis: Any, spine: Any, limits: Array) -> None:
+    """Set a scale of correlations off from the frame, and end it at -1 and 1."""
+    ends, length = limits.clip(-1, 1), limits[1] - limits[0]
+    spine.set_bounds(*ends)
+    spine.set_position(("outward", 6))
+    spine.set_color("0.3")
+    if length > 1:
+        ticks = np.linspace(-1, 1, 9 if length < 2 else 5 if length < 4 else 3)
+        axis.set_ticks(ticks[(ticks >= ends[0]) & (ticks <= ends[1])])
+    axis.set_tick_params(labelsize=_FONT_SIZE - 1, colors="0.3")
+    middle = {axis.axis_name: (ends.mean() - limits[0]) / length}
+    label = "arrows: within-class correlation"
+    axis.set_label_text(label, size=_FONT_SIZE, color="0.3", **middle)
 
 
 def _choose_functions(functions: Sequence[int] | None, count: int) -> list[int]:

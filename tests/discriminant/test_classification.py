@@ -6,6 +6,7 @@ from pathlib import Path
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special, stats
@@ -84,6 +85,54 @@ def test_casewise_lists_the_two_likeliest_classes():
     assert_allclose(table["typicality"], stats.chi2.sf(distances.min(axis=1), 2))
     assert_allclose(table[["LD1", "LD2"]], report.canonical_scores(X))
     assert "actual" not in report.casewise(X).columns
+
+
+@pytest.mark.parametrize("leave_one_out", [False, True])
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index(np.arange(48, 0, -2)),
+        pd.date_range("2020", periods=24, name="day"),
+        pd.MultiIndex.from_product([["a", "b"], range(12)]),
+    ],
+)
+def test_casewise_keeps_the_index_of_a_frame(index, leave_one_out):
+    (X, y), weights = blobs(), np.arange(24) > 1
+    frame = pd.DataFrame(X, index).assign(y=y)
+    report = StructureMatrixImportance().fit(X, y, weights)
+    options = {"leave_one_out": leave_one_out, "sample_weight": weights}
+    cases = report.casewise(frame.drop(columns="y"), y, **options)
+    for title in None, *cases.sections:
+        assert cases.to_frame(title).index.tolist() == index[2:].tolist()
+    assert_array_equal(cases.to_frame().join(frame)["y"], cases.columns["actual"])
+    assert report.casewise(X, y, **options).index == list(range(2, 24))
+
+
+def test_totals_stand_apart_from_the_counts():
+    report = StructureMatrixImportance().fit(*IRIS)
+    table = report.classification_table(*IRIS)
+    assert list(table.columns) == [*table.index, "share correct"]
+    assert table.sections["Totals"].columns == {
+        "actual": [50, 50, 50, 150],
+        "predicted": [50, 49, 51, 150],
+        "correct": [50, 48, 49, 147],
+    }
+
+
+@pytest.mark.parametrize("shrinkage", ["auto", 1e-4, 1.0])
+def test_dummies_need_a_system_only_for_the_rows_of_a_rare_level(
+    shrinkage, monkeypatch
+):
+    X, y = blobs(200, 2)
+    X = np.column_stack([X, np.eye(3)[np.r_[2, 2, 2, np.arange(197) // 7 % 2]]])
+    report = StructureMatrixImportance(shrinkage=shrinkage).fit(X, y)
+    expected = literal.left_out_distances(X, y, report.shrinkage_)
+    solve, sizes = np.linalg.solve, []
+    monkeypatch.setattr(
+        np.linalg, "solve", lambda A, B: sizes.append(len(A)) or solve(A, B)
+    )
+    assert_allclose(left_out(report, X, y), expected, rtol=1e-9)
+    assert sum(sizes) == 3
 
 
 def awkward(kind):

@@ -4,6 +4,7 @@ import dask.array as da
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.colors import rgb_to_hsv
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
@@ -129,6 +130,38 @@ def test_arrows_name_encoded_columns_without_their_transformer():
     report = StructureMatrixImportance(make_pipeline(encode, LDA())).fit(frame, y)
     display = CanonicalDisplay.from_estimator(report, frame, y)
     assert {"hue", "hue^2"} <= {text.get_text() for text in display.ax_.texts}
+
+
+def crowded(**options):
+    centroids = np.array([[0, 0], [0.3, 0.1], [6, 6], [-6, 6], [6, -6], [-6, -6]])
+    names = list("abcdef")
+    display = CanonicalDisplay(centroids, names, centroids, names, **options).plot()
+    return display, {text.get_text(): text for text in display.ax_.texts}
+
+
+def test_a_label_near_another_centroid_has_a_line_to_its_own():
+    texts = crowded()[1]
+    assert [name for name in "abcdef" if texts[name].arrow_patch] == ["a", "b"]
+
+
+def test_territories_differ_in_hue_and_one_without_its_centroid_is_named():
+    display, texts = crowded(priors=[0.4, 0.2, 0.1, 0.1, 0.1, 0.1])
+    colours = [x.get_facecolor()[:3] for x in display.territories_]
+    hues = np.sort([hue for hue, strength, _ in rgb_to_hsv(colours) if strength])
+    assert len(hues) >= 5
+    assert np.diff(hues, append=hues[0] + 1).min() > 0.1
+    assert [text for text in texts if text.endswith("likeliest")] == ["b likeliest"]
+    assert display.territories_[1].get_path().contains_point(texts["b likeliest"].xy)
+
+
+def test_the_scales_of_correlation_end_at_one():
+    display, _ = crowded(loadings=[[0.99, 0.1], [0.1, -0.99]])
+    display.figure_.draw_without_rendering()
+    top, right = display.ax_.child_axes
+    assert (
+        top.spines["top"].get_bounds() == right.spines["right"].get_bounds() == (-1, 1)
+    )
+    assert abs(np.r_[top.get_xticks(), right.get_yticks()]).max() == 1
 
 
 def test_misuse_is_named():

@@ -134,6 +134,7 @@ def test_the_summary_has_the_order_of_a_statistics_package():
     assert_array_equal(
         list(summary.sections),
         [
+            "Group sizes",
             "Group means",
             "Group standard deviations",
             "Tests of equal means",
@@ -150,5 +151,9 @@ def test_the_summary_has_the_order_of_a_statistics_package():
             "Classification functions",
         ],
     )
-    means = summary.to_frame("Group means")
-    assert_allclose(means.loc["x12"], literal.class_means(*WINE)[:, 12])
+    X, y = WINE
+    means = summary.to_frame("Group means").loc["x12"]
+    assert_allclose(means, [*literal.class_means(X, y)[:, 12], X[:, 12].mean()])
+    deviations = summary.to_frame("Group standard deviations")["(total)"]
+    assert_allclose(deviations["x12"], X[:, 12].std(ddof=1))
+    assert summary.sections["Group sizes"].columns == {"N": [59, 71, 48, 178]}

@@ -98,6 +98,57 @@ def test_a_pipeline_may_drop_what_the_report_could_not_read(library):
     assert_allclose(report.univariate_pvalues_[1], alone.univariate_pvalues_[0])
     assert np.isnan(report.group_means_[:, 3:]).all()
     assert "not numeric" in repr(report.summary())
+    numbers = pd.DataFrame(columns).iloc[:, :4]
+    for title, totals in (
+        ("means", numbers.mean()),
+        ("standard deviations", numbers.std()),
+    ):
+        found = report.summary().to_frame(f"Group {title}")["(total)"]
+        assert_allclose(found[list(columns)], [*totals, np.nan, np.nan], atol=1e-12)
+
+
+def test_columns_left_out_are_not_printed_as_collinear():
+    model = make_pipeline(StepwiseWilksSelector(max_features=3), LDA())
+    report = StructureMatrixImportance(model).fit(FRAME, y)
+    table, out = report.summary().to_frame().loc[FRAME.columns], ~report.in_analysis_
+    for label, kept in (
+        ("tolerance", report.tolerance_),
+        ("F to remove", report.f_to_remove_),
+    ):
+        assert_array_equal(table[label], np.where(out, np.nan, kept))
+        assert not kept[out].any()  # as in version 0.1.0
+
+
+@pytest.mark.parametrize(
+    ("priors", "advice"),
+    [("equal", "[1 / 3] * 3"), ([0.1, 0.1, 0.8], "report.priors_")],
+)
+def test_a_table_says_when_the_model_has_other_priors(priors, advice):
+    def notes(lda):
+        model = make_pipeline(SelectKBest(k=3), lda)
+        report = StructureMatrixImportance(model, priors=priors).fit(X, y)
+        return report, report.classification_table(X, y, leave_one_out=True).notes
+
+    report, found = notes(LDA())
+    assert found[-1].endswith(f"give its LDA the same: priors={advice}.")
+    assert notes(LDA(priors=report.priors_))[1] == found[:-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"estimator": LDA(), "priors": "equal"}, None),
+        ({"estimator": LDA(priors=[0.1, 0.1, 0.8])}, "the model's priors"),
+        ({"shrinkage": 0.3}, "the shrinkage"),
+    ],
+)
+def test_the_summary_says_when_wilks_lambda_is_not_of_the_eigenvalues(options, cause):
+    report = StructureMatrixImportance(**options).fit(X, y)
+    product = np.prod(1 / (1 + report.eigenvalues_))
+    assert np.isclose(report.wilks_lambda_[0], product) == (cause is None)
+    for title in "Eigenvalues", "Wilks' lambda":
+        notes = report.summary().sections[title].notes
+        assert f"follow {cause}, but" in notes[0] if cause else not notes
 
 
 @pytest.mark.parametrize("solver", ["lsqr", "eigen"])
