@@ -153,7 +153,7 @@ def _missing(values: Array) -> Array:
         finite = values.dtype.kind in "fmM"
         return ~np.isfinite(values) if finite else np.zeros(values.shape, dtype=bool)
     if any(map(is_missing, set(values.flat))):
-        return np.vectorize(is_missing, otypes=[bool])(values)
+        return np.fromiter(map(is_missing, values.flat), bool).reshape(values.shape)
     return np.zeros(values.shape, dtype=bool)
 
 

@@ -141,7 +141,8 @@ class ComparisonDisplay:
 
     def _plot_ranks(self, ax: Any, shown: Array) -> None:
         result = self.result
-        self.ranks_, _ = drawing.heatmap(
+        counts = result.importances[:, shown].T > 0
+        self.ranks_, texts = drawing.heatmap(
             ax,
             result.ranks[:, shown].T,
             drawing.plain_names(result.feature_names)[shown],
@@ -149,10 +150,14 @@ class ComparisonDisplay:
             number_format="g",
             include_values=len(shown) <= drawing.MOST_TICKS,
             cmap=f"{drawing.SEQUENTIAL}_r",
+            alpha=np.where(counts, 1, 0.15),
             vmin=1,
             vmax=max(2, min(2 * len(shown), len(result.consensus))),
         )
-        ax.set_title("Rank by method, in consensus order\n(ties share their mean rank)")
+        for text in () if texts is None else texts[~counts]:
+            text.set_color("dimgrey")
+        pale = "" if counts.all() else "\n(pale: no clear importance, so tied)"
+        ax.set_title(f"Rank by method, in consensus order{pale}")
         if result.in_consensus is not None and not result.in_consensus.all():
             ax.set_xlabel("* no better than chance: not in the consensus")
         ax.set_ylabel(drawing.counted("features", len(shown), len(result.consensus)))
@@ -173,8 +178,9 @@ class ComparisonDisplay:
             self._plot_balanced(ax, has_model)
         drawing.label_columns(ax, self._names[has_model])
         ax.set_title("Share of rows misclassified")
-        ax.set_ylim(0, 1.5 * ax.get_ylim()[1])
-        ax.legend(ncols=2, frameon=False, loc="upper left", fontsize="small")
+        ax.set_ylim(0, 1.6 * ax.get_ylim()[1])
+        ax.legend(ncols=2, frameon=False, loc="upper left", fontsize="x-small")
+        ax.set_yticks([x for x in ax.get_yticks() if x <= min(1, ax.get_ylim()[1])])
 
     def _plot_balanced(self, ax: Any, has_model: Array) -> None:
         """Mark the error that a rare class cannot hide in, and chance if it is near."""
@@ -190,7 +196,13 @@ class ComparisonDisplay:
         chance = 1 - 1 / len(self.result.classes)
         if errors.max() > chance / 3:
             ax.axhline(
-                chance, ls=":", color="black", lw=1, label="chance, weighed alike"
+                chance, ls=":", color="black", lw=1, label="chance for the diamonds"
+            )
+            ax.axhline(
+                self.result.baseline_error,
+                ls="--",
+                color=drawing.NEUTRAL,
+                label="chance for the bars",
             )
 
     def _plot_shares(self, ax: Any, shown: Array) -> None:

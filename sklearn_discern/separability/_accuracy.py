@@ -45,6 +45,8 @@ class AccuracyEstimate:
             f"{_LABELS.get(self.scoring, self.scoring)} {self.accuracy:.3f} "
             f"({low:.3f} to {high:.3f}), baseline {self.baseline:.3f}"
         )
+        if self.scoring != "accuracy":
+            line += ", as the mean of three untuned models"
         if self.roc_auc is None:
             return line
         return f"{line}\nThe classes differ in size, so see also: {self.roc_auc}"

@@ -73,7 +73,8 @@ def adjusted_did_classif(
 ) -> Array:
     """Compute the adjusted DID of each column, from the rows that have it.
 
-    This is the recommended score for :class:`~sklearn.feature_selection.SelectKBest`.
+    This is the recommended score for :class:`~sklearn.feature_selection.SelectKBest`,
+    which itself refuses NaN: with gaps, use ``DIDScorer(n_features_to_select=...)``.
     It does not depend on a column's units, and weighs all pairs of classes equally.
     A column with few values present scores by chance: :class:`DIDScorer` allows for
     that, and takes categories too.

@@ -286,7 +286,8 @@ class DIDScorer(ImportanceSelector):
     def _notes(self) -> list[str]:
         notes = [
             f"All columns, {self.metric} metric{' on ranks' if self.ranks else ''}: "
-            f"adjusted DID {self.adjusted_did_:.4f}, raw DID {self.did_:.4f}."
+            f"adjusted DID {self.adjusted_did_:.4f}, raw DID {self.did_:.4f}.",
+            "Raw DID, the paper's index, can be high for noise: read the adjusted one.",
         ]
         is_mixed = 0 < len(self._levels) < self.n_features_in_
         if is_mixed and self.metric == "euclidean" and not self.ranks:

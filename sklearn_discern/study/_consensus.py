@@ -13,8 +13,8 @@ from ._result import ImportanceComparison
 # A separation counts as better than chance this many standard errors above zero.
 _CLEAR = 2.5
 
-# The normal quantiles of a one-sided test at 5%, and of a 95% interval.
-_ONE_SIDED, _TWO_SIDED = 1.645, 1.96
+# The half-width of a 95% interval, in standard errors.
+_WIDTH = 1.96
 
 
 def combine(
@@ -60,7 +60,9 @@ def combine(
         },
         measure=measure,
         test_balanced_error=balanced,
-        balanced_error_margins=_TWO_SIDED * balanced_se,
+        balanced_error_margins=_WIDTH * balanced_se,
+        baseline_error=1
+        - np.bincount(np.concatenate(codes)).max() / sum(map(len, codes)),
         separation=separation,
         shares=shares,
         share_margins=margins,
@@ -90,8 +92,8 @@ def _pool(
     if len(outcomes) > 1:  # the spread between folds also shows what a refit changes
         variances = np.fmax(variances, by_fold.var(axis=0, ddof=1))
     shares, errors = by_fold.mean(axis=0), np.sqrt(variances * reuse / len(outcomes))
-    clear = np.where(shares > _ONE_SIDED * errors, shares, 0)
-    return _scaled(clear), by_fold, shares, _TWO_SIDED * errors
+    clear = np.where(shares > _WIDTH * errors, shares, 0)
+    return _scaled(clear), by_fold, shares, _WIDTH * errors
 
 
 def _scores(

@@ -28,7 +28,7 @@ class ImportanceComparison:
     importances : ndarray of shape (n_methods, n_features)
         Importances that sum to 1, or are all zero. A method's own are scaled in each
         fold and averaged. Under separation they are the scaled `shares`, with 0 for
-        any share that is not above zero at the 5% level.
+        any share whose 95% interval reaches down to zero.
     importances_std : ndarray of shape (n_methods, n_features)
         Their standard deviation over the folds.
     ranks : ndarray of shape (n_methods, n_features)
@@ -46,10 +46,12 @@ class ImportanceComparison:
         The measure that was used.
     test_balanced_error : ndarray of shape (n_methods,)
         The held-out error with every class counting alike. Chance is
-        ``1 - 1 / n_classes``. This and the arrays below are None in a study that was
+        ``1 - 1 / n_classes``. This and the figures below are None in a study that was
         stored by version 0.1.0.
     balanced_error_margins : ndarray of shape (n_methods,)
         The half-width of its 95% interval.
+    baseline_error : float
+        The plain error of always guessing the largest class.
     separation : ndarray of shape (n_methods,)
         Each model's held-out separation: 0 if it is useless, and 1 if perfect.
     shares : ndarray of shape (n_methods, n_features)
@@ -81,6 +83,7 @@ class ImportanceComparison:
     measure: str = "paper"
     test_balanced_error: Array | None = None
     balanced_error_margins: Array | None = None
+    baseline_error: float | None = None
     separation: Array | None = None
     shares: Array | None = None
     share_margins: Array | None = None
@@ -155,10 +158,12 @@ class ImportanceComparison:
         return [table] if columns else []
 
     def _class_table(self, name: str, order: Array) -> Summary:
+        note = "Each class's largest is scaled to 100, however small it is."
         return Summary(
             f"By class: {name}",
             self.feature_names[order],
             dict(zip(self.classes, self.per_class[name][:, order], strict=True)),
             index_name="feature",
             decimals=0,
+            notes=[note],
         )

@@ -133,6 +133,7 @@ def test_every_spelling_of_the_labels_gives_one_coding(labels):
         (np.where(y == 0, np.nan, y), "missing labels"),
         (np.ma.masked_equal(y - 1, -1), "missing labels, in row 0, 3"),
         ([None, *WORDS[1:]], "missing labels"),
+        (np.array([*WORDS[1:], np.nan], dtype=object), "missing labels"),
         (pd.Series([pd.NA, *y[1:]], dtype="Int64"), "missing labels"),
         (["a", *y[1:].tolist()], "mixes labels"),
         (np.array(list(Enum("Kind", "a b c")))[y], "cannot be sorted"),

@@ -49,6 +49,7 @@ def test_a_raw_frame_is_answered_in_its_own_columns(study):
     assert (study.separation[1:] > 0.25).all()
     assert_allclose(study.shares[1:].sum(axis=1), study.separation[1:], atol=0.02)
     assert_allclose(study.importances.sum(axis=1), 1)
+    assert study.baseline_error == pytest.approx(y.mean())
     assert not study.importances[1:, -1].any()
 
 
