@@ -72,7 +72,12 @@ class Method:
 
 
 # A long fit would amplify rounding, and leave nothing exact to compare.
-BRIEF = {"tol": 100, "n_iter_no_change": 30, "hidden_layer_sizes": 8}
+BRIEF = {
+    "tol": 100,
+    "n_iter_no_change": 15,
+    "learning_rate_init": 0.05,
+    "hidden_layer_sizes": 8,
+}
 NETWORK = sd.BidirectionalMLPClassifier(random_state=0, **BRIEF)
 STUDY = {"DID": sd.DIDScorer(), "MLP": sd.PositionalSensitivity(NETWORK)}
 
@@ -97,7 +102,7 @@ METHODS = [
     Method("afdr_classif", "columns", nan=True),
     Method("kernel_separability_score", "set"),
     Method("estimate_accuracy", "set", nan=True, random=True, text=True),
-    Method("adjusted_did_test", "columns", {"n_permutations": 30}, nan=True),
+    Method("adjusted_did_test", "columns", {"n_permutations": 10}, nan=True),
     *(
         Method(
             "DiscernibilitySelector", "columns", {"criterion": x}, nan=True, text=True

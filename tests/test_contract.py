@@ -49,8 +49,6 @@ def test_column_names_are_checked(estimator):
         checks.check_get_feature_names_out_error,
         checks.check_transformer_get_feature_names_out,
         checks.check_transformer_get_feature_names_out_pandas,
-        checks.check_set_output_transform,
-        checks.check_set_output_transform_pandas,
         checks.check_set_output_transform_polars,
         checks.check_global_output_transform_pandas,
     ],

@@ -142,7 +142,7 @@ def _suspects(rows: Rows, thorough: bool) -> Array:
 def _reach_far(X: Matrix) -> Array:
     """Screen a few sparse columns by their stored values, and one zero."""
     X = X.tocsc()
-    columns = (np.append(x, 0.0)[:, None] for x in np.split(X.data, X.indptr[1:-1]))
+    columns = (np.append(0.0, x)[:, None] for x in np.split(X.data, X.indptr[1:-1]))
     with np.errstate(over="ignore"):
         return np.array([_dense_reach(x)[0] > _FAR / 2 for x in columns])
 
