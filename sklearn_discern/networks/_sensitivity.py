@@ -123,7 +123,8 @@ array-like of shape (n_positions, n_features), default="centroids"
         `sensitivities_`, with each row scaled so that its largest magnitude is 100.
     feature_importances_ : ndarray of shape (n_features,)
         The mean of `class_importances_` over the classes, scaled to sum to 1; or all
-        zero, if the model responds to nothing.
+        zero, if the model responds to nothing. Behind an encoder these are of the
+        encoded columns, which ``SelectFromModel`` and ``RFE`` cannot match to X.
     importance_names_ : ndarray of shape (n_features,)
         The names of the features above: the columns of X, or the transformed
         columns of a pipeline that encodes text or categories.

@@ -1,4 +1,4 @@
-"""Which models tree benefit can inspect, and the rows that they are given."""
+"""Which models tree benefit can inspect, on which rows, and when errors mislead."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from .._input.containers import column_names, is_pandas, refuse_lazy
 from .._input.features import check_features, compact_csr, refuse_text
 from .._input.labels import check_labels, locate_labels
 from .._input.messages import listed, warn
-from .._models.model import Model, read_model
+from .._models.model import Model, is_fitted, read_model
 from .._typing import Array, Matrix
 from ._read_boosters import agree, is_booster, unreadable
 from ._read_forests import FORESTS, bagged_tree, tree_option, vote
@@ -21,6 +21,18 @@ from .c45._classifier import C45Classifier
 
 # About this many rows check that a model has been read rightly.
 _CHECKED_ROWS = 128
+
+# Beside the largest class, one of these sizes is rare, a clear minority, or smaller.
+_RARE, _MINORITY, _SMALLER = 1 / 8, 1 / 4, 3 / 4
+
+# Trees hardly beat the majority class if they still make this share of its errors.
+_HARDLY_FEWER = 0.8
+
+_AS_FITTED = (
+    "Give the columns the dtypes that the model was fitted on: if it took categories, "
+    'use astype("category"), with the same categories as in fitting; if it took '
+    "numbers, pass the whole pipeline that made them."
+)
 
 
 def check_supported(model: Any) -> None:
@@ -67,6 +79,8 @@ def check_model_input(X: Matrix, model: Model | None) -> Matrix:
         model.steps or not model.is_settled or _encodes_columns(model.final, X)
     ):
         return X if hasattr(X, "shape") or hasattr(X, "__len__") else np.asarray(X)
+    if model is not None and is_fitted(model.final):
+        refuse_text(X, advice=_AS_FITTED)
     # scikit-learn's trees take missing values only in dense input.
     is_boosted = model is not None and is_booster(model.final)
     values = check_features(X, allow_nan=is_boosted or not sparse.issparse(X))
@@ -86,7 +100,8 @@ def _encodes_columns(model: Any, X: Matrix) -> bool:
     marks = "categor", "enum", "dictionary"
     coded = {j for j, x in enumerate(dtypes) if str(x).lower().startswith(marks)}
     if coded:
-        refuse_text(X, skip=coded)
+        advice = _AS_FITTED if is_fitted(model) else 'Convert it by astype("category").'
+        refuse_text(X, skip=coded, advice=advice)
     return bool(coded)
 
 
@@ -130,6 +145,35 @@ def check_votes(model: Any, rows: Rows) -> None:
     X = spread_sample(rows)
     if not agree(vote(model, X, []), model.predict_proba(X)):
         raise unreadable(model, "its trees do not average to its own probabilities")
+
+
+def warn_of_misleading_errors(errors: Array, classes: Array, is_training: bool) -> None:
+    """Warn if the trees seldom win a rare class, or hardly beat the majority class.
+
+    `errors` holds, by class: the rows, their errors at the roots and at the leaves.
+    """
+    sizes, at_roots, at_leaves = errors
+    shares = np.where(sizes > 0, sizes / (sizes.max() or 1), np.inf)
+    rare = (shares < _RARE) & (at_leaves > (0.5 if is_training else 0.1) * sizes)
+    if at_leaves.sum() > at_roots.sum():
+        rare |= shares < _MINORITY
+    # Among even classes there is no majority to speak of, and any gain is a real one.
+    allowed = at_roots.sum() * (_HARDLY_FEWER if shares.min() < _SMALLER else 1)
+    can_separate = np.count_nonzero(sizes) > 1
+    if rare.any():
+        warn(
+            f"Class {listed(classes[rare])} is rare, and the trees often miss it. Its "
+            "useful splits then change few labels, so counting errors can rank them "
+            "below noise. Use measure='separation', which weighs the classes equally."
+        )
+    elif not is_training and can_separate and at_leaves.sum() > allowed:
+        warn(
+            "On these rows a single tree does little or no better than predicting the "
+            f"majority class ({at_leaves.sum():,.1f} errors against "
+            f"{at_roots.sum():,.1f}), so counting errors can rank useful features "
+            "below noise. Use measure='separation', which credits a split for better "
+            "probabilities even if no label changes."
+        )
 
 
 def spread_sample(rows: Rows) -> Matrix:

@@ -13,7 +13,6 @@ from .._engine.blocks import Rows
 from .._input.containers import number_of_rows
 from .._input.features import match_columns, text_columns
 from .._input.labels import check_labels, check_target, model_labels
-from .._input.messages import listed, warn
 from .._input.options import check_choice, check_n_jobs, check_number
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns, trace_sources
@@ -27,6 +26,7 @@ from ._checks import (
     check_votes,
     model_rows,
     spread_sample,
+    warn_of_misleading_errors,
 )
 from ._counting import Counter
 from ._default_tree import fit_default_tree
@@ -54,10 +54,6 @@ _TRAINING_ROWS = (
 )
 
 
-# Beside the largest class, one of this size is rare, and one of this a clear minority.
-_RARE, _MINORITY = 1 / 8, 1 / 4
-
-
 class TreeBenefitImportance(ModelInspector):
     """Feature importance as what the splits of a tree model achieve, by class.
 
@@ -83,7 +79,8 @@ class TreeBenefitImportance(ModelInspector):
         What a split is credited with.
 
         - "errors": the misclassified rows that it avoids, as in the paper. This
-          misleads where a class is rare, and does not apply to boosted trees.
+          misleads where a class is rare or single trees hardly beat the majority
+          class, and does not apply to boosted trees.
         - "separation": what it adds to the model's separation, which is the mean
           probability of a class on its own rows less that on the other classes'.
           It is 0 for a useless model and 1 for a perfect one, and weighs the
@@ -159,6 +156,8 @@ class TreeBenefitImportance(ModelInspector):
         feature that no tree tests.
     feature_importances_ : ndarray of shape (n_features,)
         The benefits clipped at zero and scaled to sum to 1, or all zero.
+        ``SelectFromModel`` and ``RFE`` need one for each column of `X`: for a
+        pipeline that encodes columns, set ``columns="input"``.
     importance_names_ : ndarray of shape (n_features,)
         The names of the features above: the columns of `X` or the encoded columns,
         as `columns` says.
@@ -347,11 +346,11 @@ class TreeBenefitImportance(ModelInspector):
         return notes
 
     def _sum_notes(self) -> list[str]:
-        notes = []
+        notes = ["The unit is separation, from 0 (useless) to 1: 0.01 is one point."]
         if self.attribution_ == "split":
             notes.append(
-                f"The benefits add up to a separation of {self.benefits_.sum():z.4f}: "
-                "0 is useless, and 1 is perfect."
+                f"The benefits add up to a separation of {self.benefits_.sum():z.4f}, "
+                f"or {100 * self.benefits_.sum():z.1f} points out of 100."
             )
         if self.evaluation_ == "train":
             notes.append("Training rows reward overfitting: prefer held-out rows.")
@@ -367,12 +366,11 @@ class TreeBenefitImportance(ModelInspector):
         return 1 if is_booster(self._model.final) else len(self.node_benefits_)
 
     def _findings(self) -> Findings:
-        what = "separation added (1 is perfect)"
+        what = "separation added (0 to 1; 0.01 is one point)"
         if self.measure_ == "errors":
             per_tree = " per tree" if self._n_averaged > 1 else ""
             what = f"errors avoided{per_tree} (rows)"
-        below = ", with subtrees" if self.attribution_ == "subtree" else ""
-        label = f"{what}\non {self._rows_measured}{below}"
+        label = f"{what}\non {self._rows_measured}, attribution={self.attribution_!r}"
         return self._model_findings(
             self.benefits_, label, by_class=self.class_benefits_, class_label=label
         )
@@ -516,7 +514,8 @@ class TreeBenefitImportance(ModelInspector):
         options = self._settle(model, columns)
         measures = measure_forest(model, counter, costs, options, self.n_jobs)
         if self.measure_ == "errors":
-            self._warn_of_rare_classes(measures)
+            is_training = self.evaluation_ == "train"
+            warn_of_misleading_errors(measures.errors, self.classes_, is_training)
         return measures
 
     def _choose_rows(
@@ -561,22 +560,6 @@ class TreeBenefitImportance(ModelInspector):
                 "monotonic_cst alters the counts stored in a tree, so pruning and "
                 f"evaluation='train' need {_TRAINING_ROWS}. Pass those, or pass "
                 "held-out rows with evaluation='data' and confidence=None."
-            )
-
-    def _warn_of_rare_classes(self, measures: Measures) -> None:
-        """Warn if a class is rare, and the trees seldom win its rows."""
-        sizes, at_roots, at_leaves = measures.errors
-        missed = 0.5 if self.evaluation_ == "train" else 0.1
-        rare = (sizes < _RARE * sizes.max()) & (at_leaves > missed * sizes)
-        if at_leaves.sum() > at_roots.sum():
-            rare |= sizes < _MINORITY * sizes.max()
-        rare &= sizes > 0
-        if rare.any():
-            warn(
-                f"Class {listed(self.classes_[rare])} is rare, and the trees often "
-                "miss it. Its useful splits then change few labels, so counting errors "
-                "can rank them below noise. Use measure='separation', which weighs the "
-                "classes equally."
             )
 
     def _store(self, measures: Measures, columns: Columns) -> None:

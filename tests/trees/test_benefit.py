@@ -41,6 +41,9 @@ MODELS = {
 }
 BOOTSTRAPPED = [name for name, m in MODELS.items() if getattr(m, "bootstrap", False)]
 
+# For rows that are few, noisy or mislabelled on purpose.
+weak_trees = pytest.mark.filterwarnings("ignore:On these rows a single tree")
+
 
 def noisy(seed=0, n_classes=3):
     """Return training rows, their labels, held-out rows and their labels."""
@@ -120,6 +123,7 @@ def literal_tree(model, columns, X, y, weights, attribution, confidence):
     + [(name, "oob") for name in BOOTSTRAPPED],
 )
 @pytest.mark.filterwarnings("ignore:Class 2 is rare")
+@weak_trees
 def test_equals_the_literal_count(name, evaluation, attribution, confidence):
     X, y, X_new, y_new = (values[:60] for values in noisy())
     model = clone(MODELS[name]).fit(X, y)
@@ -200,6 +204,7 @@ def test_gains_are_the_entropy_importances_and_depths_are_first_levels():
 
 
 @pytest.mark.parametrize("name", MODELS)
+@weak_trees
 def test_auto_tells_training_rows_from_any_others(name):
     X, y, X_new, y_new = noisy()
     model = clone(MODELS[name]).fit(X, y)
@@ -257,6 +262,7 @@ def test_a_frozen_last_step_does_not_make_new_rows_training_rows():
     ids=repr,
 )
 @pytest.mark.filterwarnings("ignore:Class .* is rare")
+@weak_trees
 def test_weighted_training_rows_are_recognised(model, weighted):
     X, y, *_ = noisy()
     w = np.random.default_rng(0).choice([0, 0.3, 1, 2.5], len(y)) if weighted else None
@@ -311,6 +317,7 @@ def test_weights_are_frequencies(confidence):
     assert_allclose(inspector.fit(X, y, np.full(160, 1 / 256)).benefits_ * 256, plain)
 
 
+@weak_trees
 def test_rounding_in_weights_is_not_a_benefit():
     X, y = np.array([[0.0], [1], [1], [1]]), np.array([0, 0, 1, 1])
     tree = DecisionTreeClassifier().fit(X, y, sample_weight=[5, 1, 1, 1])
@@ -422,6 +429,7 @@ def test_tree_with_no_split(confidence):
     assert not result._predict(X).any()
 
 
+@weak_trees
 def test_tree_deeper_than_python_can_recurse():
     X, y = np.arange(1100.0)[:, None], np.arange(1100) % 2
     tree = DecisionTreeClassifier().fit(X, y)

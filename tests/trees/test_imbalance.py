@@ -139,3 +139,29 @@ def test_a_bag_of_boosters_is_refused(resampling):
     model = resampling.EasyEnsembleClassifier(1)
     with pytest.raises(TypeError, match="of AdaBoostClassifier"):
         TreeBenefitImportance(model).fit(*rare(0.2, n=50))
+
+
+def weak(share, seed=0):
+    X, y = rare(share, seed, n=1000)
+    X[:, 0] -= 0.6 * y
+    return X, y
+
+
+@pytest.mark.parametrize("attribution", ["split", "subtree"])
+@pytest.mark.parametrize(("evaluation", "seed"), [("data", 1), ("oob", 0)])
+def test_errors_warn_if_trees_hardly_beat_the_majority(evaluation, seed, attribution):
+    forest = RandomForestClassifier(10, min_samples_leaf=10, random_state=0)
+    options = {"evaluation": evaluation, "attribution": attribution}
+    forest.fit(*weak(0.3))
+    with pytest.warns(UserWarning, match="majority class.*measure='separation'"):
+        inspect(forest, *weak(0.3, seed), **options)
+    result = inspect(forest, *weak(0.3, seed), measure="separation", **options)
+    assert result.ranking_[0] == 1
+    assert inspect(forest).evaluation_ == "train"  # which raises no warning
+
+
+def test_weak_trees_on_even_classes_raise_no_warning():
+    forest = RandomForestClassifier(10, random_state=0).fit(*weak(0.5))
+    result = inspect(forest, *weak(0.5, 1))
+    assert 0 < result.benefits_.sum() < 0.2 * 500
+    assert result.ranking_[0] == 1

@@ -332,7 +332,8 @@ def test_summary():
 
 def test_summary_says_when_the_trees_lose_to_the_majority_class():
     tree = clone(TREE).fit(X, y)
-    assert "does worse" in repr(inspect(tree, X, (y + 1) % 3).summary())
+    with pytest.warns(UserWarning, match="147.0 errors against 100.0"):
+        assert "does worse" in repr(inspect(tree, X, (y + 1) % 3).summary())
     assert "does worse" not in repr(inspect(tree, X[::2], y[::2]).summary())
 
 
@@ -431,3 +432,25 @@ def test_bad_parameters_are_named(params):
     name = "must be a model or None" if "estimator" in params else next(iter(params))
     with pytest.raises((TypeError, ValueError), match=name):
         TreeBenefitImportance(**params).fit(X, y)
+
+
+@pytest.mark.parametrize("attribution", ["split", "subtree"])
+@pytest.mark.parametrize("measure", ["errors", "separation"])
+def test_results_name_their_unit_and_attribution(measure, attribution):
+    options = {"measure": measure, "attribution": attribution, "evaluation": "data"}
+    result = TreeBenefitImportance(TREE, **options).fit(X, y)
+    for text in result._findings().label, repr(result.summary()):
+        assert f"attribution={attribution!r}" in text
+        assert ("0.01 is one point" in text) == (measure == "separation")
+
+
+def test_select_from_model_takes_an_encoding_pipeline_by_input(orders):
+    frame, late = orders
+    encode = make_column_transformer(
+        (OneHotEncoder(), ["route", "note"]), remainder="passthrough"
+    )
+    inspector = TreeBenefitImportance(make_pipeline(encode, TREE), columns="input")
+    selector = SelectFromModel(inspector, threshold=1e-9).fit(frame, late)
+    kept = set(selector.get_feature_names_out())
+    assert kept & {"route", "note"} == {"route"}
+    assert selector.transform(frame).shape == (len(frame), len(kept))

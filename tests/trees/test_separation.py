@@ -301,6 +301,19 @@ def test_text_that_is_not_a_category_is_named(name, parcels):
         TreeBenefitImportance(NATIVE[name]).fit(frame.astype({"colour": str}), y)
 
 
+@pytest.mark.parametrize("has_other", [False, True])
+@pytest.mark.parametrize("name", ["histogram", "lightgbm", "xgboost"])
+def test_a_model_fitted_on_categories_asks_for_them(name, has_other, parcels):
+    frame, y = parcels
+    frame = frame.select_dtypes("number").assign(colour=frame["colour"])
+    frame = frame.assign(other=frame["colour"]) if has_other else frame
+    model = clone(NATIVE[name]).fit(frame, y)
+    with pytest.raises(ValueError, match="'colour'.*same categories") as error:
+        TreeBenefitImportance.from_estimator(model, frame.astype({"colour": str}), y)
+    assert 'astype("category")' in str(error.value)
+    assert "OneHot" not in str(error.value)
+
+
 @pytest.mark.parametrize("name", ["gradient", "adaboost", "lightgbm", "xgboost"])
 def test_sparse_rows_and_frames(name):
     X, y, *_ = noisy()
@@ -400,5 +413,5 @@ def test_a_booster_reports_no_spread():
     X, y, X_new, y_new = noisy()
     result = pickle.loads(pickle.dumps(inspect(histogram().fit(X, y), X_new, y_new)))
     assert list(result.summary().columns) == ["rank", "importance", "benefit", "depth"]
-    assert result._findings().label.endswith("on the rows given")
+    assert result._findings().label.endswith("the rows given, attribution='split'")
     assert result._findings().margins is None
