@@ -97,6 +97,7 @@ def test_offsets_and_units_change_nothing(method):
 
 
 @each()
+@pytest.mark.filterwarnings("ignore:Column 'x4' is rare or skewed")
 def test_a_column_of_subnormal_values_does_no_harm(method):
     actual = method(np.column_stack([X, np.exp(X[:, 0] - 725)]), y)
     assert np.isfinite(actual).all()
