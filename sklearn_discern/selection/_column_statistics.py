@@ -37,7 +37,7 @@ class ColumnStatistics:
         self.n_rows = float(table.class_sizes.sum())
         self.priors = table.class_sizes / self.n_rows
         self._weights = table.shares * self.priors[table.codes]
-        values, self._missing = split_missing(_clipped(table.values))
+        values, self._missing = split_missing(_clipped(table))
         self._coverage = 1 - self._weights @ self._missing
         self.centre = divide(self._weights @ values, self._coverage)
         if table.has_nan:
@@ -46,6 +46,7 @@ class ColumnStatistics:
         self.class_means = dense(table.members @ values) - self.centre
         variances = self._moment(2) - self.centre**2
         self.variances = variances * (variances > 1e-12)
+        self._precisions = divide(1.0, self.variances)
         self._between = self.priors @ self.class_means**2
         self.within = np.maximum(self.variances - self._between, 0)
         self._last: tuple[int, Array] = -1, self.variances
@@ -75,8 +76,8 @@ class ColumnStatistics:
 
     def explained_by(self, column: int) -> Array:
         """Return each column's squared correlation with one, in rows that have both."""
-        variances = self.variances * self.variances[column]
-        squares = divide(self.covariances(column) ** 2, variances)
+        precisions = self._precisions * self._precisions[column]
+        squares = self.covariances(column) ** 2 * precisions
         if not self.table.has_nan:
             return squares
         own, theirs = self._coverage[column], self._coverage
@@ -167,9 +168,10 @@ class ColumnStatistics:
         return np.einsum("r" + ",rc" * order + "->c", self._weights, *factors)
 
 
-def _clipped(values: Matrix) -> Matrix:
+def _clipped(table: Table) -> Matrix:
     """Clip a table that is not clipped yet. A sparse one always is."""
-    if sparse.issparse(values):
-        return values
-    ends = (f.reduce(values, axis=None, initial=0) for f in (np.fmin, np.fmax))
-    return np.clip(values, -CLIP, CLIP) if max(map(abs, ends)) > CLIP + 1e-3 else values
+    low, high, centre, scale = table.scaling
+    reach = np.maximum(centre - low, high - centre)
+    if sparse.issparse(table.values) or np.all(reach <= (CLIP + 1e-3) * scale):
+        return table.values
+    return np.clip(table.values, -CLIP, CLIP)

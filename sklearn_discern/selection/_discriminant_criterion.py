@@ -6,7 +6,7 @@ Cholesky factor, which updates what every other column has left to offer.
 
 import numpy as np
 from scipy import linalg, special
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import pdist
 
 from .._typing import Array
 from ._column_statistics import ColumnStatistics
@@ -46,11 +46,11 @@ class DiscriminantCriterion:
         self._means = statistics.class_means.copy()
         self._factor = np.empty((0, table.bounds[-1]))
         self._centres = np.empty((table.n_classes, 0))  # whitened
-        self._squares = pdist(np.zeros((table.n_classes, 1)))
         self._blocks: dict[tuple[int, ...], Array] = {}
         # Noise adds this much to a pair's squared distance, for each column.
         self._pairs = first, second = np.triu_indices(table.n_classes, 1)
         self._noise = 1 / table.class_sizes[first] + 1 / table.class_sizes[second]
+        self._squares = np.zeros(len(first))
         degrees = table.by_feature(np.add, statistics.within / self._variances)
         self._surplus = np.maximum(degrees - 1, 0)
         self.columns = np.empty(0, dtype=np.intp)
@@ -69,24 +69,23 @@ class DiscriminantCriterion:
             self._variances = np.maximum(self._variances - loadings**2, self._ridge)
             self._factor = np.vstack([self._factor, loadings])
             self._centres = np.hstack([self._centres, centres])
-            self._squares += pdist(centres, "sqeuclidean")
+            self._squares += self._gaps(centres)[:, 0] ** 2
             self.columns = np.append(self.columns, column)
         self.score = separation(self._squares)
 
     def propose(self, novelty: Array, room: int) -> Proposal:
         """Score the most promising features among those of any novelty."""
-        count = np.clip(_MAX_PAIR_CELLS // len(self._noise), _MIN_SHORTLIST, _SHORTLIST)
+        count = min(max(_MAX_PAIR_CELLS // len(self._noise), _MIN_SHORTLIST), _SHORTLIST)
         features = leaders(self.slopes(), novelty > 0, count)
-        first, second = self._pairs
         columns = self._table.bounds[features]
         centres = self._means[:, columns] / np.sqrt(self._variances[columns])
-        steps = (centres[first] - centres[second]) ** 2
+        steps = self._gaps(centres) ** 2
         for i in np.flatnonzero(self._table.widths[features] > 1):
             steps[:, i] = pdist(self._whitened([features[i]])[2], "sqeuclidean")
         # A group's further columns would gain as noise does, and lose as much again
         # on new rows.
         steps -= 2 * np.outer(self._noise, self._surplus[features])
-        left = self._overlaps() @ np.exp(-np.maximum(steps, 0) / 8)
+        left = self._overlaps() @ np.exp(np.maximum(steps, 0) / -8)
         merits = -np.log(left + 1e-300)
         gains = (1 - self.score) * (1 - left)
         return Proposal(features[:, None].tolist(), gains, merits)
@@ -117,7 +116,8 @@ class DiscriminantCriterion:
     def slopes(self) -> Array:
         """Return how fast each feature begins to reduce the overlap."""
         overlaps = self._overlaps()
-        weights = squareform(overlaps)
+        weights = np.zeros((self._table.n_classes,) * 2)
+        weights[self._pairs] = weights.T[self._pairs] = overlaps
         laplacian = np.diag(weights.sum(axis=1)) - weights
         squares = np.einsum("kc,kc->c", laplacian @ self._means, self._means)
         slopes = self._table.by_feature(np.add, squares / self._variances)
@@ -147,6 +147,11 @@ class DiscriminantCriterion:
         odds = np.exp(logits - logits.max(axis=0))
         own = odds[table.codes, np.arange(len(table.codes))] / odds.sum(axis=0)
         return float(table.shares @ np.log(FLOOR + own)) / table.n_classes
+
+    def _gaps(self, centres: Array) -> Array:
+        """Return the difference of the centres of each pair of classes."""
+        first, second = self._pairs
+        return centres[first] - centres[second]
 
     def _overlaps(self) -> Array:
         """Return each pair's share of the overlap that is left."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from .._engine.blocks import Rows, dense
+from .._engine.blocks import Rows, dense, has_nan
 from .._engine.moments import divide
 from .._typing import Array, Matrix
 
@@ -76,7 +76,8 @@ def _learn(X: Matrix, codes: Array, weights: Array, exact: Array) -> Scaling:
     plain = entries.scaling()
     columns = np.flatnonzero(entries.squashed() & ~exact)
     if len(columns):
-        entries, X = _Entries(X[:, columns], weights), X[:, columns]
+        X = X[:, columns]
+        entries = _Entries(X, weights)
         for _ in range(_MAX_ROUNDS):
             if not entries.clip_outliers():
                 break
@@ -101,22 +102,30 @@ def strips(X: Matrix, sample: Array) -> Iterator[tuple[slice, Matrix]]:
         yield cut, X[sample, cut]
 
 
+def class_members(codes: Array, weights: Array) -> Matrix:
+    """Return the matrix that takes a weighted sum of the rows of each class."""
+    starts = np.arange(len(codes) + 1)
+    return sparse.csc_array((weights, codes, starts), (codes.max() + 1, len(codes)))
+
+
 def between_classes(values: Matrix, codes: Array, weights: Array) -> Array:
     """Return the variance of each column's class means, over its present values."""
-    members = sparse.csr_array((weights, (codes, np.arange(len(codes)))))
-    filled, missing = split_missing(values)
-    totals = np.bincount(codes, weights)[:, None] - dense(members @ missing)
-    totals[totals < 1e-9 * weights.sum()] = 0
-    sums = dense(members @ filled)
+    members = class_members(codes, weights)
+    totals = np.bincount(codes, weights)[:, None]
+    if has_nan(values):
+        values, missing = split_missing(values)
+        totals = totals - dense(members @ missing)
+    totals = np.where(totals < 1e-9 * weights.sum(), 0, totals)
+    sums = dense(members @ values)
     gaps = divide(sums, totals) - divide(sums.sum(axis=0), totals.sum(axis=0))
     return np.sum(totals * gaps**2, axis=0) / weights.sum()
 
 
 def split_missing(values: Matrix) -> tuple[Matrix, Matrix]:
     """Return the values with 0 for NaN, and a sparse array with 1 for NaN."""
-    gaps = np.isnan(values.data if sparse.issparse(values) else values)
-    if not gaps.any():
+    if not has_nan(values):
         return values, sparse.csr_array(values.shape)
+    gaps = np.isnan(values.data if sparse.issparse(values) else values)
     if not sparse.issparse(values):
         return np.where(gaps, 0, values), sparse.csr_array(gaps).astype(float)
     filled, missing = values.copy(), values.copy()
@@ -143,14 +152,14 @@ class _Entries:
             values = X.T.astype(float, order="C")
             self._starts = np.arange(width) * n_rows
         ends = [f.reduceat(values.ravel(), self._starts) for f in (np.fmin, np.fmax)]
-        self._low, self._high = np.nan_to_num(ends)
+        self._low, self._high = np.where(np.isnan(ends), 0, ends)
         if (missing := np.isnan(values)).any():
             values[missing], weights = 0, weights * ~missing
         # In this unit no square overflows, and a constant column is all zeros.
         varies = self._high - self._low >= _MIN_SPAN
         self._unit = np.maximum(-self._low, self._high) * varies
         values *= self._each(divide(1.0, self._unit))
-        self._values, self._weights = values, np.broadcast_to(weights, values.shape)
+        self._values, self._weights = values, weights
         self._describe()
 
     def scaling(self) -> Scaling:
@@ -180,7 +189,8 @@ class _Entries:
         That is the values within one deviation or, if those are all equal, the rest.
         """
         self._whole, squares = self._moments(self._weights)
-        near = self._weights * (squares < self._each(self._whole[1] ** 2))
+        near = np.less(squares, self._each(self._whole[1] ** 2), out=squares)
+        near *= self._weights
         self._bulk = self._moments(near)[0]
         if not self._bulk[1].all():
             rest = self._moments(self._weights - near)[0]
@@ -188,25 +198,25 @@ class _Entries:
 
     def _moments(self, weights: Array) -> tuple[Array, Array]:
         """Return each column's mean and deviation, and each entry's squared offset."""
-        totals = self._total(weights)
-        mean = divide(self._dot(weights, self._values), totals)
+        share = divide(1.0, self._total(weights))
+        mean = share * self._dot(weights, self._values)
         offsets = self._values - self._each(mean)
         # What the sum has left in the mean by rounding must not count as spread.
-        error = divide(self._dot(weights, offsets), totals)
+        error = share * self._dot(weights, offsets)
         squares = np.square(offsets, out=offsets)
-        variance = divide(self._dot(weights, squares), totals) - error**2
+        variance = share * self._dot(weights, squares) - error**2
         variance *= variance > (1e-15 * mean) ** 2 + 1e-6 * error**2
         return np.array([mean + error, np.sqrt(variance)]), squares
 
     def _total(self, entries: Array) -> Array:
         if self._is_sparse:
             return np.add.reduceat(entries, self._starts)
-        return np.einsum("cr->c", entries)
+        return np.einsum("...r->...", entries)
 
     def _dot(self, weights: Array, entries: Array) -> Array:
         if self._is_sparse:
             return self._total(weights * entries)
-        return np.einsum("cr,cr->c", weights, entries)
+        return (entries[:, None] @ weights[..., None]).ravel()
 
     def _each(self, by_column: Array) -> Array:
         return (

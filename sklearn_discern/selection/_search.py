@@ -121,7 +121,7 @@ class ForwardSearch:
 
     def _explained_by(self, feature: int) -> Array:
         """Return each column's largest r^2 with a column of this feature."""
-        columns = self._table.columns([feature])
+        columns = range(*self._table.bounds[feature : feature + 2])
         return reduce(np.maximum, map(self._statistics.explained_by, columns))
 
     def _mean(self, by_column: Array) -> Array:

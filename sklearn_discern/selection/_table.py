@@ -12,7 +12,7 @@ from scipy import sparse
 from .._engine.blocks import Rows, batches, dense, has_nan
 from .._engine.sampling import capped_quotas, stratified_sample
 from .._typing import Array, Matrix
-from ._scaling import CLIP, Scaling, between_classes, split_missing, strips
+from ._scaling import CLIP, Scaling, between_classes, class_members, split_missing, strips
 
 # A dense table of sampled rows takes at most 64 MB, unless more columns are asked for.
 MAX_CELLS = 2**23
@@ -51,7 +51,7 @@ class Table:
     @cached_property
     def members(self) -> Matrix:
         """The matrix that averages the rows of each class."""
-        return sparse.csr_array((self.shares, (self.codes, np.arange(len(self.codes)))))
+        return class_members(self.codes, self.shares)
 
     @cached_property
     def class_sizes(self) -> Array:
