@@ -58,7 +58,9 @@ class DiscernibilitySelectorCV(SubsetSelector):
         An integer asks for that many stratified folds, unshuffled, which keep each
         of `groups` whole.
     tol : float, default=0.01
-        Keep the smallest count whose mean score is within this of the best.
+        Keep the smallest count whose mean score is within this of the best. Without
+        `estimator` and `scoring`, it must also be within this of the best such count
+        in the mean probability of the true class, which is steadier than accuracy.
     feature_groups : list of lists, or dict of lists, default=None
         Columns that enter together and count as one feature, by position or by name.
     keep : int, str or list of them, or boolean mask, default=None
@@ -87,6 +89,8 @@ default="from_dtype"
     cv_results_ : dict of ndarrays
         For each count in "n_features", its "mean_test_score" and "std_test_score"
         over the folds, and each fold's own score as "split0_test_score" and so on.
+        Without `estimator` and `scoring`, also "mean_test_probability": that of the
+        true class, with the classes weighed equally.
     cv_score_ : float
         The mean held-out score at the chosen count. It is slightly optimistic, since
         the same rows chose the count and the criterion.
@@ -191,7 +195,7 @@ default="from_dtype"
 
         with serial_blas():
             self.criterion_, trials, scores = self._compete(judge, folds, most)
-            self._choose_count(scores, first=max(len(task.kept), 1))
+            self._choose_count(judge, trials, scores)
             path = Path(task, self.criterion_, self.n_features_, SAMPLE_SIZE, rng)
             features = list(path)
         self.chance_score_ = float(np.mean([judge.chance(fold) for fold in folds]))
@@ -347,14 +351,20 @@ default="from_dtype"
     def _run(self, label: str, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
         return list(run_tasks(tasks, self.n_jobs, self.verbose, label, unit="fold"))
 
-    def _choose_count(self, scores: Array, first: int) -> None:
-        means = scores.mean(axis=0)
+    def _choose_count(self, judge: Judge, trials: list[Trial], scores: Array) -> None:
+        first, means = max(len(judge.task.kept), 1), scores.mean(axis=0)
         self.cv_results_ = {
             "n_features": first + np.arange(len(means)),
             "mean_test_score": means,
             "std_test_score": scores.std(axis=0),
         } | {f"split{i}_test_score": row for i, row in enumerate(scores)}
-        chosen = int(np.argmax(means >= means.max() - self.tol - 1e-12))
+        good = _near_best(means, self.tol)
+        if judge.is_plain:
+            # Accuracy moves a row at a time, so a small count can reach it by luck.
+            smooth = np.mean([x.probabilities[first - 1 :] for x in trials], axis=0)
+            self.cv_results_["mean_test_probability"] = smooth
+            good = _near_best(np.where(good, smooth, -np.inf), self.tol)
+        chosen = int(np.argmax(good))
         self.n_features_, self.cv_score_ = first + chosen, float(means[chosen])
 
     def _set_frequencies(self, task: Task, path: Path, trials: list[Trial]) -> None:
@@ -409,6 +419,10 @@ def _cases(codes: Array, groups: Array | None) -> Array:
     _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
     is_mixed = np.bincount(numbers, codes != codes[firsts[numbers]]) > 0
     return np.where(is_mixed[numbers], rows, firsts[numbers])
+
+
+def _near_best(scores: Array, tol: float) -> Array:
+    return scores >= scores.max() - tol - 1e-12
 
 
 def _best_accuracy(trials: list[Trial]) -> float:

@@ -33,13 +33,14 @@ class Trial(NamedTuple):
     features: list[int]
     accuracies: Array  # the balanced accuracy of the criterion's own classifier
     scores: Array  # the same, unless the user has said how to score
+    probabilities: Array  # what that classifier gives the true class, balanced likewise
 
 
-def balanced_accuracy(y: Array, predicted: Array, weights: Array) -> float:
-    """Return the mean recall of the classes that occur in y."""
+def balanced_mean(values: Array, y: Array, weights: Array) -> float:
+    """Average some values within each class that occurs in y, and then over those."""
     codes = np.unique(y, return_inverse=True)[1]
-    hits = np.bincount(codes, weights * (predicted == y))
-    return float(np.mean(hits / np.bincount(codes, weights)))
+    totals = np.bincount(codes, weights * values)
+    return float(np.mean(totals / np.bincount(codes, weights)))
 
 
 def accuracy_error(accuracy: float, codes: Array) -> float:
@@ -101,19 +102,24 @@ class Judge:
         test, weights = thin(_only(task.rows, fold.test), size, rng)
         X, codes = path.rows.X[test], task.rows.codes[test]
         seen = np.unique(task.rows.codes[fold.train])
-        values, accuracies, scores = np.empty((len(test), 0)), [], []
+        values = np.empty((len(test), 0))
+        accuracies, scores, probabilities = [], [], []
         for _ in path:
             added = path.criterion.columns[values.shape[1] :]
             values = np.hstack([values, path.table.read(X, added)])
             chances = np.zeros((len(test), len(self.labels)))
             chances[:, seen] = path.criterion.predict_proba(values)
-            accuracies.append(balanced_accuracy(codes, chances.argmax(axis=1), weights))
+            hits = chances.argmax(axis=1) == codes
+            own = chances[np.arange(len(test)), codes]
+            accuracies.append(balanced_mean(hits, codes, weights))
+            probabilities.append(balanced_mean(own, codes, weights))
             if self.estimator is None and not self.is_plain:
                 model = _Probabilities(self.labels)
                 scores.append(self._score(model, chances, test, weights))
             if progress is not None and _has_stalled(accuracies, task.kept, progress):
                 break
-        return Trial(path.taken, np.array(accuracies), np.array(scores or accuracies))
+        results = accuracies, scores or accuracies, probabilities
+        return Trial(path.taken, *map(np.array, results))
 
     def scores(self, fold: Fold, trial: Trial) -> Array:
         """Score every prefix of a trial that holds the kept features."""
@@ -148,7 +154,7 @@ class Judge:
     def _score(self, model: Any, X: Matrix, test: Array, weights: Array) -> float:
         y = self.labels[self.task.rows.codes[test]]
         if self.scorer is None:
-            return balanced_accuracy(y, np.ravel(model.predict(X)), weights)
+            return balanced_mean(np.ravel(model.predict(X)) == y, y, weights)
         weighting = {"sample_weight": weights} if np.ptp(weights) > 1e-12 else {}
         return float(self.scorer(model, X, y, **weighting))
 

@@ -97,12 +97,33 @@ def test_the_count_is_the_smallest_within_tol_and_all_rows_are_searched(fitted):
     means = fitted.cv_results_["mean_test_score"]
     assert_array_equal(fitted.cv_results_["n_features"], np.arange(1, 14))
     assert fitted.cv_score_ == means[fitted.n_features_ - 1] >= means.max() - 0.01
-    assert means[: fitted.n_features_ - 1].max() < means.max() - 0.01
+    smooth = fitted.cv_results_["mean_test_probability"]
+    good = np.flatnonzero(means >= means.max() - 0.01)
+    good = good[smooth[good] >= smooth[good].max() - 0.01]
+    assert fitted.n_features_ == good[0] + 1
     assert fitted.criterion_ == "discriminant"
     assert fitted.chance_score_ == pytest.approx(1 / 3)
     plain = DiscernibilitySelector(fitted.n_features_, criterion="discriminant")
     assert_array_equal(fitted.indices_, plain.fit(X, y).indices_)
     assert small(tol=1).fit(X, y).n_features_ == 1
+
+
+def test_a_given_scoring_alone_chooses_the_count(fitted):
+    given = small(max_features=None, cv=5, scoring="balanced_accuracy").fit(X, y)
+    means = given.cv_results_["mean_test_score"]
+    assert given.n_features_ == np.argmax(means >= means.max() - 0.01) + 1
+    assert given.n_features_ < fitted.n_features_
+    assert "mean_test_probability" not in given.cv_results_
+
+
+def test_the_probability_is_that_of_the_true_class_with_equal_classes():
+    def literal_probability(model, rows, labels):
+        chances = model.predict_proba(rows)
+        return np.mean([chances[labels == k, k].mean() for k in range(3)])
+
+    expected = small(keep=[0, 1], scoring=literal_probability).fit(X, y).cv_results_
+    actual = small(keep=[0, 1]).fit(X, y).cv_results_
+    assert_allclose(actual["mean_test_probability"], expected["mean_test_score"])
 
 
 def test_frequencies_are_those_of_a_search_in_each_fold(fitted):
