@@ -75,7 +75,9 @@ class DiscriminantCriterion:
 
     def propose(self, novelty: Array, room: int) -> Proposal:
         """Score the most promising features among those of any novelty."""
-        count = min(max(_MAX_PAIR_CELLS // len(self._noise), _MIN_SHORTLIST), _SHORTLIST)
+        count = min(
+            max(_MAX_PAIR_CELLS // len(self._noise), _MIN_SHORTLIST), _SHORTLIST
+        )
         features = leaders(self.slopes(), novelty > 0, count)
         columns = self._table.bounds[features]
         centres = self._means[:, columns] / np.sqrt(self._variances[columns])

@@ -16,7 +16,7 @@ from .._engine.threads import run_in_threads
 from .._typing import Array
 from ._column_statistics import ColumnStatistics
 from ._discriminant_criterion import FLOOR, DiscriminantCriterion
-from ._search import LEVEL, TIE, Proposal, discount, leaders
+from ._search import LEVEL, TIE, Proposal, leaders
 from ._table import Table
 
 BLOCK_ROWS = 500
@@ -211,9 +211,7 @@ class NeighborsCriterion:
         base, *scores = self._scores([[], *moves], sharp)
         sizes = np.array([len(move) for move in moves])
         gains = (np.array(scores) - base) / sizes
-        newness = np.array([novelty[move].min() for move in moves])
-        merits = self._linear.likelihood_gains(moves) / sizes
-        merits += _BLEND * discount(gains, newness)
+        merits = self._linear.likelihood_gains(moves) / sizes + _BLEND * gains
         # Undoing the harm of a wider sphere is no gain.
         return Proposal(moves, gains - max(self.score - base, 0) / sizes, merits)
 

@@ -15,8 +15,9 @@ from .._typing import Array, Matrix
 CLIP = 3.0
 
 # A column's bulk is squashed if it has less than this share of the column's spread.
-# That of a Gaussian column has 0.54.
-_SQUASHED = 0.25
+# That of a Gaussian column has 0.54. A long tail may be natural, and gets more room
+# than one value that stands apart.
+_SQUASHED_BY_VALUE, _SQUASHED_BY_TAIL = 0.25, 0.1
 _MAX_ROUNDS = 4
 
 # The reciprocal of a narrower column's deviation could overflow.
@@ -168,7 +169,8 @@ class _Entries:
 
     def squashed(self) -> Array:
         """Mark the columns whose spread is mostly that of outliers."""
-        return (self._bulk[1] > 0) & (self._bulk[1] < _SQUASHED * self._whole[1])
+        limit = np.where(self._is_one_value, _SQUASHED_BY_VALUE, _SQUASHED_BY_TAIL)
+        return (self._bulk[1] > 0) & (self._bulk[1] < limit * self._whole[1])
 
     def clip_outliers(self) -> bool:
         """Clip the squashed columns around their bulk. Tell whether there were any."""
@@ -192,8 +194,10 @@ class _Entries:
         near = np.less(squares, self._each(self._whole[1] ** 2), out=squares)
         near *= self._weights
         self._bulk = self._moments(near)[0]
-        if not self._bulk[1].all():
-            rest = self._moments(self._weights - near)[0]
+        self._is_one_value = self._bulk[1] == 0  # of the near ones, or of the rest
+        if np.any(self._bulk[1] <= _SQUASHED_BY_VALUE * self._whole[1]):
+            rest = self._moments(np.subtract(self._weights, near, out=near))[0]
+            self._is_one_value |= rest[1] == 0
             self._bulk = np.where(self._bulk[1], self._bulk, rest)
 
     def _moments(self, weights: Array) -> tuple[Array, Array]:

@@ -12,7 +12,14 @@ from scipy import sparse
 from .._engine.blocks import Rows, batches, dense, has_nan
 from .._engine.sampling import capped_quotas, stratified_sample
 from .._typing import Array, Matrix
-from ._scaling import CLIP, Scaling, between_classes, class_members, split_missing, strips
+from ._scaling import (
+    CLIP,
+    Scaling,
+    between_classes,
+    class_members,
+    split_missing,
+    strips,
+)
 
 # A dense table of sampled rows takes at most 64 MB, unless more columns are asked for.
 MAX_CELLS = 2**23
