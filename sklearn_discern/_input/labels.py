@@ -62,7 +62,10 @@ def check_labels(
 def locate_labels(labels: Array, classes: Array) -> Array:
     """Return the index of each label among some classes, or -1."""
     index = {label: k for k, label in enumerate(classes.tolist())}
-    return np.array([index.get(label, -1) for label in labels.tolist()], dtype=np.intp)
+    is_sortable = labels.dtype != object
+    distinct = np.unique(labels) if is_sortable else labels
+    found = np.array([index.get(x, -1) for x in distinct.tolist()], dtype=np.intp)
+    return found[np.searchsorted(distinct, labels)] if is_sortable else found
 
 
 def model_labels(y: Array) -> Array:
