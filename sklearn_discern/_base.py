@@ -60,6 +60,8 @@ class Findings(NamedTuple):
     classes: Array | None = None  # of those tables, if not the estimator's `classes_`
     focus: int | None = None  # of two classes, the one that directions should speak of
     title: str = ""  # a line on the whole, such as what the values add up to
+    levels: Array | None = None  # classes x features: the level that matters, or ""
+    level_effects: Array | None = None  # how far it moves that class's probability
 
 
 class _FrameColumns(TransformerMixin):

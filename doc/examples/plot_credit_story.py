@@ -75,14 +75,16 @@ found.summary()
 
 # %%
 # The four real causes stand out. The intervals of the other three include zero:
-# whatever the model has learnt of them does not help on new loans.
+# whatever the model has learnt of them does not help on new loans. The marks say which
+# way each cause points, or which of its levels matters.
 ImportanceDisplay.from_estimator(found)
 
 # %%
 # Why income?
 # -----------
-# It would be natural to conclude that the poor default more. The effect by level says
-# otherwise: the size of the income hardly matters, and its absence matters a lot.
+# From its bar alone, it would be natural to conclude that the poor default more. The
+# effect by level bears out the mark instead: the size of the income hardly matters, and
+# its absence matters a lot.
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
 EffectDisplay.from_estimator(found, "income", ax=left)
 EffectDisplay.from_estimator(found, "channel", ax=right)

@@ -15,6 +15,12 @@ from ._walks import Pool, Steps, split_by
 
 N_BINS, MOST_LEVELS = 10, 100
 
+# The effect of a level that fewer rows were drawn from tells of those rows alone.
+FEWEST_ROWS = 10
+
+# Beside a missing value, the values matter if they make this part of the variance.
+_MATTERS = 0.2
+
 # Only differences between levels are observed. This pins their mean until it is set.
 _RIDGE = 1e-7
 
@@ -37,23 +43,27 @@ class EffectTally:
         n_features, n_classes = groups.max() + 1, pool.codes.max() + 1
         table = _one_column_each(table, groups, names)
         self.features, self.is_ordered = steps.features, table.is_ordered
-        ends = steps.rows, steps.donors
+        ends = np.array([steps.rows, steps.donors])
         values = np.array([cells(table.values, rows, self.features) for rows in ends])
         self.signs = (values[0] > values[1]).astype(np.int8) - (values[0] < values[1])
         self.places = np.empty(values.shape, dtype=np.intp)  # the levels of each step
         self.labels: list[Any] = []
         masses, self.starts = [], np.zeros(n_features + 1, dtype=np.intp)
+        counts, scratch = [], np.empty(len(pool.rows), dtype=np.intp)
         # Narrow integers sort in linear time. The last feature may have no step.
         padded = np.append(self.features, n_features)
         taken = split_by(padded.astype(np.min_scalar_type(n_features)))
         for j, column in enumerate(_columns(table, pool.weights)):
-            distinct, level, mass, labels = _cut(column)
+            once = _once_each(ends[:, taken[j]].ravel(), scratch)
+            distinct, level, mass, labels = _cut(column, np.count_nonzero(once))
             found = level[np.searchsorted(distinct, values[:, taken[j]])]
             self.places[:, taken[j]] = self.starts[j] + found
             self.starts[j + 1] = self.starts[j] + len(labels)
             self.labels += labels
             masses.append(mass / mass.sum())
+            counts.append(np.bincount(found.ravel()[once], minlength=len(labels)))
         self.frequencies = np.concatenate(masses)
+        self.n_rows = np.concatenate(counts)
         self.sums = np.zeros((len(self.labels), n_classes))
         self.along, self.moved = np.zeros((2, n_features, n_classes))
 
@@ -90,14 +100,60 @@ class EffectTally:
         means = np.add.reduceat(weights * effects, self.starts[:-1])
         effects -= (means / np.where(totals > 0, totals, 1))[features]
         effects[~used[features]] = 0
-        effects[(visits == 0) & (np.diff(self.starts) > 1)[features]] = np.nan
+        effects[visits == 0] = 0
+        varies = (np.diff(self.starts) > 1)[features]
         return Bunch(
             starts=self.starts,
             labels=self.labels,
             frequencies=self.frequencies,
             changes=effects,
+            is_thin=varies & (self.n_rows < FEWEST_ROWS),
             is_ordered=self.is_ordered,
         )
+
+
+def leading_levels(effects: Bunch) -> tuple[Array, Array, Array]:
+    """Find, by class and feature, the category or missing value that matters most.
+
+    Return its name or "", its effect, and whether the other values matter beside it.
+    """
+    shape = effects.changes.shape[1], len(effects.is_ordered)
+    names, sizes = np.full(shape, "", dtype=object), np.zeros(shape)
+    values_matter = np.ones(shape, dtype=bool)
+    for j, is_ordered in enumerate(effects.is_ordered):
+        lines = slice(*effects.starts[j : j + 2])
+        labels, is_thin = effects.labels[lines], effects.is_thin[lines]
+        if len(labels) < 2 or (is_ordered and labels[-1] is not None):
+            continue
+        changes, shares = effects.changes[lines], effects.frequencies[lines]
+        best = (shares[:, None] * changes**2).argmax(axis=0)
+        if is_ordered:
+            largest = np.abs(changes * ~is_thin[:, None]).argmax(axis=0)
+            leads = np.maximum(best, largest) == len(labels) - 1
+            best[:] = len(labels) - 1
+        else:
+            leads = np.ones(len(best), dtype=bool)
+        sizes[:, j] = changes[best, np.arange(len(best))]
+        leads &= ~is_thin[best] & (sizes[:, j] != 0)
+        texts = zip(labels, name_levels(labels), strict=True)
+        words = np.array(["missing" if x is None else f"'{t}'" for x, t in texts])
+        names[leads, j] = words[best[leads]].tolist()
+        among_values = _spread(changes[:-1], shares[:-1])
+        values_matter[:, j] = ~leads | (
+            among_values >= _MATTERS * _spread(changes, shares)
+        )
+    return names, sizes, values_matter
+
+
+def _spread(changes: Array, shares: Array) -> Array:
+    """Return the weighted sum of squares of some levels' effects about their mean."""
+    return shares @ (changes - shares @ changes / (shares.sum() or 1)) ** 2
+
+
+def _once_each(rows: Array, scratch: Array) -> Array:
+    """Mark one occurrence of each row, without the cost of a sort."""
+    scratch[rows] = places = np.arange(len(rows))
+    return scratch[rows] == places
 
 
 def name_levels(labels: list[Any]) -> list[str]:
@@ -169,7 +225,7 @@ def _columns(table: Reading, weights: Array) -> Iterator[_Column]:
         yield _Column(column, mass, table.levels.get(j), is_ordered)
 
 
-def _cut(column: _Column) -> tuple[Array, Array, Array, list[Any]]:
+def _cut(column: _Column, n_drawn: int) -> tuple[Array, Array, Array, list[Any]]:
     """Return the distinct values, their levels, and each level's weight and label."""
     distinct, inverse = np.unique(column.values, return_inverse=True)
     mass = np.bincount(inverse, column.weights)
@@ -182,7 +238,8 @@ def _cut(column: _Column) -> tuple[Array, Array, Array, list[Any]]:
     if column.levels == []:
         level, labels = np.zeros(n_present, dtype=np.intp), [None] * bool(n_present)
     elif column.is_ordered and n_present > N_BINS + 2:
-        level = _quantile_bins(mass[:n_present])
+        n_bins = min(max(n_drawn // (2 * FEWEST_ROWS), 2), N_BINS)
+        level = _quantile_bins(mass[:n_present], n_bins)
         lasts = np.cumsum(np.bincount(level)) - 1
         labels = [
             spell(low) if low == high else [spell(low), spell(high)]
@@ -203,10 +260,10 @@ def _cut(column: _Column) -> tuple[Array, Array, Array, list[Any]]:
     return distinct, level, np.bincount(level, mass), labels
 
 
-def _quantile_bins(mass: Array) -> Array:
+def _quantile_bins(mass: Array, n_bins: int) -> Array:
     """Number bins of about equal weight. A value that could fill one gets its own."""
     shares = mass / mass.sum()
-    bins = np.floor(N_BINS * (np.cumsum(shares) - shares / 2) + 1e-9)
-    is_heavy = shares >= 1 / N_BINS
+    bins = np.floor(n_bins * (np.cumsum(shares) - shares / 2) + 1e-9)
+    is_heavy = shares >= 1 / n_bins
     is_new = (np.diff(bins) > 0) | is_heavy[1:] | is_heavy[:-1]
     return np.append(0, np.cumsum(is_new))

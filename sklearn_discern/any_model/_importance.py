@@ -26,7 +26,7 @@ from .._progress import run_tasks
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from . import _folds as folds
-from ._effects import name_levels
+from ._effects import FEWEST_ROWS, leading_levels, name_levels
 from ._measure import Measures, check_work, measure
 from ._shares import class_separations, pair_separations
 from ._tables import as_table, take_rows
@@ -101,7 +101,8 @@ class SeparationImportance(ModelInspector):
         The shares of each pair's separation. Their mean over pairs is `shares_`.
     directions_ : ndarray of shape (n_classes, n_features)
         1 if a higher value always raises that class's probability, -1 if it always
-        lowers it, and between if it does both. NaN for categories and groups.
+        lowers it, and between if it does both. Missing values are left out. NaN for
+        categories and groups.
     feature_importances_ : ndarray of shape (n_features_in_,)
         The shares, clipped at 0 and scaled to sum to 1. The columns of a group divide
         its importance equally.
@@ -265,12 +266,20 @@ class SeparationImportance(ModelInspector):
         return self
 
     def effect(self, feature: int | str) -> Summary:
-        """Tabulate how each level of a feature moves each class's probability.
+        """Tabulate what each level of a feature contributes to each probability.
 
-        The difference between two lines is the mean change in probability when the
-        feature goes from the one level to the other, and all else stays. Zero is the
-        mean over the rows. A number or date with more than 12 values is cut into
-        about ten quantile bins; of more than 100 categories, the rarest are joined.
+        This is a Shapley-style effect, measured where the level occurs. When a row
+        and its donor swap this feature, each other feature has the value of one of
+        the two. The effects are the numbers whose differences best match the changes
+        in probability at those swaps, with a mean of zero over the rows.
+
+        So a level is credited with part of what it does together with the values
+        that accompany it. If features interact, that differs from setting the level
+        in every row, for which see :func:`sklearn.inspection.partial_dependence`.
+
+        A number or date with more than 12 values is cut into about ten quantile
+        bins, or fewer if the rows are few. Of more than 100 categories, the rarest
+        are joined.
 
         Parameters
         ----------
@@ -282,7 +291,8 @@ class SeparationImportance(ModelInspector):
         -------
         effect : Summary
             A line for each level or bin, and for missing values: its share of the
-            rows, and a column for each class. NaN marks a level that was never drawn.
+            rows, and a column for each class. NaN marks a level that was measured on
+            fewer than 10 rows.
         """
         check_is_fitted(self)
         j, effects = self._locate(feature), self._effects
@@ -295,16 +305,25 @@ class SeparationImportance(ModelInspector):
                 "leave that column out of feature_groups."
             )
         what = "probability" if self.response_method_ == "predict_proba" else "rate"
+        is_thin = effects.is_thin[lines]
+        changes = np.where(is_thin, np.nan, effects.changes[lines].T)
+        notes = [
+            f"A level's Shapley-style contribution to each predicted {what}.",
+            "It is measured where the level occurs, with classes weighted equally.",
+            "It is not partial dependence, which sets the level in every row.",
+        ]
+        if is_thin.any():
+            notes.append(
+                f"A level has no value if fewer than {FEWEST_ROWS} of its rows were "
+                "drawn: give more rows, or raise n_draws."
+            )
         return Summary(
             f"Effect of {name}",
             name_levels(effects.labels[lines]),
             {"share of rows": effects.frequencies[lines]}
-            | dict(zip(self.classes_, effects.changes[lines].T, strict=True)),
+            | dict(zip(self.classes_, changes, strict=True)),
             index_name=name,
-            notes=[
-                f"The change in each class's predicted {what}, from its average.",
-                "It is measured on rows that are drawn equally from each class.",
-            ],
+            notes=notes,
         )
 
     def summary(self) -> Summary:
@@ -346,11 +365,14 @@ class SeparationImportance(ModelInspector):
 
     def _findings(self) -> Findings:
         label = "share of separation (points out of 100)"
+        levels, level_effects, values_matter = leading_levels(self._effects)
         return self._model_findings(
             100 * self.shares_,
             label,
             margins=100 * (self.intervals_[:, 1] - self.shares_),
-            directions=self.directions_,
+            directions=np.where(values_matter, self.directions_, np.nan),
+            levels=levels,
+            level_effects=level_effects,
             by_class=100 * self.class_shares_,
             class_label="share of the class's separation (points)",
             classes=self.classes_,
@@ -551,6 +573,9 @@ class SeparationImportance(ModelInspector):
                 "Direction: whether higher values raise (1) or lower (-1) the "
                 f"probability of {listed([self.classes_[self._focus]])}."
             )
+        has_gaps = any(label is None for label in self._effects.labels)
+        if has_gaps or not self._effects.is_ordered.all():
+            notes.append("For categories and missing values, see effect(feature).")
         if len(few := self.classes_[self._counts < _FEW_ROWS]):
             notes.append(
                 f"Class {listed(few)} has fewer than {_FEW_ROWS} rows, so the standard "

@@ -81,6 +81,19 @@ def class_index(target: Any, classes: Array) -> int:
     return int(index)
 
 
+def class_names(classes: Array, display_labels: Any) -> Array:
+    """Return what to call the classes in a plot."""
+    if display_labels is None:
+        return classes
+    names = np.asarray(display_labels, dtype=object)
+    if names.shape != (len(classes),):
+        raise ValueError(
+            f"display_labels must list a name for each of the {len(classes)} classes "
+            f"({listed(classes)}), in that order; got {display_labels!r}."
+        )
+    return names
+
+
 def plain_names(names: Iterable[Any]) -> Array:
     """Drop the ``step__`` prefixes of a ColumnTransformer, where names stay distinct.
 

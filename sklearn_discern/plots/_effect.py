@@ -8,19 +8,23 @@ from .._typing import Array, Matrix
 from ..any_model._importance import SeparationImportance
 from . import _drawing as drawing
 
-# The effect of a level with a smaller share of the rows rests on few draws.
-_RARE = 0.01
+_MEANING = (
+    "Shapley-style: measured where the level occurs,\nwith the classes weighted equally"
+)
 
 
 class EffectDisplay:
-    """Show how each level of a feature moves the predicted probabilities.
+    """Show what each level of a feature contributes to the predicted probabilities.
 
-    One class is drawn as bars, and several as a table of levels by classes.
+    One class is drawn as bars, and several as a table of levels by classes. The
+    effects are those of :meth:`SeparationImportance.effect`, and not partial
+    dependence.
 
     Parameters
     ----------
     effects : array-like of shape (n_levels, n_classes)
-        The changes in probability. They are drawn in percentage points.
+        The contributions to the probabilities. They are drawn in percentage points.
+        NaN marks a level with too few rows, which is left blank.
     levels : array-like of shape (n_levels,)
         The name of each level or bin.
     classes : array-like of shape (n_classes,)
@@ -28,7 +32,7 @@ class EffectDisplay:
     feature_name : str, default="level"
         The feature.
     frequencies : array-like of shape (n_levels,), default=None
-        Each level's share of the rows. The bar of one below 1% is pale.
+        Each level's share of the rows.
 
     Attributes
     ----------
@@ -77,6 +81,7 @@ class EffectDisplay:
         feature: int | str | None = None,
         *,
         target: Any = None,
+        display_labels: Matrix = None,
         **kwargs: Any,
     ) -> Self:
         """Draw :meth:`SeparationImportance.effect`.
@@ -90,6 +95,8 @@ class EffectDisplay:
             with the largest share.
         target : label, default=None
             The one class to draw. By default the rarer of two, and of more, all.
+        display_labels : array-like of shape (n_classes,), default=None
+            The names to show for the classes, in the order of `classes_`.
         **kwargs : dict
             Passed to :meth:`plot`.
 
@@ -108,7 +115,7 @@ class EffectDisplay:
         display = cls(
             np.transpose(effects[drawn]),
             table.index,
-            classes[drawn],
+            drawing.class_names(classes, display_labels)[drawn],
             feature_name=table.index_name,
             frequencies=np.array(frequencies),
         )
@@ -137,26 +144,25 @@ class EffectDisplay:
         shown = np.sort(drawing.top(shares, top_n))
         names = np.asarray(self.levels, dtype=object)[shown]
         width = float(np.clip(4 + 0.3 * len(self.classes), 7, 20))
-        self.ax_ = ax = drawing.axes_or_new(ax, width, 1.8 + 0.28 * len(shown))
+        self.ax_ = ax = drawing.axes_or_new(ax, width, 2 + 0.28 * len(shown))
         self.figure_ = ax.figure
         self.bars_ = self.im_ = self.colorbar_ = None
         if len(self.classes) == 1:
-            self._draw_bars(points[shown, 0], names, shares[shown] < _RARE, kwargs)
+            self._draw_bars(points[shown, 0], names, kwargs)
         else:
             self._draw_table(points[shown], names, kwargs)
         for row, share in enumerate(shares[shown] if is_counted else ()):
-            percent = f"{share:.0%}" if share >= _RARE else f"<{_RARE:.0%}"
-            drawing.side_note(ax, row, f"{percent} of rows")
+            percent = f"{share:.0%}" if share >= 0.01 else "<1%"
+            few = ": too few" if np.isnan(points[shown[row]]).all() else ""
+            drawing.side_note(ax, row, f"{percent} of rows{few}")
         count = drawing.counted("levels", len(shown), len(points))
         label = f"{drawing.short(self.feature_name)}\n{count}".strip()
         ax.set_ylabel(label, parse_math=False)
         return self
 
-    def _draw_bars(
-        self, points: Array, names: Array, is_rare: Array, options: dict[str, Any]
-    ) -> None:
+    def _draw_bars(self, points: Array, names: Array, options: dict[str, Any]) -> None:
         ax, colours = self.ax_, np.where(points < 0, drawing.LOWERS, drawing.RAISES)
-        style = {"color": drawing.bar_colours(colours, is_rare)} | options
+        style = {"color": colours} | options
         self.bars_ = ax.barh(range(len(points)), np.nan_to_num(points), **style)
         ax.axvline(0, color="black", linewidth=0.8)
         number_format = f"+z.{max(drawing.decimals(points) - 1, 1)}f"
@@ -164,8 +170,8 @@ class EffectDisplay:
         drawing.label_rows(ax, names)
         ax.set_ylim(len(points) - 0.4, -0.6)
         ax.set_xlabel(
-            f"change from the average P({drawing.short(next(iter(self.classes)))})\n"
-            "(percentage points; classes weighted equally)",
+            f"contribution to P({drawing.short(next(iter(self.classes)))}), in "
+            f"percentage points\n{_MEANING}",
             parse_math=False,
         )
 
@@ -181,6 +187,9 @@ class EffectDisplay:
             number_format=f".{max(drawing.decimals(points) - 1, 0)}f",
             **style,
         )
-        label = "change from the average P(class)\n(percentage points)"
+        for row, column in np.argwhere(np.isnan(points)):
+            if self.text_ is not None:
+                self.text_[row, column].set(text="n/a", color="dimgray")
+        label = "contribution to P(class)\n(percentage points)"
         self.colorbar_ = self.figure_.colorbar(self.im_, ax=self.ax_, label=label)
-        self.ax_.set_xlabel("class")
+        self.ax_.set_xlabel(f"class\n{_MEANING}")

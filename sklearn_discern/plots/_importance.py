@@ -33,6 +33,12 @@ class ImportanceDisplay:
         between -0.5 and 0.5 are marked as going both ways. NaN gets no mark.
     direction_classes : label or array-like of shape (n_features,), default="class"
         The class that the directions, or each direction, refer to.
+    levels : array-like of shape (n_features,), default=None
+        The words for the level that matters in each feature, such as "missing", or ""
+        for none. A mark names it ahead of any direction.
+    level_effects : array-like of shape (n_features,), default=None
+        Positive where that level raises the class's probability, and negative where
+        it lowers it. Without them, no level is named.
     title : str, default=""
         A line to head the plot.
 
@@ -61,6 +67,8 @@ class ImportanceDisplay:
     # For a Display that was pickled without them.
     spread_label, title = "spread", ""
     directions: Matrix = None
+    levels: Matrix = None
+    level_effects: Matrix = None
 
     def __init__(
         self,
@@ -72,6 +80,8 @@ class ImportanceDisplay:
         spread_label: str = "spread",
         directions: Matrix = None,
         direction_classes: Any = "class",
+        levels: Matrix = None,
+        level_effects: Matrix = None,
         title: str = "",
     ) -> None:
         self.importances = importances
@@ -81,11 +91,18 @@ class ImportanceDisplay:
         self.spread_label = spread_label
         self.directions = directions
         self.direction_classes = direction_classes
+        self.levels = levels
+        self.level_effects = level_effects
         self.title = title
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, target: Any = None, **kwargs: Any
+        cls,
+        estimator: Any,
+        *,
+        target: Any = None,
+        display_labels: Matrix = None,
+        **kwargs: Any,
     ) -> Self:
         """Draw what an estimator found, in its own unit, with any 95% intervals.
 
@@ -96,6 +113,8 @@ class ImportanceDisplay:
         target : label, default=None
             The class that any directions refer to. By default the rarer of two, and of
             more, the one that each feature does most for. The bars stay the same.
+        display_labels : array-like of shape (n_classes,), default=None
+            The names to show for the classes, in the order of `classes_`.
         **kwargs : dict
             Passed to :meth:`plot`.
 
@@ -116,8 +135,13 @@ class ImportanceDisplay:
         if found.directions is not None:
             classes = estimator.classes_ if found.classes is None else found.classes
             chosen = _choose_classes(found, found.directions, classes, target)
-            display.directions = found.directions[chosen, np.arange(len(chosen))]
-            display.direction_classes = classes[chosen]
+            cells = chosen, np.arange(len(chosen))
+            display.directions = found.directions[cells]
+            names = drawing.class_names(classes, display_labels)
+            display.direction_classes = names[chosen]
+            if found.levels is not None and found.level_effects is not None:
+                display.levels = found.levels[cells]
+                display.level_effects = found.level_effects[cells]
         elif target is not None:
             raise ValueError(
                 "target chooses the class that directions refer to, but "
@@ -173,16 +197,26 @@ class ImportanceDisplay:
         return f"{self.label}\nwhiskers: {self.spread_label}{pale}"
 
     def _mark_directions(self, shown: Array, is_sure: Array) -> dict[int, Any]:
-        if self.directions is None:
-            return {}
-        directions = np.asarray(self.directions, dtype=float)
+        size = len(self.importances)
+        directions, effects = (
+            np.full(size, np.nan) if x is None else np.asarray(x, dtype=float)
+            for x in (self.directions, self.level_effects)
+        )
+        is_named = self.levels is not None and self.level_effects is not None
+        levels = list(self.levels) if is_named else [""] * size
         classes = np.asarray(self.direction_classes, dtype=object)
         classes = np.broadcast_to(classes, directions.shape)
-        return {
-            row: drawing.side_note(self.ax_, row, *_mark(directions[j], classes[j]))
-            for row, j in enumerate(shown)
-            if is_sure[row] and not np.isnan(directions[j])
-        }
+        marks = {}
+        for row, j in enumerate(shown):
+            chance = f"P({drawing.short(classes[j])})"
+            if is_sure[row] and levels[j]:
+                mark = _level_mark(levels[j], effects[j], directions[j], chance)
+            elif is_sure[row] and not np.isnan(directions[j]):
+                mark = _mark(directions[j], chance)
+            else:
+                continue
+            marks[row] = drawing.side_note(self.ax_, row, *mark)
+        return marks
 
 
 def _choose_classes(
@@ -197,9 +231,21 @@ def _choose_classes(
     return np.nan_to_num(sizes).argmax(axis=0)
 
 
-def _mark(direction: float, label: Any) -> tuple[str, str]:
+def _level_mark(
+    level: str, effect: float, direction: float, chance: str
+) -> tuple[str, str]:
+    """Return the words and the colour for a level, and any clear direction besides."""
+    sign, verb = ("▲", "raises") if effect > 0 else ("▼", "lowers")
+    words = f"{sign} {drawing.short(level)} {verb} {chance}"
+    colour = drawing.RAISES if effect > 0 else drawing.LOWERS
+    if abs(direction) >= _CLEAR:
+        more, other = _mark(direction, "it")
+        return f"{words}; {more}", colour if colour == other else "dimgray"
+    return words, colour
+
+
+def _mark(direction: float, chance: str) -> tuple[str, str]:
     """Return the words and the colour for a direction."""
-    chance = f"P({drawing.short(label)})"
     if direction >= _CLEAR:
         return f"▲ higher values raise {chance}", drawing.RAISES
     if direction <= -_CLEAR:

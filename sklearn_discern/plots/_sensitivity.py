@@ -7,9 +7,13 @@ import numpy as np
 
 from .._engine import moments
 from .._typing import Matrix
+from ..any_model._importance import SeparationImportance
 from . import _drawing as drawing
 
-_DIRECTION_KEY = "red: higher values favour the class; blue: lower ones"
+_DIRECTION_KEY = (
+    "red: a higher value of the feature favours the class\n"
+    "blue: a higher value counts against the class"
+)
 _HELP_KEY = "green: helps to find the class; brown: harms"
 _LABEL_WIDTH = 32
 
@@ -72,9 +76,16 @@ class SensitivityDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, relative: bool = True, **kwargs: Any
+        cls,
+        estimator: Any,
+        *,
+        relative: bool = True,
+        display_labels: Matrix = None,
+        **kwargs: Any,
     ) -> Self:
         """Draw shares of separation, tree benefits or sensitivities, by class.
+
+        Two classes have the same shares of separation, which are drawn once.
 
         Parameters
         ----------
@@ -83,6 +94,8 @@ class SensitivityDisplay:
         relative : bool, default=True
             Whether to scale each class's largest sensitivity to 100. Shares and
             benefits keep their units.
+        display_labels : array-like of shape (n_classes,), default=None
+            The names to show for the classes, in the order of `classes_`.
         **kwargs : dict
             Passed to :meth:`plot`.
 
@@ -102,6 +115,10 @@ class SensitivityDisplay:
         if relative and found.is_slope:
             values, label = moments.relative(values), f"relative {label}"
         classes = estimator.classes_ if found.classes is None else found.classes
+        classes = drawing.class_names(classes, display_labels)
+        if isinstance(estimator, SeparationImportance) and len(classes) == 2:
+            values, label = values[:1], f"{label}, the same for both classes"
+            classes = np.array([" and ".join(map(str, classes))])
         display = cls(
             values, classes, found.names, label=label, is_slope=found.is_slope
         )

@@ -197,7 +197,7 @@ def test_mixed_rows_keep_the_container_and_its_dtypes(table):
     found = inspect(Strict().fit(table, y), table, y[:40], n_draws=60)
     assert_allclose(found.shares_, np.arange(table.shape[1]) == 0)
     assert found.effect(1).index == ["1", "2", "3", "(missing)"]
-    assert found.effect(4).index[0] == "2020-01-01 to 2020-01-04"
+    assert found.effect(4).index[0] == "2020-01-01 to 2020-01-20"
     if "grade" in found.importance_names_:
         assert found.effect("grade").index == ["w", "v", "u", "(missing)"]
 

@@ -355,6 +355,30 @@ def test_effects_recover_an_additive_model():
     assert_allclose(table[1], middles - filled.mean(), atol=0.005)
 
 
+def test_an_effect_is_measured_where_its_level_occurs():
+    """Only long, large jobs are slow, and every long job is large."""
+    y = (np.arange(400) < 200).astype(int)
+    model = Formula(lambda X: X[:, 0] * X[:, 1])
+    X = np.column_stack([np.arange(400) < 40, np.arange(400) < 40]).astype(float)
+    table = inspect(model, X, y).effect(0)
+    # The two share their joint effect of 1, where partial dependence gives 0.1.
+    assert np.diff(table.columns[1]) == pytest.approx(0.5, abs=0.08)
+    assert "not partial dependence" in repr(table)
+
+
+def test_a_level_with_few_rows_or_draws_has_no_effect():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.repeat([0, 1, 2, 3], [150, 1, 9, 140]), rng.random(300)])
+    model, y = Formula(lambda X: X[:, 0] * X[:, 1] / 3), rng.integers(2, size=300)
+    table = inspect(model, X, y).effect(0)
+    assert_array_equal(np.isnan(table.columns[1]), [False, True, True, False])
+    assert "fewer than 10 of its rows" in repr(table)
+    assert np.isnan(inspect(model, X, y, n_draws=8).effect(0).columns[1]).all()
+    bins = inspect(model, X[::5], y[::5]).effect(1).columns[1]
+    assert len(bins) == 3
+    assert np.isfinite(bins).all()
+
+
 def test_directions_tell_rises_falls_and_bends():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 3))

@@ -16,6 +16,8 @@ from sklearn.naive_bayes import GaussianNB
 import sklearn_discern as sd
 from sklearn_discern.plots import _drawing as drawing
 
+from ..any_model.test_shares import Formula, inspect
+
 X, y = load_wine(return_X_y=True, as_frame=True)
 X = X.iloc[:, [0, 6, 9, 12]].rename(
     columns={"flavanoids": r"cost $\nope$", "proline": "<b>x</b>" * 20}
@@ -114,7 +116,7 @@ def test_help_and_direction_never_share_a_colour_map(loans):
     slopes = sd.PositionalSensitivity(GaussianNB()).fit(X, y)
     display = sd.SensitivityDisplay.from_estimator(slopes)
     assert display.im_.get_cmap().name == drawing.DIRECTION_MAP
-    assert "higher values favour the class" in display.ax_.get_xlabel()
+    assert "blue: a higher value counts against the class" in display.ax_.get_xlabel()
 
 
 def test_an_effect_is_drawn_for_the_rarer_of_two_classes(loans):
@@ -129,13 +131,62 @@ def test_an_effect_is_drawn_for_the_rarer_of_two_classes(loans):
     assert_allclose(other.effects, -display.effects, atol=1e-6)
 
 
-def test_an_effect_shows_the_commonest_levels_and_marks_rare_ones():
+def test_an_effect_shows_the_commonest_levels_and_blanks_thin_ones():
     effects, shares = [0.1, np.nan, 0.3, -0.2], [0.5, 0.004, 0.001, 0.495]
     display = sd.EffectDisplay(effects, list("abcd"), [r"$\k$"], frequencies=shares)
     display.plot(top_n=3).figure_.draw_without_rendering()
     assert texts(display.ax_.get_yticklabels()) == ["a", "b", "d"]
     assert texts(display.text_) == ["+10.0", "n/a", "-20.0"]
-    assert display.bars_[1].get_facecolor()[3] == drawing.PALE
+    assert display.bars_[1].get_width() == 0
+    table = sd.EffectDisplay(np.c_[effects, effects], list("abcd"), "uv")
+    table.frequencies = shares
+    assert texts(table.plot().text_[1]) == ["n/a", "n/a"]
+    assert texts(table.ax_.texts).count("<1% of rows: too few") == 1
+
+
+def test_marks_name_the_category_or_missing_value_that_matters():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((1500, 3)), columns=["gap", "both", "value"])
+    table = table.mask(rng.random(table.shape) < 0.15)
+    table["job"] = pd.Categorical(rng.choice(["a", "b", "c"], 1500))
+
+    def chance(rows):
+        gaps, values = rows.isna(), rows[["both", "value"]].fillna(0.5)
+        risk = 0.2 * (gaps["gap"] + 1.0 * gaps["both"]) - 0.15 * (rows["job"] == "b")
+        return (0.4 + risk + values @ [-0.25, 0.3]).clip(0, 1).to_numpy()
+
+    labels = (rng.random(1500) < chance(table)).astype(int)
+    found = inspect(Formula(chance), table, labels)
+    display = sd.ImportanceDisplay.from_estimator(
+        found, target=1, display_labels=["good", "bad"]
+    )
+    names = texts(display.ax_.get_yticklabels())
+    assert {names[i]: mark.get_text() for i, mark in display.marks_.items()} == {
+        "gap": "▲ missing raises P(bad)",
+        "both": "▲ missing raises P(bad); ▼ higher values lower it",
+        "value": "▲ higher values raise P(bad)",
+        "job": "▼ 'b' lowers P(bad)",
+    }
+
+
+def test_display_labels_name_the_classes(loans):
+    names = {"display_labels": ["late", "paid"]}
+    effect = sd.EffectDisplay.from_estimator(loans, target="good", **names)
+    assert "contribution to P(paid)" in effect.ax_.get_xlabel()
+    slopes = sd.PositionalSensitivity(GaussianNB()).fit(X, y)
+    table = sd.SensitivityDisplay.from_estimator(slopes, display_labels=list("uvw"))
+    assert texts(table.ax_.get_yticklabels()) == list("uvw")
+    for kind in sd.EffectDisplay, sd.ImportanceDisplay, sd.SensitivityDisplay:
+        for wrong in ["one"], "ab", {"bad": 1, "good": 2}:
+            with pytest.raises(ValueError, match="display_labels must.*'bad', 'good'"):
+                kind.from_estimator(loans, display_labels=wrong)
+
+
+def test_the_shares_of_two_classes_are_drawn_once(loans):
+    display = sd.SensitivityDisplay.from_estimator(loans)
+    assert_allclose(display.sensitivities, [100 * loans.shares_])
+    assert texts(display.ax_.get_yticklabels()) == ["bad and good"]
+    assert display.label.endswith("the same for both classes")
 
 
 @pytest.mark.parametrize(
