@@ -55,12 +55,17 @@ def data_sets() -> Iterator[tuple[str, Any, int]]:
     yield "TF-IDF", documents(ROWS, 20_000), 20
 
 
-def in_turn(calls: Sequence[Callable[[], Any]]) -> np.ndarray:
-    """Take turns, so that all calls meet the same load. Return their best times."""
+def in_turn(calls: Sequence[Callable[[], Any]], n_peers: int) -> np.ndarray:
+    """Take turns, so that all calls meet the same load. Return their best times.
+
+    The peers come first, and run four times in a row: they copy X, and are at their
+    best only once the system has that memory at hand.
+    """
     end = time.perf_counter() + TURN_SECONDS
+    repeats = [4] * n_peers + [1] * (len(calls) - n_peers)
     rounds: list[list[float]] = []
     while len(rounds) < 2 or time.perf_counter() < end:
-        rounds.append([seconds(call, 1) for call in calls])
+        rounds.append(list(map(seconds, calls, repeats)))
     return np.min(rounds, axis=0)
 
 
@@ -74,7 +79,7 @@ def beside_moments() -> tuple[list[list[object]], list[list[object]]]:
         ours = OURS[: 2 + is_dense]
         calls = [partial(peer, X, y) for peer in peers]
         calls += [partial(f, X, y, n_jobs=n) for f in ours for n in (1, 2)]
-        theirs, mine = np.split(in_turn(calls), [len(peers)])
+        theirs, mine = np.split(in_turn(calls, len(peers)), [len(peers)])
         about = [name, f"{X.shape[0]:,} x {X.shape[1]:,}", n_classes]
         columns.append([*about, theirs[0], *(f"{t:.2f}" for t in mine[:4] / theirs[0])])
         if is_dense:

@@ -556,7 +556,8 @@ class SeparationImportance(ModelInspector):
         where = "" if self._is_frozen else ", each held out from its model"
         notes = [
             f"The shares add up to a separation of {self.separation_:z.4f} (0 is "
-            "useless, 1 is perfect).",
+            "useless, 1 is perfect; 0.01 is one point).",
+            "A p-value is one-sided: it tests whether the share is above zero.",
             f"Model: {self._model.name}, on {rows}{where}.",
         ]
         if self._is_frozen:

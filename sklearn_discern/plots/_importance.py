@@ -185,7 +185,9 @@ class ImportanceDisplay:
         drawing.label_rows(ax, drawing.plain_names(self.feature_names)[shown])
         ax.set_ylim(len(shown) - 0.4, -0.6)
         ax.set_xlabel(self._axis_label(bool(is_pale.any()) and "color" not in kwargs))
-        ax.set_ylabel(drawing.counted("features", len(shown), len(importances)))
+        count = drawing.counted("features", len(shown), len(importances))
+        n_harmful = np.count_nonzero(np.delete(importances, shown) < 0)
+        ax.set_ylabel(count + f"\n({n_harmful} below zero not shown)" * bool(n_harmful))
         if self.title:
             ax.set_title(self.title, parse_math=False)
         return self

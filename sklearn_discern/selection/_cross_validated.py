@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic
 from .._engine.threads import serial_blas
-from .._input.containers import input_names, is_frame
+from .._input.containers import input_names, is_frame, number_of_rows
 from .._input.labels import model_labels
 from .._input.messages import warn
 from .._input.options import check_choice, check_number, resolve_count
@@ -29,6 +29,9 @@ from ._task import CRITERIA, SAMPLE_SIZE, Path, Task
 
 # The best of many counts must stand this many standard errors above chance.
 _CLEAR = 3.5
+
+# With fewer rows than this, the summary says how rough its figures are.
+_FEW_ROWS = 100
 
 # A stand-in shares at least this much variance with the feature that it replaces.
 _ALIKE = 0.25
@@ -92,8 +95,8 @@ default="from_dtype"
         Without `estimator` and `scoring`, also "mean_test_probability": that of the
         true class, with the classes weighed equally.
     cv_score_ : float
-        The mean held-out score at the chosen count. It is slightly optimistic, since
-        the same rows chose the count and the criterion.
+        The mean held-out score at the chosen count. It is slightly optimistic, and
+        more so with few rows, since the same rows chose the count and the criterion.
     chance_score_ : float
         The score of a classifier that ignores X.
     selection_frequencies_ : ndarray of shape (n_features,)
@@ -200,6 +203,7 @@ default="from_dtype"
             features = list(path)
         self.chance_score_ = float(np.mean([judge.chance(fold) for fold in folds]))
         self._set_frequencies(task, path, trials)
+        self._n_rows = number_of_rows(X)
         self._is_noise = not self._beats_chance(judge, folds, trials)
         if self._is_noise:
             warn(
@@ -232,6 +236,11 @@ default="from_dtype"
             "Frequency is the share of the folds that took the feature. "
             f"Stability: {self.stability_:z.2f}.",
         ]
+        if self._n_rows < _FEW_ROWS:
+            notes.append(
+                f"With only {self._n_rows} rows, other folds may give quite another "
+                "count, and the optimism can reach ten points."
+            )
         if self._is_noise:
             notes.append("No count does clearly better than chance.")
         return Summary(
