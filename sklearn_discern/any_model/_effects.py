@@ -55,7 +55,7 @@ class EffectTally:
         taken = split_by(padded.astype(np.min_scalar_type(n_features)))
         for j, column in enumerate(_columns(table, pool.weights)):
             once = _once_each(ends[:, taken[j]].ravel(), scratch)
-            distinct, level, mass, labels = _cut(column, np.count_nonzero(once))
+            distinct, level, mass, labels = _cut(column, int(once.sum()))
             found = level[np.searchsorted(distinct, values[:, taken[j]])]
             self.places[:, taken[j]] = self.starts[j] + found
             self.starts[j + 1] = self.starts[j] + len(labels)

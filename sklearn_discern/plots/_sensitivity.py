@@ -117,7 +117,8 @@ class SensitivityDisplay:
         classes = estimator.classes_ if found.classes is None else found.classes
         classes = drawing.class_names(classes, display_labels)
         if isinstance(estimator, SeparationImportance) and len(classes) == 2:
-            values, label = values[:1], f"{label}, the same for both classes"
+            values = values[:1]
+            label = "share of separation (points), the same for both classes"
             classes = np.array([" and ".join(map(str, classes))])
         display = cls(
             values, classes, found.names, label=label, is_slope=found.is_slope
