@@ -120,7 +120,9 @@ def cost() -> None:
         with threadpool_limits(1):
             ours = seconds(study, repeat=1)
             fits = fit_seconds(X, y, folds) if len(y) <= 10_000 else None
-        rows.append([name, ours, *(["n/a"] * 2 if fits is None else [fits, ours / fits])])
+        rows.append(
+            [name, ours, *(["n/a"] * 2 if fits is None else [fits, ours / fits])]
+        )
     print_table(
         "Cost, on one thread", ["Data", "Study, s", "Its fits, s", "Ratio"], rows
     )
