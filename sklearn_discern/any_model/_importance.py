@@ -103,14 +103,14 @@ class SeparationImportance(ModelInspector):
         1 if a higher value always raises that class's probability, -1 if it always
         lowers it, and between if it does both. Missing values are left out. NaN for
         categories and groups.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (`n_features_in_`,)
         The shares, clipped at 0 and scaled to sum to 1. The columns of a group divide
         its importance equally.
     importance_names_ : ndarray of shape (n_features,)
         The name of each feature: a column of X, or a group.
     ranking_ : ndarray of shape (n_features,)
         The rank of each signed share, from 1. Ties go to the earlier feature.
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (`n_features_in_`,)
         The mask of the selected columns.
     response_method_ : {"predict_proba", "predict"}
         What the model was asked for.
@@ -120,7 +120,7 @@ class SeparationImportance(ModelInspector):
         The model that was given fitted, or a clone fitted on all rows.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had names that are all strings.
 
     See Also

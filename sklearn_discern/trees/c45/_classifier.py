@@ -87,7 +87,7 @@ class C45Classifier(ClassifierMixin, Estimator):
         weight in each class, and `proba` what it would predict as a leaf.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had string column names.
 
     See Also
