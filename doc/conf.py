@@ -25,7 +25,11 @@ numpydoc_show_class_members = False
 html_theme = "pydata_sphinx_theme"
 html_title = project
 html_show_sourcelink = False
-html_theme_options = {"header_links_before_dropdown": 7}
+html_theme_options = {
+    "header_links_before_dropdown": 7,
+    # Wide tables need the room of the second sidebar.
+    "secondary_sidebar_items": {"guide/*": ["page-toc"]},
+}
 html_sidebars = {"index": [], "quickstart": [], "changelog": [], "contributing": []}
 
 sphinx_gallery_conf = {
