@@ -30,11 +30,6 @@ def peak_bytes(work: Callable[[], object]) -> int:
         tracemalloc.stop()
 
 
-def verdict(met: bool) -> str:
-    """Name the outcome of a target."""
-    return "met" if met else "MISSED"
-
-
 def print_machine() -> None:
     """Print what the figures were measured on."""
     print(
