@@ -10,7 +10,7 @@ from .blocks import Block, Entries, Rows, batches, dense, has_nan
 from .cells import cells_of
 
 # The reciprocal of a narrower column's deviation could overflow.
-_MIN_SPAN = 1e-290
+MIN_SPAN = 1e-290
 
 
 class Profile(NamedTuple):
@@ -27,7 +27,13 @@ class Profile(NamedTuple):
     def spans(self) -> Array:
         """The range of each column: exactly 0 if it is constant."""
         spans = self.high.max(axis=0) - self.low.min(axis=0)
-        return np.where(spans >= _MIN_SPAN, spans, 0)
+        return np.where(spans >= MIN_SPAN, spans, 0)
+
+    @property
+    def ends(self) -> tuple[Array, Array]:
+        """The least and greatest value of each column: both 0 if it has none."""
+        low, high = self.low.min(axis=0), self.high.max(axis=0)
+        return np.where(low <= high, low, 0), np.where(low <= high, high, 0)
 
 
 def divide(
@@ -129,14 +135,17 @@ def class_means(rows: Rows, *, absolute: bool = False) -> Array:
     return divide(sums, counts, np.nan)
 
 
-def column_ends(X: Matrix, weights: Array | None) -> tuple[Array, Array]:
-    """Return each column's least and greatest present value in the weighted rows."""
+def counted_rows(X: Matrix, weights: Array | None) -> Rows:
+    """Put the rows of positive weight into one class, unweighted."""
     codes = np.zeros(X.shape[0], dtype=np.int8)
     if weights is not None:
         codes[weights == 0] = -1
-    found = profile(Rows(X, codes, 1, has_nan=has_nan(X)))
-    low, high = np.where(found.low <= found.high, [found.low, found.high], 0)[:, 0]
-    return low, high
+    return Rows(X, codes, 1, has_nan=has_nan(X))
+
+
+def column_ends(X: Matrix, weights: Array | None) -> tuple[Array, Array]:
+    """Return each column's least and greatest present value in the weighted rows."""
+    return profile(counted_rows(X, weights)).ends
 
 
 def relative_variances(rows: Rows, classes: Profile) -> Array:

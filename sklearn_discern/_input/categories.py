@@ -33,6 +33,8 @@ _NOT_A_CATEGORY = (
 # The code of a value that was not among the levels.
 UNSEEN = -1
 
+_MOST_INDICATORS = 32
+
 # A column with more levels than this, and than this share of its values, is refused.
 _FEW_LEVELS, _MAX_DISTINCT_SHARE = 20, 0.8
 
@@ -82,10 +84,10 @@ def is_default(categorical_features: Any) -> bool:
     )
 
 
-def as_codes(X: Matrix, levels: Levels) -> Array:
+def as_codes(X: Matrix, levels: Levels, unseen: float = UNSEEN) -> Array:
     """Return X in float64, with each category as the index of its level.
 
-    A missing value is NaN, and a category that is not among the levels is `UNSEEN`.
+    A missing value is NaN, and a category that is not among the levels is `unseen`.
     X must have the width that the levels were found in.
     """
     X = _as_table(X)
@@ -93,9 +95,14 @@ def as_codes(X: Matrix, levels: Levels) -> Array:
     codes = np.empty(X.shape, order="F")
     for j in range(X.shape[1]):
         values = column_values(X, j)
-        codes[:, j] = _encode(values, levels[j]) if j in levels else values
+        codes[:, j] = _encode(values, levels[j], unseen) if j in levels else values
     check_extremes([odd_extremes(codes)], names=column_names(X), allow_nan=True)
     return codes
+
+
+def has_many_levels(n_levels: int, n_classes: int) -> bool:
+    """Tell whether a model should see a column's class shares, and not indicators."""
+    return n_levels > max(_MOST_INDICATORS, n_classes)
 
 
 def as_indicators(codes: Array, levels: Levels) -> tuple[Matrix, Array]:
@@ -173,6 +180,6 @@ def _as_list(column: Array) -> list[Any]:
     return column.tolist()
 
 
-def _encode(column: Array, levels: list[Any]) -> list[float]:
+def _encode(column: Array, levels: list[Any], unseen: float) -> list[float]:
     index = {level: float(k) for k, level in enumerate(levels)} | {None: np.nan}
-    return [index.get(value, UNSEEN) for value in _as_list(column)]
+    return [index.get(value, unseen) for value in _as_list(column)]

@@ -25,6 +25,14 @@ class Labels(NamedTuple):
     codes: Array  # each row's index into `classes`, or -1 if it takes no part
     weights: Array | None
 
+    def only(self, kept: Array) -> "Labels":
+        """Let only the classes in the mask `kept` take part, and renumber them."""
+        if kept.all():
+            return self
+        recode = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
+        codes = recode.astype(self.codes.dtype)[self.codes]
+        return Labels(self.classes[kept], codes, self.weights)
+
 
 def check_labels(
     y: Matrix, n_rows: int, sample_weight: Matrix = None, *, min_rows: int = 2
@@ -53,10 +61,7 @@ def check_labels(
         )
     if len(small):
         warn(f"Class {listed(small)} of y has {few}, and is left out.")
-    if not kept.all():
-        recode = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
-        classes, codes = classes[kept], recode.astype(codes.dtype)[codes]
-    return Labels(classes, codes, weights)
+    return Labels(classes, codes, weights).only(kept)
 
 
 def locate_labels(labels: Array, classes: Array) -> Array:

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine.blocks import dense
-from .._input.categories import UNSEEN, as_codes, find_levels
+from .._input.categories import as_codes, find_levels
 from .._input.features import check_features, match_columns
 from .._typing import Array, Matrix
 
@@ -40,14 +40,11 @@ class CategoryCodes(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Return the numbers and the codes."""
         check_is_fitted(self)
         match_columns(self, X, reset=False)
-        codes = self._codes(X)
-        for j in self.levels_:
-            codes[codes[:, j] == UNSEEN, j] = np.nan
-        return codes
+        return self._codes(X)
 
     def _codes(self, X: Matrix) -> Array:
         if self.levels_:
-            return as_codes(X, self.levels_)
+            return as_codes(X, self.levels_, unseen=np.nan)
         return dense(check_features(X, allow_nan=True))
 
     def __sklearn_tags__(self) -> Tags:

@@ -201,8 +201,7 @@ def keep_classes(labels: Labels, kept: Array, problem: str, remedy: str) -> Labe
     if kept.sum() < 2:
         raise ValueError(f"{message}, which leaves fewer than two to compare. {remedy}")
     warn(f"{message}, and is left out. {remedy}")
-    recode = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
-    return Labels(labels.classes[kept], recode[labels.codes], labels.weights)
+    return labels.only(kept)
 
 
 def wants_groups(model: Model) -> bool:

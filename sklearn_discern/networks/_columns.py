@@ -4,6 +4,7 @@ They are the user's columns or, behind an encoder, the encoded ones.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
@@ -19,8 +20,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from .._engine.blocks import Rows, batches, dense, has_nan
-from .._engine.moments import divide, profile, standard_deviations
+from .._engine.blocks import batches, dense
+from .._engine.moments import counted_rows, divide, profile, standard_deviations
 from .._input.containers import column_names, is_pandas, is_polars
 from .._input.features import as_numeric, check_features, text_columns
 from .._input.messages import NeedsPreprocessing, listed
@@ -119,13 +120,10 @@ def retyped_columns(X: Matrix, container: Container) -> list[int]:
 
 def column_spreads(X: Matrix, weights: Array | None) -> tuple[Ends, Array]:
     """Return each column's ends, and its standard deviation as a share of its range."""
-    codes = np.zeros(X.shape[0], dtype=np.int8)
-    if weights is not None:
-        weights = weights / weights.max()
-        codes[weights == 0] = -1
-    rows = Rows(X, codes, 1, weights, has_nan=has_nan(X))
+    weights = None if weights is None else weights / weights.max()
+    rows = replace(counted_rows(X, weights), weights=weights)
     found = profile(rows)
-    low, high = np.where(found.low <= found.high, [found.low, found.high], 0)[:, 0]
+    low, high = found.ends
     return (low, high), divide(standard_deviations(rows, found), high - low)
 
 

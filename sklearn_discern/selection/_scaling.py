@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from .._engine.blocks import Rows, dense, has_nan
-from .._engine.moments import divide
+from .._engine.moments import MIN_SPAN, divide
 from .._typing import Array, Matrix
 
 # Z-scores are clipped here, so that outliers and rare flags do not rule a search.
@@ -20,8 +20,6 @@ CLIP = 3.0
 _SQUASHED_BY_VALUE, _SQUASHED_BY_TAIL = 0.25, 0.1
 _MAX_ROUNDS = 4
 
-# The reciprocal of a narrower column's deviation could overflow.
-_MIN_SPAN = 1e-290
 _STRIP_CELLS = 2**17
 
 
@@ -157,7 +155,7 @@ class _Entries:
         if (missing := np.isnan(values)).any():
             values[missing], weights = 0, weights * ~missing
         # In this unit no square overflows, and a constant column is all zeros.
-        varies = self._high - self._low >= _MIN_SPAN
+        varies = self._high - self._low >= MIN_SPAN
         self._unit = np.maximum(-self._low, self._high) * varies
         values *= self._each(divide(1.0, self._unit))
         self._values, self._weights = values, weights

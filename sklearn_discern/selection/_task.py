@@ -9,7 +9,13 @@ from scipy import sparse
 
 from .._engine.blocks import Rows
 from .._engine.sampling import shuffled_ranks
-from .._input.categories import Levels, as_codes, as_indicators, find_levels
+from .._input.categories import (
+    Levels,
+    as_codes,
+    as_indicators,
+    find_levels,
+    has_many_levels,
+)
 from .._input.containers import column_names
 from .._input.feature_groups import resolve_columns, resolve_groups
 from .._input.features import match_columns
@@ -26,8 +32,6 @@ from ._table import build_table, fingerprints, fitting_columns, thin
 CRITERIA = "neighbors", "discriminant", "did"
 SAMPLE_SIZE = 4000
 
-# A category of more levels than this, and than there are classes, gets no indicators.
-MAX_INDICATORS = 32
 _SHARE_FOLDS = 5
 _PRIOR_ROWS = 10  # rows of average class shares that are added to every level
 _CLEAR = 2.0  # standard errors by which those shares must predict the class
@@ -70,8 +74,11 @@ class Task:
     @property
     def many_leveled(self) -> list[int]:
         """The categorical columns that are read as the class shares of their levels."""
-        most = max(MAX_INDICATORS, self.rows.n_classes)
-        return [j for j, known in self.levels.items() if len(known) > most]
+        return [
+            j
+            for j, known in self.levels.items()
+            if has_many_levels(len(known), self.rows.n_classes)
+        ]
 
     def columns(self, features: list[int]) -> Array:
         """Return the columns of X that some features have, in their order."""

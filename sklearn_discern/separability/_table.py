@@ -9,14 +9,18 @@ from scipy import sparse
 from .._engine.blocks import Block, Rows, dense, has_nan
 from .._engine.moments import divide, profile, standard_deviations
 from .._engine.sampling import shuffled_ranks
-from .._input.categories import Levels, as_codes, as_indicators, find_levels
+from .._input.categories import (
+    Levels,
+    as_codes,
+    as_indicators,
+    find_levels,
+    has_many_levels,
+)
 from .._input.containers import is_dask
 from .._input.features import match_columns
 from .._input.rows import check_rows
 from .._typing import Array, Matrix
 
-# A model is given the class rates of a column with more levels, and not indicators.
-MANY_LEVELS = 32
 _RATE_FOLDS = 5
 _PRIOR_ROWS = 5  # of the overall class shares, added to each level
 
@@ -109,7 +113,7 @@ def model_width(table: Table) -> int:
     """Count the numeric columns and the `model_columns`."""
     n_classes = table.numbers.n_classes
     return table.numbers.X.shape[1] + sum(
-        n_classes if _has_many_levels(x, n_classes) else x.shape[1]
+        n_classes if has_many_levels(x.shape[1], n_classes) else x.shape[1]
         for x in table.indicators.values()
     )
 
@@ -120,14 +124,10 @@ def model_columns(
     """Encode each category for the rows in the mask `wanted`."""
     return [
         _class_rates(table.category(j), wanted, rng)
-        if _has_many_levels(x, table.numbers.n_classes)
+        if has_many_levels(x.shape[1], table.numbers.n_classes)
         else x[wanted]
         for j, x in table.indicators.items()
     ]
-
-
-def _has_many_levels(indicators: Matrix, n_classes: int) -> bool:
-    return indicators.shape[1] > max(MANY_LEVELS, n_classes)
 
 
 def _class_rates(category: Rows, wanted: Array, rng: np.random.RandomState) -> Array:

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import Estimator, atomic
-from ..._input.categories import UNSEEN, as_codes, find_levels
+from ..._input.categories import as_codes, find_levels
 from ..._input.containers import input_names, number_of_rows, refuse_lazy
 from ..._input.features import check_features, match_columns
 from ..._input.labels import check_labels, check_target, check_weights, locate_labels
@@ -347,10 +347,7 @@ class C45Classifier(ClassifierMixin, Estimator):
                 "dense 2D array. Reshape your data: one row is [row], or X.iloc[[i]]."
             )
         match_columns(self, X, reset=False)
-        table = as_codes(X, self.categories_)
-        for j in self.categories_:
-            table[table[:, j] == UNSEEN, j] = np.nan
-        return table
+        return as_codes(X, self.categories_, unseen=np.nan)
 
     def _warn_of_lost_classes(self) -> None:
         tree = self.tree_
