@@ -14,8 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 from ._input.containers import is_dask, is_frame, refuse_lazy
 from ._input.features import match_columns
 from ._input.messages import listed, warn
+from ._input.non_features import Aside
 from ._input.options import resolve_n_features
 from ._input.slicing import take_columns
+from ._input.table import Table
+from ._migrations import migrate
 from ._summary import Summary
 from ._typing import Array, Matrix
 
@@ -38,12 +41,12 @@ def atomic(fit: _Fit) -> _Fit:
 
 
 class Estimator(BaseEstimator):
-    """An estimator whose older pickles get the default of each newer parameter."""
+    """An estimator whose older pickles are migrated, and get each newer parameter."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         parameters = signature(type(self)).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        super().__setstate__(defaults | state)
+        super().__setstate__(defaults | migrate(type(self), state))
 
 
 class Findings(NamedTuple):
@@ -134,6 +137,14 @@ class Selector(_TransformHooks, SelectorMixin, Estimator):
 
     support_: Array
     _has_categories = False  # which an array of one dtype would spoil
+    _aside: Aside = {}
+
+    def _keep_columns(self, table: Table) -> None:
+        """Remember which columns of X are no numbers, and which are no features."""
+        self._has_categories, self._aside = not table.is_plain, table.aside
+
+    def _is_aside(self, n_features: int) -> Array:
+        return np.isin(np.arange(n_features), list(self._aside))
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -165,13 +176,15 @@ class ImportanceSelector(Selector):
     def _set_importances(
         self, importances: Array, names: Array, ranked_by: Array | None = None
     ) -> None:
-        """Store, rank and select. `fit` calls this last: it makes `self` fitted."""
+        """Store, rank and select. `fit` calls this last: it makes `self` fitted.
+
+        Columns that were set aside rank last.
+        """
         count = resolve_n_features(self.n_features_to_select, len(importances))
         self.feature_importances_ = importances
         self.importance_names_ = names
-        order = np.argsort(
-            -(importances if ranked_by is None else ranked_by), kind="stable"
-        )
+        keys = importances if ranked_by is None else ranked_by
+        order = np.lexsort([-keys, self._is_aside(len(keys))])
         self.ranking_ = np.argsort(order) + 1
         self.support_ = self.ranking_ <= count
         useless = names[self.support_ & (importances == 0)]

@@ -156,9 +156,24 @@ def test_text_is_one_feature_or_refused_by_name(method):
         assert np.atleast_2d(expected).sum(axis=0).argmax() == 1
     enum = pl.DataFrame(columns).cast({"b": pl.Enum(["w", "z", "v", "u"])})
     assert_same(method(enum, y), expected)
-    identified = pd.DataFrame(columns | {"b": [f"id{i}" for i in range(60)]})
-    with pytest.raises(ValueError, match="'b'.*identifier"):
-        method(identified, y)
+
+
+@each(lambda m: m.text)
+def test_identifiers_and_dates_are_set_aside_and_change_nothing(method):
+    rows = np.argsort(y, kind="stable")
+    frame = pd.DataFrame(X[rows], columns=NAMES)
+    raw = frame.assign(
+        row=np.arange(60),
+        name=[f"id{i}" for i in range(60)],
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta(y[rows], "D"),
+    )
+    with pytest.warns(UserWarning, match="'row'.*'day'.*'name'") as caught:
+        actual = method(raw, y[rows])
+    assert len(caught) == 1
+    if method.gives == "columns":
+        assert_array_equal(actual[..., 4:], 0)
+        actual = actual[..., :4]
+    assert_same(actual, method(frame, y[rows]))
 
 
 @each(lambda m: m.pairs)

@@ -28,7 +28,7 @@ def words(tree):
 
 def test_imports_point_down():
     floors = [
-        "_typing _documents",
+        "_typing _documents _migrations",
         "_engine",
         "_input",
         "_summary _progress datasets",

@@ -40,7 +40,7 @@ PRIVATE_CLASSES = {
         "default_steps.VaryingColumns",
         "encoders.CategoryCodes",
     )
-}
+} | {"sklearn_discern._input.encoding.TableEncoder"}
 DISPLAYS = {
     sd.DIDScorer: sd.DiscernibilityDisplay.from_estimator,
     sd.DiscernibilitySelector: sd.SelectionPathDisplay.from_estimator,

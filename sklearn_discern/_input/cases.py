@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from .._typing import Array, Matrix
 from .columns import read_column
 from .copies import find_copies
-from .messages import listed, warn
+from .labels import as_array
+from .messages import listed, refuse_respelled, warn
 
 # Copies do not join groups into one case of more than this share of the rows.
 _LARGEST_CASE = 0.2
@@ -30,7 +31,7 @@ class Cases:
     """Which rows belong together."""
 
     ids: Array  # each row's case, numbered from 0 in the order of their first rows
-    contents: Array  # likewise, but shared only by the copies of a row
+    contents: Array  # likewise, but shared only by the copies of a row and its label
     # How many independent rows each row stands for. It is above 1 only in a table of
     # counts: where weights are whole, and rows agree by chance.
     repeats: Array
@@ -108,27 +109,21 @@ class Cases:
 
 
 def find_cases(
-    values: Matrix,
-    codes: Array,
-    groups: Matrix = None,
-    weights: Array | None = None,
-    *,
-    any_label: bool = False,
+    values: Matrix, codes: Array, groups: Matrix = None, weights: Array | None = None
 ) -> Cases:
     """Join the rows of each group, and the copies of each row.
 
     `values` are a table's, or None if rows cannot be compared. `codes` are the classes,
     with -1 for a row that takes no part, or all 0 if there are none. `weights` are as
-    the user gave them. With `any_label`, rows that are too alike for chance are copies
-    whatever their labels.
+    the user gave them. Copies whose labels differ are one case, but not one content.
     """
     named, numbers = check_groups(groups, len(codes))
     originals, repeats = np.arange(len(codes)), np.ones(len(codes))
     if values is not None:
-        originals, repeats = find_copies(values, codes, weights, any_label=any_label)
-    contents = _renumbered(originals)
+        originals, repeats = find_copies(values, codes, weights)
+    contents = _renumbered(originals * (int(codes.max()) + 2) + codes)
     if numbers is None:
-        return Cases(contents, contents, repeats)
+        return Cases(_renumbered(originals), contents, repeats)
     links = np.ones(len(codes)), (numbers, numbers[originals])
     graph = sparse.csr_matrix(links, shape=(numbers.max() + 1,) * 2)
     ids = connected_components(graph, directed=False)[1][numbers]
@@ -148,9 +143,7 @@ def check_groups(groups: Matrix, n_rows: int) -> tuple[Array | None, Array | Non
     """Return the groups as an array, and as numbers from 0."""
     if groups is None:
         return None, None
-    named = np.asarray(groups)
-    if named.dtype.kind == "U" and isinstance(groups, list | tuple):
-        named = np.asarray(groups, dtype=object)  # NumPy would spell NaN as a word
+    named = as_array(groups)
     named = named[:, 0] if named.shape == (n_rows, 1) else named
     if named.shape != (n_rows,):
         raise ValueError(
@@ -165,6 +158,8 @@ def check_groups(groups: Matrix, n_rows: int) -> tuple[Array | None, Array | Non
             f"but does not in row {listed(np.flatnonzero(column.values < 0))}. Give a "
             "row that belongs to no group a name of its own."
         )
+    if named.dtype.kind in "OU":
+        refuse_respelled(column.distinct or [], "groups")
     # A user's splitter sorts the names, which it cannot if they mix numbers and text.
     return named if len(column.types) == 1 else column.values, column.values
 

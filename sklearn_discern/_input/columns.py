@@ -85,6 +85,14 @@ def odd_columns(X: Matrix) -> list[int]:
     return list(range(X.shape[1])) if is_odd and len(X.shape) == 2 else []
 
 
+def integer_columns(X: Matrix) -> list[int]:
+    """Find the columns of a frame that have an integer dtype."""
+    if is_pandas(X):
+        return [j for j, dtype in enumerate(X.dtypes) if dtype.kind in "iu"]
+    dtypes = nw.from_native(X).schema.dtypes() if is_frame(X) else []
+    return [j for j, dtype in enumerate(dtypes) if dtype.is_integer()]
+
+
 def text_columns(X: Matrix) -> list[int]:
     """Find the columns that hold text, dates or anything else but numbers."""
     if is_dask_frame(X):

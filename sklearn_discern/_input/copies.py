@@ -6,16 +6,19 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
+from .._engine.blocks import dense
 from .._typing import Array, Matrix
 
 # Equal rows are copies if independent columns would give fewer twins than this,
 _IMPROBABLE = 0.01, 1e-4
-# unless more than this share of such sets have mixed labels, which copies never have.
-# Then the columns go together, and the stricter bound is tried.
-_MIXED = 0.1
+# unless more than this share of such sets have mixed labels, and they have more than
+# this many rows on average. Then the columns go together: the stricter bound is tried.
+_MIXED, _SMALL_SETS = 0.1, 3
 # They are also copies if their class has this many times the twins that chance gives.
 # An exclusive-or, which independent columns do not explain either, gives twice as many.
 _EXCESS = 2.25
+# Distinct rows are counted among at most this many rows of a class.
+_COUNTED_ROWS = 20_000
 # The counts of this many kinds of row do not share a factor by chance.
 _LEAST_KINDS = 8
 # With so few kinds of row for each class, the columns only spell out the classes.
@@ -30,12 +33,12 @@ _Bucket: TypeAlias = Callable[[Array], Array]
 
 
 def find_copies(
-    values: Matrix, codes: Array, weights: Array | None, *, any_label: bool = False
+    values: Matrix, codes: Array, weights: Array | None
 ) -> tuple[Array, Array]:
     """Return the first row that each row copies, and how many cases it stands for.
 
     A whole weight counts as that many equal rows, which are copies or not by the same
-    rule. Rows whose code is -1 copy nothing.
+    rule. Default rows copy nothing, and nor do rows whose code is -1.
     """
     originals, repeats = np.arange(len(codes)), np.ones(len(codes))
     rows, buckets = np.flatnonzero(codes >= 0), _buckets(values)
@@ -47,25 +50,63 @@ def find_copies(
     if np.count_nonzero(totals) <= _FEWEST_KINDS * len(np.unique(codes[rows])):
         repeats[rows] = counts
         return originals, repeats
-    codes, sets = codes[rows].astype(np.intp), np.flatnonzero(totals > 1)
+    is_default = np.zeros(len(rows), dtype=bool)
+    is_default[totals > 1] = _are_defaults(values, rows[totals > 0], rows[totals > 1])
+    is_default = is_default[firsts]
+    repeats[rows[is_default]] = counts[is_default]
+    places = np.cumsum(~is_default) - 1
+    rows, firsts, counts = (x[~is_default] for x in (rows, places[firsts], counts))
+    if np.bincount(firsts, counts).max(initial=0) > 1:
+        classes = codes[rows].astype(np.intp)
+        leaders, repeats[rows] = _copies_among(buckets, rows, firsts, classes, counts)
+        originals[rows] = rows[leaders]
+    return originals, repeats
+
+
+def _copies_among(
+    buckets: list[_Bucket], rows: Array, firsts: Array, codes: Array, counts: Array
+) -> tuple[Array, Array]:
+    """Do what `find_copies` does, for some rows. All arrays have one entry for each.
+
+    `firsts` is the place of each one's first equal among them.
+    """
+    totals = np.bincount(firsts, counts, len(rows))
     twins = np.full(len(rows), np.inf)
-    twins[sets] = _expected_twins(buckets, rows[totals > 0], rows[sets])
-    is_mixed = (np.bincount(firsts, codes != codes[firsts], len(rows)) > 0) & (
-        not any_label
-    )
+    twins[totals > 1] = _expected_twins(buckets, rows[totals > 0], rows[totals > 1])
+    is_mixed = np.bincount(firsts, codes != codes[firsts], len(rows)) > 0
     is_rare = np.zeros(len(rows), dtype=bool)
     for is_below in twins < np.array(_IMPROBABLE)[:, None]:
-        if is_mixed[is_below].sum() <= _MIXED * is_below.sum():
-            is_rare |= is_below & ~is_mixed
-    is_copied = is_rare[firsts]
-    if is_rare[sets].all():
-        originals[rows] = rows[firsts]
-        return originals, repeats
-    is_crowded = _crowded((bucket(rows) for bucket in buckets), firsts, codes, counts)
+        n_sets = is_below.sum()
+        are_pure = is_mixed[is_below].sum() <= _MIXED * n_sets
+        if are_pure or totals[is_below].sum() <= _SMALL_SETS * n_sets:
+            is_rare |= is_below
+    if is_rare[totals > 1].all():
+        return firsts, np.ones(len(rows))
+    is_crowded = _has_equal_pairs((x(rows) for x in buckets), firsts, codes, counts)
+    is_crowded |= _lacks_distinct_rows(buckets, rows, firsts, codes, counts)
     leaders, shares = _within_classes(firsts, codes, counts, is_crowded)
-    originals[rows] = rows[np.where(is_copied, firsts, leaders)]
-    repeats[rows] = np.where(is_copied, 1, shares)
-    return originals, repeats
+    is_copied = is_rare[firsts]
+    return np.where(is_copied, firsts, leaders), np.where(is_copied, 1, shares)
+
+
+def _are_defaults(values: Matrix, distinct: Array, repeated: Array) -> Array:
+    """Mark the `repeated` rows that hold only gaps, zeros and commonest values.
+
+    The commonest value of a column is that of most `distinct` rows, where it must occur
+    twice. If that describes many kinds of row, as in flags that are mostly 1, only
+    those of gaps and zeros alone are defaults.
+    """
+    is_filled = abs(values[repeated].astype(float)) > 0
+    is_blank = is_filled.sum(axis=1) == 0
+    is_default = np.ones(len(repeated), dtype=bool)
+    for j in np.argsort(-is_filled.sum(axis=0), kind="stable"):
+        own = dense(values[:, [j]][repeated]).ravel()
+        is_empty = np.isnan(own) | (own == 0)
+        if is_empty.all() or not np.any(is_default & ~is_blank):
+            break
+        found, counts = np.unique(dense(values[:, [j]][distinct]), return_counts=True)
+        is_default &= is_empty | np.isin(own, found[counts >= max(2, counts.max())])
+    return is_default if is_default.sum() <= 1 + _MIXED * len(distinct) else is_blank
 
 
 def first_equal_rows(values: Matrix) -> Array:
@@ -122,7 +163,7 @@ def _expected_twins(buckets: list[_Bucket], distinct: Array, rows: Array) -> Arr
     return twins
 
 
-def _crowded(
+def _has_equal_pairs(
     columns: Iterator[Array], firsts: Array, codes: Array, counts: Array
 ) -> Array:
     """Tell the classes in which far more pairs of rows are equal than chance predicts.
@@ -148,6 +189,38 @@ def _crowded(
     within, between = equal_pairs(firsts)
     chance = expected[0] / 2 * max(1, (between.sum() + 1) / (expected[1].sum() + 1))
     return within / 2 > _EXCESS * (chance + np.sqrt(chance) + 1)
+
+
+def _lacks_distinct_rows(
+    buckets: list[_Bucket], rows: Array, firsts: Array, codes: Array, counts: Array
+) -> Array:
+    """Tell the classes that would have far more distinct rows with shuffled columns.
+
+    Columns that go together raise that gain in every class, and so does size. So each
+    class is compared with the largest other one, on as many rows. Unlike equal pairs,
+    this is not swamped by the commonest rows.
+    """
+    rng, sizes = np.random.default_rng(0), np.bincount(codes, counts)
+    kinds, starts = np.unique(codes * len(rows) + firsts, return_inverse=True)
+    totals, classes = np.bincount(starts, counts), kinds // len(rows)
+    kinds = rows[kinds % len(rows)]
+    order = np.argsort(sum(bucket(kinds) for bucket in buckets))  # by their contents
+
+    def gain(k: int, size: int) -> float:
+        own = order[classes[order] == k]
+        # Rows at even steps: no kind is drawn more often than it occurs.
+        steps = (np.arange(size) + 0.5) * sizes[k] / size
+        drawn = kinds[own[np.searchsorted(np.cumsum(totals[own]), steps)]]
+        shuffled = sum(rng.permutation(bucket(drawn)) for bucket in buckets)
+        return len(np.unique(shuffled)) / len(np.unique(drawn))
+
+    is_lacking, largest = np.zeros(len(sizes), dtype=bool), np.argsort(-sizes)
+    # The gain is at most the number of rows for each distinct one.
+    for k in np.flatnonzero(sizes > _EXCESS * np.bincount(classes)):
+        other = largest[largest != k][:1]
+        if size := int(min(sizes[k], sizes[other].sum(), _COUNTED_ROWS)):
+            is_lacking[k] = gain(k, size) > _EXCESS * max(1, gain(other[0], size))
+    return is_lacking
 
 
 def _within_classes(

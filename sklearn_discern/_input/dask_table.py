@@ -9,8 +9,9 @@ from .._engine.dask_rows import compute_merged
 from .._typing import Array, Matrix
 from .columns import Column, odd_columns, read_column
 from .containers import column_names, is_dask_frame
-from .dask_arrays import in_whole_rows, partitions
-from .table import Levels, Table, read_like
+from .dask_arrays import in_whole_rows, join_parts, partitions
+from .non_features import Aside
+from .table import Levels, Table, encode_rows
 
 # The levels are gathered into one process, which an identifier would flood.
 _MOST_LEVELS = 100_000
@@ -25,12 +26,27 @@ class _Seen(NamedTuple):
     n_gaps: int
 
 
-def distinct_values(X: Matrix, listed: list[int]) -> dict[int, Column]:
+def first_rows(X: Matrix) -> Matrix:
+    """Gather the first rows of each part, unless all the columns must be features."""
+    has_integers = is_dask_frame(X) and any(x.kind in "iu" for x in X.dtypes)
+    if not (_odd_columns(X) or has_integers):
+        return None
+    parts = partitions(X)
+    height = max(1, _MOST_LEVELS // len(parts))
+    head = join_parts(dask.compute(*(dask.delayed(_head)(x, height) for x in parts)))
+    return head if len(head) else None
+
+
+def _head(part: Matrix, height: int) -> Matrix:
+    return getattr(part, "iloc", part)[:height].copy()
+
+
+def distinct_values(X: Matrix, listed: list[int], aside: Aside) -> dict[int, Column]:
     """Read the `listed` columns and those that are no numbers, in one pass.
 
     The `values` of each only count its gaps, as -1, and its other cells, as 0.
     """
-    columns = sorted({*_odd_columns(X), *listed})
+    columns = sorted({*_odd_columns(X), *listed} - aside.keys())
     if not columns:
         return {}
     tasks = [dask.delayed(_look)(part, columns) for part in partitions(X)]
@@ -42,31 +58,32 @@ def distinct_values(X: Matrix, listed: list[int]) -> dict[int, Column]:
     }
 
 
-def lazy_table(X: Matrix, levels: Levels, unseen: float) -> Table:
+def lazy_table(X: Matrix, levels: Levels, aside: Aside, unseen: float) -> Table:
     """Return a table whose values are a Dask collection of numbers, of X's own kind."""
     values = X
-    if levels or _odd_columns(X):
+    if levels or aside or _odd_columns(X):
         if is_dask_frame(X):
             meta: Matrix = dict.fromkeys(X.columns, float)
-            values = X.map_partitions(_Coder(levels, unseen), meta=meta)
+            values = X.map_partitions(_Coder(levels, aside, unseen), meta=meta)
         else:
             meta = np.empty((0, 0))
-            values = in_whole_rows(X).map_blocks(_Coder(levels, unseen), meta=meta)
+            values = in_whole_rows(X).map_blocks(
+                _Coder(levels, aside, unseen), meta=meta
+            )
     is_ordered = ~np.isin(np.arange(_width(X)), list(levels))
-    return Table(values, levels, is_ordered, X, column_names(X))
+    return Table(values, levels, is_ordered, X, column_names(X), aside=aside)
 
 
 class _Coder:
     """Turns a part into numbers. Dask would search a plain list of levels for tasks."""
 
-    def __init__(self, levels: Levels, unseen: float) -> None:
-        self.levels, self.unseen = levels, unseen
+    def __init__(self, levels: Levels, aside: Aside, unseen: float) -> None:
+        self.levels, self.aside, self.unseen = levels, aside, unseen
 
     def __call__(self, part: Matrix) -> Matrix:
         values: Array = np.empty(part.shape)
         if len(part):
-            table = read_like(part, self.levels, unseen=self.unseen, scan=False)
-            values = table.values.astype(float, copy=False)
+            values = encode_rows(part, self.levels, self.aside, self.unseen)
         if isinstance(part, np.ndarray):
             return values
         return type(part)(values, index=part.index, columns=part.columns, copy=False)

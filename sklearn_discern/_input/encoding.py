@@ -1,41 +1,49 @@
-"""Numbers for a model: indicators, class shares of many levels, and filled gaps.
+"""The one way from a table to complete numbers, for every method that needs them.
 
 All is learnt from training rows, and a row's own case never describes it.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from .._engine.blocks import dense
-from .._engine.moments import counted_rows, divide, profile, standard_deviations
+from .._engine.blocks import Rows, dense, has_nan
+from .._engine.moments import divide, profile, standard_deviations
 from .._typing import Array, Matrix
-from .cases import Cases
+from .cases import Cases, find_cases
+from .containers import input_names
 from .copies import row_hashes
-from .features import check_features
+from .extremes import find_fences
+from .features import compact_csr, match_columns
 from .folds import deal
-from .table import UNSEEN, Levels
+from .gaps import gap_markers
+from .labels import check_labels, scale_weights
+from .table import UNSEEN, Levels, Table, read_like, read_table
 
-_MOST_INDICATORS = 32
+# A category gets indicators if it has this many cases for each level, within these
+# bounds on the number of levels.
+_CASES_PER_LEVEL, _INDICATOR_BOUNDS = 20, (8, 32)
 
 _SHARE_FOLDS = 5
 _PRIOR_CASES = 10  # of average class shares, which are added to every level
 _PREDICTIVE = 2.0  # standard errors by which the shares must predict the class
 
-# A level, or a gap in a column of numbers, gets a robust indicator if this many
-# training rows have it, and if it is among this many of its column's commonest.
-_LEAST_ROWS, _MOST_LEVELS = 5, 100
+# No column spans more standard deviations than this, so that a rare flag stays small.
+_WIDEST_SPAN = 10
 
-# Numbers are clipped this many robust standard deviations from their median.
-_CLIP = 5
+# Sums of larger z-scores could overflow float32, in which trees work.
+_LARGEST_Z = 1e30
 
 
-def has_many_levels(n_levels: int, n_classes: int) -> bool:
+def has_many_levels(n_levels: int, n_classes: int, n_cases: float = np.inf) -> bool:
     """Tell whether a model should see a column's class shares, and not indicators."""
-    return n_levels > max(_MOST_INDICATORS, n_classes)
+    most = np.clip(n_cases / _CASES_PER_LEVEL, *_INDICATOR_BOUNDS)
+    return bool(n_levels > max(most, n_classes))
 
 
 def as_indicators(values: Array, levels: Levels) -> tuple[Matrix, Array]:
@@ -136,103 +144,242 @@ class ClassShares(NamedTuple):
         return bool(leads.sum() > self.margin * np.sqrt(2 * leads @ leads))
 
 
-class NumericColumns(BaseEstimator):
-    """Turn a table's values into complete, standardized numbers.
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turn a table into complete numbers, and know the source of each column made.
 
-    The output holds the numbers, then an indicator of each level and of the gaps in
-    each column, and then any class shares. `sources_` gives the column behind each.
+    A number stays one column. If it has gaps they get its mean, and a marker follows.
+    A category gives an indicator of each level (one for two levels), or its
+    `ClassShares` if it has many levels or few cases for each. Columns that are constant
+    or set aside give nothing. The columns of one source stand side by side, in the
+    order of X. Pickles name this class.
 
-    If `robust`, numbers are clipped, their gaps get the median, and the rarest
-    indicators are left out. Otherwise gaps get the mean. With `shares`, a category of
-    many levels becomes its `ClassShares`, out of fold in `fit_transform`.
+    `scaling` is "clipped" for z-scores of the values clipped by `find_fences`;
+    "unclipped" for the same unit without clipping, which keeps every order for a tree;
+    or None for the units of X. The columns of a category together have variance 1.
+    A sparse table stays sparse, so its columns are not centred: they lack `shifts_`.
+
+    After `learn`, these have one entry for each column made: `sources_` (its column of
+    X), `kinds_` ("number", "gap", "level" or "share"), `codes_` (its level's or class's
+    index, and -1 for a missing level), `centres_`, `scales_`, `low_` and `high_`.
     """
 
     def __init__(
         self,
-        categorical: tuple[int, ...] = (),
+        categorical_features: Any = "from_dtype",
         *,
-        robust: bool = True,
-        shares: bool = False,
+        scaling: str | None = "clipped",
     ) -> None:
-        self.categorical = categorical
-        self.robust = robust
-        self.shares = shares
+        self.categorical_features = categorical_features
+        self.scaling = scaling
 
-    def fit(self, X: Matrix, y: Matrix = None, cases: Cases | None = None) -> Self:
-        """Find the centres, the scales and the common levels."""
-        self._learn(dense(check_features(X, estimator=self, allow_nan=True)), y, cases)
+    def learn(
+        self,
+        table: Table,
+        codes: Array,
+        cases: Cases | None = None,
+        weights: Array | None = None,
+    ) -> Matrix:
+        """Fit to the rows whose class code is not -1, and encode all the rows.
+
+        Their class shares are out of fold. `cases` are found if they are not given.
+        """
+        values, rows = table.values, np.flatnonzero(codes >= 0)
+        self.levels_, self.aside_ = table.levels, table.aside
+        self.n_features_in_ = values.shape[1]
+        if table.X is not None:
+            match_columns(self, table.X, reset=True)
+        if cases is None and table.levels:
+            cases = find_cases(values, codes, None, weights)
+        training = values if len(rows) == len(codes) else values[rows]
+        own_shares = self._plan_columns(training, values, codes, cases, weights)
+        raw = self._raw_columns(values, own_shares)
+        weights = None if weights is None else scale_weights(weights[rows])[0]
+        varying = self._learn_scales(raw if training is values else raw[rows], weights)
+        return self._scaled(raw if len(varying) == raw.shape[1] else raw[:, varying])
+
+    def encode(self, values: Matrix) -> Matrix:
+        """Encode the values of further rows. The result is float64, dense or CSR."""
+        shares = {
+            j: ClassShares.apply(values[:, j], x) for j, x in self.shares_.items()
+        }
+        return self._scaled(self._raw_columns(values, shares))
+
+    def fit(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Self:
+        """Read a raw table, and learn to encode it."""
+        self.fit_transform(X, y, sample_weight)
         return self
 
     def fit_transform(
-        self, X: Matrix, y: Matrix = None, cases: Cases | None = None
-    ) -> Array:
-        """Fit, and encode the training rows."""
-        X = dense(check_features(X, estimator=self, allow_nan=True))
-        return self._joined(X, self._learn(X, y, cases))
+        self, X: Matrix, y: Matrix, sample_weight: Matrix = None
+    ) -> Matrix:
+        """Read a raw table, and encode it as `learn` does."""
+        table = read_table(X, self.categorical_features)
+        labels = check_labels(y, table.values.shape[0], sample_weight, min_rows=1)
+        return self.learn(table, labels.codes, None, labels.weights)
 
-    def transform(self, X: Matrix) -> Array:
-        """Encode rows that `fit` did not see."""
-        X = dense(check_features(X, estimator=self, reset=False, allow_nan=True))
-        tables = self.shares_.items()
-        return self._joined(X, [ClassShares.apply(X[:, j], x) for j, x in tables])
+    def transform(self, X: Matrix) -> Matrix:
+        """Read and encode further raw rows."""
+        check_is_fitted(self)
+        table = read_like(X, self.levels_, aside=self.aside_, estimator=self)
+        return self.encode(table.values)
 
-    def _learn(self, X: Array, y: Matrix, cases: Cases | None) -> list[Array]:
-        """Set the attributes, and return the class shares of the training rows."""
-        self.numbers_ = np.setdiff1d(np.arange(X.shape[1]), self.categorical)
-        describe = _medians_and_spreads if self.robust else _means_and_deviations
-        self.centres_, self.scales_ = describe(X)[:, self.numbers_]
-        classes, codes = np.unique(y if self.shares else [], return_inverse=True)
-        least, most = (_LEAST_ROWS, _MOST_LEVELS) if self.robust else (1, None)
-        self.indicators_, many = {}, []
-        has_levels = np.isnan(X).any(axis=0)
-        has_levels[list(self.categorical)] = True
-        for j in np.flatnonzero(has_levels).tolist():
-            levels, counts = np.unique(self._levels(X, j), return_counts=True)
-            if self.shares and has_many_levels(len(levels), len(classes)):
-                many.append(j)
-                continue
-            commonest = np.argsort(-counts, kind="stable")[:most]
-            is_common = (counts >= least) & (counts < len(X)) & (levels != UNSEEN)
-            if len(kept := levels[commonest[is_common[commonest]]]):
-                self.indicators_[j] = kept
-        learnt = {}
-        if many:
-            cases = cases or Cases.independent(len(X))
-            plan = ClassShares.plan(codes, len(classes), cases, keys=row_hashes(X))
-            learnt = {j: plan.learn(X[:, j]) for j in many}
-        self.shares_ = {j: table for j, (_, table) in learnt.items()}
-        blocks = [*self.indicators_.items(), *self.shares_.items()]
-        further = [np.full(x.shape[-1], j) for j, x in blocks]
-        self.sources_ = np.concatenate([self.numbers_, *further])
-        return [shares for shares, _ in learnt.values()]
+    def get_feature_names_out(self, input_features: Matrix = None) -> Array:
+        """Name each column made, as in "age", "age (missing)" or "home = rent"."""
+        sources = input_names(self) if input_features is None else input_features
+        names = []
+        for j, kind, code in zip(self.sources_, self.kinds_, self.codes_, strict=True):
+            if kind == "number":
+                suffix = ""
+            elif kind == "share":
+                suffix = f" (share of class {code + 1})"
+            else:
+                suffix = " (missing)" if code < 0 else f" = {self.levels_[j][code]}"
+            names.append(f"{sources[j]}{suffix}")
+        return np.array(names, dtype=object)
 
-    def _joined(self, X: Array, shares: list[Array]) -> Array:
+    @property
+    def shifts_(self) -> Array:
+        """What a sparse result lacks: the encoded value of a zero in each column."""
+        return self._z_scores(np.zeros(len(self.sources_)), slice(None))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def _plan_columns(
+        self,
+        training: Matrix,
+        values: Matrix,
+        codes: Array,
+        cases: Cases | None,
+        weights: Array | None,
+    ) -> dict[int, Array]:
+        """Decide which columns to make. Return the class shares of the given rows."""
+        numbers = np.delete(np.arange(values.shape[1]), list(self.levels_))
+        parts = [(numbers, "number", -1)]
+        if has_nan(training):
+            gappy = np.flatnonzero((training != training).sum(axis=0))
+            parts.append((np.intersect1d(gappy, numbers), "gap", -1))
+        self.shares_, own_shares, plan = {}, {}, None
+        if cases is not None and self.levels_:
+            n_classes, is_training = int(codes.max()) + 1, codes >= 0
+            n_cases = cases.class_counts(codes, n_classes).sum()
+            owners = None if cases.groups is None else cases.ids[is_training]
+            for j in self.levels_:
+                column = np.fmax(training[:, j], -1).astype(np.intp)
+                if has_many_levels(len(np.unique(column)), n_classes, n_cases):
+                    plan = plan or ClassShares.plan(
+                        codes, n_classes, cases, weights, row_hashes(values)
+                    )
+                    own_shares[j], self.shares_[j] = plan.learn(values[:, j])
+                    classes = np.arange(n_classes)[-own_shares[j].shape[1] :]
+                    parts.append((np.array([j]), "share", classes))
+                else:
+                    parts.append((np.array([j]), "level", _indicated(column, owners)))
+        sources, kinds, indices = (
+            np.concatenate(x)
+            for x in zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
+        )
+        order = np.argsort(sources, kind="stable")
+        self.sources_, self.kinds_, self.codes_ = (
+            sources[order],
+            kinds[order],
+            indices[order],
+        )
+        if not len(order):  # each level belongs to one group
+            self.sources_, self.kinds_, self.codes_ = map(
+                np.array, ([0], ["level"], [-2])
+            )
+        return own_shares
+
+    def _raw_columns(self, values: Matrix, shares: dict[int, Array]) -> Matrix:
+        """Make the columns in a new array, unscaled and with the gaps of numbers."""
+        is_gap = self.kinds_ == "gap"
+        if sparse.issparse(values):
+            values = sparse.csr_array(values, dtype=float)
+            if not is_gap.any():
+                return values[:, self.sources_]
+            both = sparse.hstack([values, gap_markers(values)], format="csr")
+            return sparse.csr_array(both)[:, self.sources_ + is_gap * values.shape[1]]
+        raw = dense(values[:, self.sources_])
+        raw[:, is_gap] = np.isnan(raw[:, is_gap])
+        for i in np.flatnonzero(self.kinds_ == "level"):
+            is_missing = self.codes_[i] == -1
+            raw[:, i] = (
+                np.isnan(raw[:, i]) if is_missing else raw[:, i] == self.codes_[i]
+            )
+        for j, table in shares.items():
+            places = np.flatnonzero(self.sources_ == j)
+            raw[:, places] = table[
+                :, np.minimum(self.codes_[places], table.shape[1] - 1)
+            ]
+        return raw
+
+    def _learn_scales(self, raw: Matrix, weights: Array | None) -> Array:
+        """Describe the columns, and keep those that vary, or else the first one."""
+        is_number = self.kinds_ == "number"
+        low, high = np.full((2, raw.shape[1]), [[-np.inf], [np.inf]])
+        if self.scaling is not None:
+            low, high = np.where(is_number, find_fences(raw), [low, high])
+        codes = np.zeros(raw.shape[0], dtype=np.int8)
+        clipped, shifts = _clipped(raw, low, high)
+        rows = Rows(clipped, codes, 1, weights, has_nan=has_nan(raw))
+        columns = profile(rows)
+        variances = divide(standard_deviations(rows, columns), columns.spans) ** 2
+        is_category = np.isin(self.sources_, list(self.levels_))
+        units = np.where(is_category, columns.spans, 0)
+        joint = np.sqrt(np.bincount(self.sources_, units**2 * variances))[self.sources_]
+        deviations = np.where(is_category, joint, columns.spans * np.sqrt(variances))
+        scales = np.maximum(deviations, columns.spans / _WIDEST_SPAN)
+        kept = np.flatnonzero(columns.spans) if columns.spans.any() else np.array([0])
+        self.centres_, self.scales_ = (columns.means[0] + shifts)[kept], scales[kept]
+        if self.scaling != "clipped":
+            low[:], high[:] = -np.inf, np.inf
+        self.low_, self.high_ = low[kept], high[kept]
+        self.sources_, self.kinds_ = self.sources_[kept], self.kinds_[kept]
+        self.codes_ = self.codes_[kept]
+        return kept
+
+    def _scaled(self, raw: Matrix) -> Matrix:
+        if not sparse.issparse(raw):
+            return self._z_scores(raw, slice(None))
+        raw.data = self._z_scores(raw.data, raw.indices) - self.shifts_[raw.indices]
+        raw.sort_indices()
+        return sparse.csr_array(compact_csr(raw))
+
+    def _z_scores(self, cells: Array, columns: Array | slice) -> Array:
+        """Fill, clip and scale cells in place. `columns` says where each belongs."""
+        centres = self.centres_[columns]
+        if has_nan(cells):
+            np.copyto(cells, centres, where=np.isnan(cells))
+        if self.scaling is None:
+            return cells
+        np.clip(cells, self.low_[columns], self.high_[columns], out=cells)
+        cells -= centres
         with np.errstate(over="ignore"):
-            z = divide(X[:, self.numbers_] - self.centres_, self.scales_)
-        z = np.nan_to_num(z.clip(-_CLIP, _CLIP) if self.robust else z, copy=False)
-        flags = [self._levels(X, j)[:, None] == x for j, x in self.indicators_.items()]
-        return np.hstack([z, *flags, *shares])
-
-    def _levels(self, X: Array, j: int) -> Array:
-        """Return each cell's level: -2 if it is missing, and unseen if a number."""
-        present = X[:, j] if j in self.categorical else UNSEEN
-        return np.where(np.isnan(X[:, j]), -2, present).astype(np.int32)
+            cells *= divide(1.0, self.scales_)[columns]
+        return np.clip(cells, -_LARGEST_Z, _LARGEST_Z, out=cells)
 
 
-def _means_and_deviations(X: Array) -> Array:
-    columns = profile(rows := counted_rows(X, None))
-    return np.array([columns.means[0], standard_deviations(rows, columns)])
+def _indicated(column: Array, groups: Array | None) -> Array:
+    """List the levels that get an indicator, from each training row's, or -1.
+
+    A level that only one group has, such as its name, will never be seen again.
+    """
+    levels, firsts, kinds = np.unique(column, return_index=True, return_inverse=True)
+    is_kept = np.ones(len(levels), dtype=bool)
+    if groups is not None:
+        is_kept = np.bincount(kinds, groups != groups[firsts][kinds]) > 0
+    if len(levels) == 2:
+        is_kept[0] = False
+    return levels[is_kept]
 
 
-def _medians_and_spreads(X: Array) -> Array:
-    return np.transpose([_median_and_spread(column) for column in X.T])
-
-
-def _median_and_spread(column: Array) -> tuple[float, float]:
-    """Return the kin of the mean and the deviation that wild values do not move."""
-    present = column[~np.isnan(column)]
-    if not len(present) or not (extent := np.ptp(present)):
-        return 0.0, 0.0
-    low, median, high = np.quantile(present, [0.025, 0.5, 0.975], method="nearest")
-    # A column that is nearly constant, such as a rare flag, is scaled by its range.
-    return median, (high - low) / 4 or extent
+def _clipped(X: Matrix, low: Array, high: Array) -> tuple[Matrix, Array]:
+    """Clip each column. Return that, shifted so that X stays sparse, and the shift."""
+    if not sparse.issparse(X):
+        return np.clip(X, low, high), np.zeros(X.shape[1])
+    shifts = np.clip(0, low, high)
+    data = np.clip(X.data, low[X.indices], high[X.indices]) - shifts[X.indices]
+    return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape), shifts

@@ -9,7 +9,7 @@ from scipy import sparse
 from .._engine.moments import class_sizes
 from .._typing import Array, Matrix
 from .containers import is_dask, is_missing, with_none
-from .messages import listed, warn
+from .messages import listed, refuse_respelled, warn
 
 # Tables over pairs of classes take 200 MB each at this limit.
 MAX_CLASSES = 5000
@@ -141,7 +141,7 @@ def check_target(y: Matrix, n_rows: int, *, multilabel: bool = False) -> Array:
         raise ValueError(
             "This method requires y to be passed, but the target y is None."
         )
-    values = _gather(y.toarray() if sparse.issparse(y) else y)
+    values = as_array(y.toarray() if sparse.issparse(y) else y)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1 and not (multilabel and values.ndim == 2):
@@ -164,7 +164,7 @@ def check_weights(sample_weight: Matrix, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
     try:
-        weights = _gather(sample_weight).astype(float, copy=False)
+        weights = as_array(sample_weight).astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold numbers: {error}") from error
     if weights.ndim == 0:
@@ -183,13 +183,16 @@ def check_weights(sample_weight: Matrix, n_rows: int) -> Array | None:
     return weights
 
 
-def _gather(values: Matrix) -> Array:
+def as_array(values: Matrix) -> Array:
+    """Bring a value for each row into memory, with its gaps and types as they are."""
     if is_dask(values):
         from .dask_arrays import gather
 
         values = gather(values)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return with_none(values.data, np.ma.getmaskarray(values))
+    if getattr(values, "null_count", None) and hasattr(values, "to_pylist"):
+        return np.array(values.to_pylist(), dtype=object)  # pyarrow may lose its nulls
     array = np.asarray(values)
     if array.dtype.kind == "T":  # NumPy's StringDType, which scikit-learn refuses
         return array.astype(object)
@@ -223,6 +226,7 @@ def _uniform(values: Array) -> Array:
     if all(issubclass(kind, Real | np.bool_) for kind in kinds):
         return np.array(values.tolist())
     if len(kinds) > 1 and not all(issubclass(kind, str) for kind in kinds):
+        refuse_respelled(dict.fromkeys(values.flat), "y")
         names = sorted(kind.__name__ for kind in kinds)
         raise ValueError(
             f"y mixes labels of the types {listed(names)}. Convert them to one type, "
@@ -253,6 +257,7 @@ def _encode(y: Array) -> tuple[Array, Array]:
             f"y has {len(classes)} classes, above the limit of {MAX_CLASSES}. If it "
             "is an identifier, pass the class labels instead; else merge rare classes."
         )
+    refuse_respelled(classes.tolist(), "y")
     return classes, np.searchsorted(classes, y).astype(np.int16)
 
 

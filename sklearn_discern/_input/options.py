@@ -44,6 +44,18 @@ def check_number(
         raise ValueError(f"{name} must be finite; got {value!r}.")
 
 
+def check_size(amount: float, limit: float, what: str, remedy: str) -> None:
+    """Refuse, before it starts, work or memory beyond a stated limit.
+
+    `what` names the amount, as in "pairs of rows", and `remedy` is a sentence.
+    """
+    if amount > limit:
+        raise ValueError(
+            f"This needs {amount:,.0f} {what}, above the limit of {limit:,.0f}. "
+            f"{remedy}"
+        )
+
+
 def check_verbose(verbose: Any) -> None:
     """Refuse anything but a flag or a level."""
     if not isinstance(verbose, bool):

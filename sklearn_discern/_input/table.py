@@ -1,6 +1,7 @@
 """The user's table, read once: its values, the levels of its categories, its names."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from numbers import Number
 from typing import Any, Self, TypeAlias
@@ -13,6 +14,7 @@ from .columns import Column, is_no_number, odd_columns, read_column
 from .containers import (
     column_names,
     is_dask,
+    is_dask_frame,
     is_frame,
     number_of_rows,
     refuse_lazy,
@@ -27,7 +29,14 @@ from .features import (
     odd_extremes,
     refuse_columns,
 )
-from .messages import listed, named, warn
+from .messages import listed, named, plain_spelling, warn
+from .non_features import (
+    Aside,
+    are_numbers_as_text,
+    describe_aside,
+    find_identifiers,
+    find_non_numbers,
+)
 from .slicing import take_rows
 
 # From the position of each categorical column to its sorted levels, which end in
@@ -41,9 +50,6 @@ _NOT_A_CATEGORY = (
     "It is not among the categorical columns. If it holds categories, list it in "
     "categorical_features; else convert it to numbers, with NaN for a gap, or drop it."
 )
-
-# A column with more levels than this, and than this share of its values, is refused.
-_FEW_LEVELS, _MAX_DISTINCT_SHARE = 20, 0.8
 
 # Larger integers may fall together as floats.
 _EXACT_INTEGERS = 2**53
@@ -64,6 +70,19 @@ class Table:
     names: list[Any] | None = None
     # The levels of flags and of category dtypes, in the order in which to show them.
     declared: Levels = field(default_factory=dict)
+    aside: Aside = field(default_factory=dict)  # no features, so their values are all 0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether one array of numbers could hold X."""
+        return not self.levels and set(self.aside.values()) <= {"identifier"}
+
+    def notes(self) -> list[str]:
+        """Say, for a summary, which columns were set aside."""
+        if not self.aside:
+            return []
+        names = named(self.aside, self.names)
+        return [f"Column {listed(names, len(names))} is no feature, and was set aside."]
 
     def take(self, rows: Array) -> Self:
         """Copy the rows at some positions."""
@@ -92,56 +111,117 @@ def read_table(
     *,
     estimator: Any = None,
     scan: bool = True,
+    quiet: bool = False,
 ) -> Table:
-    """Read numbers and categories, and refuse anything else by name.
+    """Read numbers and categories, and set aside the columns that are no features.
 
     "from_dtype" takes the columns of text and of string categories. Names, positions
     or a mask take exactly those columns, and None takes none. An `estimator` is given
     the width and the names. Without `scan`, the caller looks for infinity, and X may be
-    a Dask collection. Its levels then take a pass, and its values stay lazy.
+    a Dask collection. Its levels then take a pass, and its values stay lazy. With
+    `quiet`, nothing is warned of: the caller reports it.
     """
     if scan or not is_dask(X):
         refuse_lazy(X)
     X, names = _with_columns(X), column_names(X)
     chosen = _listed_columns(X, categorical_features)
     if is_dask(X):
-        from .dask_table import distinct_values
+        from .dask_table import distinct_values, first_rows
 
-        read = distinct_values(X, chosen or [])
+        head = first_rows(X)
+        aside = {} if head is None else find_aside(head, chosen or [])
+        read = distinct_values(X, chosen or [], aside)
     else:
         read = {j: read_column(X, j) for j in odd_columns(X)}
+        aside = find_non_numbers(X, read, chosen or [])
+    read = {j: column for j, column in read.items() if j not in aside}
     if chosen is None:
         chosen = [j for j, column in read.items() if column.holds_text]
-        _warn_of_codes(read, names)
+    chosen = [j for j in chosen if j not in aside]
     read |= {j: (read.get(j) or read_column(X, j)).coded() for j in chosen}
-    levels = {j: _levels(read[j], _name(names, j)) for j in chosen}
-    for j in chosen if is_default(categorical_features) else ():
-        _warn_of_numbers(levels[j], _name(names, j))
-    return _checked(X, read, levels, UNSEEN, estimator, reset=True, scan=scan)
+    levels = {j: _sorted_levels(read[j]) for j in chosen}
+    table = _checked(X, read, levels, aside, UNSEEN, estimator, reset=True, scan=scan)
+    if is_frame(X) and (found := find_identifiers(X, table.values, levels)):
+        table = _set_aside(table, found)
+    if len(table.aside) == len(table.is_ordered):
+        reasons = describe_aside(table.aside, names)
+        raise ValueError(f"X has no column left that is a feature. {reasons}")
+    if table.aside and not quiet:
+        reasons = describe_aside(table.aside, names)
+        warn(f"Some columns of X are no features, and are set aside. {reasons}")
+    if is_default(categorical_features) and not quiet:
+        _warn_of_misread_columns(read, levels, names)
+    return table
 
 
 def read_like(
     X: Matrix,
     levels: Levels,
     *,
+    aside: Aside | None = None,
     estimator: Any = None,
     unseen: float = UNSEEN,
     scan: bool = True,
 ) -> Table:
     """Read further rows of the columns that an estimator was fitted on.
 
-    A category that is not among the `levels` gets the code `unseen`.
+    A category that is not among the `levels` gets the code `unseen`. The columns that
+    were set `aside` may hold anything.
     """
     if scan or not is_dask(X):
         refuse_lazy(X)
-    X, read = _with_columns(X), {}
-    if levels:
+    X, read, aside = _with_columns(X), {}, aside or {}
+    if levels or aside:
         _refuse_without_columns(X)
         if estimator is not None:
             match_columns(estimator, X, reset=False)
         if not is_dask(X):
-            read = {j: read_column(X, j) for j in {*odd_columns(X), *levels}}
-    return _checked(X, read, levels, unseen, estimator, reset=False, scan=scan)
+            columns = {*odd_columns(X), *levels} - aside.keys()
+            read = {j: read_column(X, j) for j in columns}
+            for j, known in levels.items():
+                refuse_recoded(read[j], known, _name(column_names(X), j))
+    return _checked(X, read, levels, aside, unseen, estimator, reset=False, scan=scan)
+
+
+def encode_rows(part: Matrix, levels: Levels, aside: Aside, unseen: float) -> Array:
+    """Return the values of one part of a Dask collection, whose columns are checked."""
+    read = {j: read_column(part, j) for j in range(part.shape[1]) if j not in aside}
+    return _assemble(part, read, levels, unseen).values
+
+
+def find_aside(X: Matrix, kept: Collection[int] = ()) -> Aside:
+    """Find the columns that `read_table` would set aside, refusing nothing.
+
+    X comes from `as_container`, and has columns.
+    """
+    read = {j: read_column(X, j) for j in odd_columns(X)}
+    aside = find_non_numbers(X, read, kept)
+    if is_frame(X):
+        table = _set_aside(read_anything(X, None), aside)
+        aside |= find_identifiers(X, table.values, kept)
+    return dict(sorted(aside.items()))
+
+
+def refuse_recoded(column: Column, levels: list[Any], name: Any) -> None:
+    """Refuse a later column in which no level is known, as it was spelled anew.
+
+    A few new levels are ordinary, as in one row or in a held-out site. So the values
+    must differ from levels only in case or spacing, or be enough to replace most.
+    """
+    column, known = column.coded(), [x for x in levels if x is not None]
+    found = column.distinct or []
+    if column.kind == "V" or any(k is not None for k in _locate(found, known, name)):
+        return
+    is_respelled = not {*map(plain_spelling, found)}.isdisjoint(
+        map(plain_spelling, known)
+    )
+    is_recoded = max(2, len(known)) < 2 * len(found) <= len(column.values)
+    if known and (is_respelled or is_recoded):
+        raise ValueError(
+            f"Column {name!r} of X holds none of the levels that were seen in fit: it "
+            f"has {listed(found, 3)}, where fit saw {listed(known, 3)}. Spell them "
+            "alike. If every level is truly new, drop the column and fit again."
+        )
 
 
 def read_anything(X: Matrix, categorical_features: Any = "from_dtype") -> Table:
@@ -171,6 +251,18 @@ def read_anything(X: Matrix, categorical_features: Any = "from_dtype") -> Table:
     return replace(table, levels=levels, names=names)
 
 
+def numbers_as_text(levels: Levels) -> dict[int, list[Any]]:
+    """Find the categories that look like numbers, with the levels that spoil each.
+
+    Levels that are all plain numbers are codes, stored as text on purpose.
+    """
+    found = {}
+    for j, known in levels.items():
+        if are_numbers_as_text(known):
+            found[j] = [x for x in known if x and not _NUMBER.fullmatch(str(x))]
+    return {j: words for j, words in found.items() if words}
+
+
 def is_default(categorical_features: Any) -> bool:
     """Tell whether the categorical columns are to be found by their contents."""
     return (
@@ -184,6 +276,11 @@ def _with_columns(X: Matrix) -> Matrix:
         return with_none(X.data, np.ma.getmaskarray(X))
     if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X.astype(float), np.nan)
+    if (is_frame(X) or is_dask_frame(X)) and column_names(X) == []:
+        raise ValueError(
+            f"X has no columns: 0 feature(s) (shape={X.shape}) while a minimum of 1 is "
+            "required. If it was read from a file, check the separator."
+        )
     if is_frame(X) or is_dask(X) or sparse.issparse(X) or isinstance(X, np.ndarray):
         return X
     values = np.asarray(X)
@@ -222,6 +319,7 @@ def _checked(
     X: Matrix,
     read: dict[int, Column],
     levels: Levels,
+    aside: Aside,
     unseen: float,
     estimator: Any,
     *,
@@ -231,15 +329,16 @@ def _checked(
     """Refuse the columns that are neither numbers nor categories, and join the rest."""
     others = [j for j, x in read.items() if j not in levels and is_no_number(x, X)]
     refuse_columns(X, sorted(others), _NOT_A_CATEGORY if levels else ENCODE)
-    if estimator is not None and (is_dask(X) or (levels and reset)):
+    if estimator is not None and (is_dask(X) or ((levels or aside) and reset)):
         match_columns(estimator, X, reset=reset)
     if is_dask(X):
         from .dask_table import lazy_table
 
-        table = lazy_table(X, levels, unseen)
-    elif levels:
-        read = {j: read.get(j) or read_column(X, j) for j in range(X.shape[1])}
-        table = _assemble(X, read, levels, unseen)
+        table = lazy_table(X, levels, aside, unseen)
+    elif levels or aside:
+        columns = (j for j in range(X.shape[1]) if j not in aside)
+        read = {j: read.get(j) or read_column(X, j) for j in columns}
+        table = replace(_assemble(X, read, levels, unseen), aside=aside)
     else:
         values = as_numeric(X, estimator=estimator, reset=reset)
         table = Table(values, {}, np.ones(values.shape[-1:], bool), X, column_names(X))
@@ -251,8 +350,8 @@ def _checked(
 def _assemble(
     X: Matrix, read: dict[int, Column], levels: Levels, unseen: float
 ) -> Table:
-    """Set all the columns side by side, in float64."""
-    values, names = np.empty(X.shape, order="F"), column_names(X)
+    """Set the columns side by side, in float64. Those that were not read are 0."""
+    values, names = np.zeros(X.shape, order="F"), column_names(X)
     is_ordered, declared = np.ones(X.shape[1], dtype=bool), {}
     for j, column in read.items():
         if column.kind == "c":
@@ -269,6 +368,15 @@ def _assemble(
             shown = _in_order(column.coded().distinct or [])
             declared[j] = sorted(shown, key=lambda x: order.get(x, 0))
     return Table(values, levels, is_ordered, X, names, declared)
+
+
+def _set_aside(table: Table, more: Aside) -> Table:
+    """Blank further columns, in a copy of the values."""
+    values = table.values.copy(order="K")
+    values[:, list(more)] = 0
+    return replace(
+        table, values=values, aside=dict(sorted((table.aside | more).items()))
+    )
 
 
 def _locate(found: list[Any], levels: list[Any], name: Any) -> list[int | None]:
@@ -301,24 +409,6 @@ def _as_number(value: Any) -> Any:
     return float(value) if _NUMBER.fullmatch(value) else flag
 
 
-def _levels(column: Column, name: Any) -> list[Any]:
-    """List the levels of a categorical column, and refuse an identifier."""
-    if column.kind == "V":
-        raise TypeError(
-            f"Column {name!r} of X cannot hold categories: its values, such as lists, "
-            "are unhashable."
-        )
-    present, n_values = column.distinct or [], np.count_nonzero(column.values >= 0)
-    if len(present) > max(_FEW_LEVELS, _MAX_DISTINCT_SHARE * n_values):
-        raise ValueError(
-            f"Column {name!r} of X has {len(present)} distinct values in {n_values} "
-            f"rows, such as {listed(present[:2])}, so it is no category. Drop it if it "
-            "is an identifier, vectorize it if it is free text, or convert it if it "
-            "holds numbers stored as text."
-        )
-    return _sorted_levels(column)
-
-
 def _sorted_levels(column: Column) -> list[Any]:
     has_gaps = bool(column.values.min(initial=0) < 0)
     return _in_order(column.distinct or []) + [None] * has_gaps
@@ -345,30 +435,31 @@ def _name(names: list[Any] | None, j: int) -> Any:
     return named([j], names)[0]
 
 
-def _warn_of_codes(read: dict[int, Column], names: list[Any] | None) -> None:
-    """Warn of category dtypes that are read as numbers, although they have no order."""
-    coded = [
-        _name(names, j)
+def _warn_of_misread_columns(
+    read: dict[int, Column], levels: Levels, names: list[Any] | None
+) -> None:
+    """Warn of codes that are read as numbers, and of numbers read as categories."""
+    codes = [
+        j
         for j, x in read.items()
         if x.declared is not None and not x.is_ordinal and x.holds_numbers
         if len(x.distinct or []) > 2
     ]
-    if coded:
-        warn(
-            f"Column {listed(coded)} of X is a category whose levels are numbers, so "
-            "it is read as numbers. If their order means nothing, list it in "
-            "categorical_features, with the other categorical columns. If it does, "
+    sentences = []
+    if codes:
+        sentences.append(
+            f"Column {listed(named(codes, names))} of X is a category whose levels are "
+            "numbers, so it is read as numbers. If their order means nothing, list it "
+            "in categorical_features, with the other categorical columns. If it does, "
             "convert it to numbers or to an ordered category."
         )
-
-
-def _warn_of_numbers(levels: list[Any], name: Any) -> None:
-    """Warn of many numbers that a word or two for a gap have turned into text."""
-    words = [x for x in levels if x is not None and not _NUMBER.fullmatch(str(x))]
-    if len(levels) > _FEW_LEVELS and 0 < len(words) <= 2:
-        warn(
-            f"Column {name!r} of X holds numbers but for {listed(words)}, so it is "
-            f"read as {len(levels)} categories. If that marks a gap, convert the "
-            "column, for example with pandas.to_numeric(..., errors='coerce'). If they "
-            "are categories, list them in categorical_features."
+    for j, words in numbers_as_text(levels).items():
+        sentences.append(
+            f"Column {_name(names, j)!r} of X holds numbers as text, such as "
+            f"{listed(words, 3)}, so it is read as {len(levels[j])} categories. "
+            "Convert it, for example with pandas.to_numeric(..., errors='coerce') once "
+            "any unit or separator is removed. If they are categories, list it in "
+            "categorical_features."
         )
+    if sentences:
+        warn(" ".join(sentences))

@@ -3,10 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import Estimator
 from .._engine.blocks import dense
 from .._input.features import match_columns
 from .._input.table import Table, read_like, read_table
@@ -16,7 +17,7 @@ from .._typing import Array, Matrix
 _MOST_LEVELS = 255
 
 
-class CategoryCodes(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class CategoryCodes(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Turn a raw frame into dense floats, with each category as a number from 0.
 
     A missing or unseen category is NaN, as is any beyond a column's 255 commonest.
@@ -33,7 +34,7 @@ class CategoryCodes(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def learn(self, table: Table) -> Matrix:
         """Fit to a table that has been read, and return its numbers and codes."""
         match_columns(self, table.X, reset=True)
-        values, self.levels_ = table.values, {}
+        values, self.levels_, self.aside_ = table.values, {}, table.aside
         for j, levels in table.levels.items():
             codes = np.nan_to_num(values[:, j], nan=-1).astype(np.intp)
             counts = np.bincount(codes + 1)[1:]
@@ -49,7 +50,10 @@ class CategoryCodes(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Matrix) -> Array:
         """Return the numbers and the codes."""
         check_is_fitted(self)
-        return dense(read_like(X, self.levels_, estimator=self, unseen=np.nan).values)
+        table = read_like(
+            X, self.levels_, aside=self.aside_, estimator=self, unseen=np.nan
+        )
+        return dense(table.values)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -147,7 +147,7 @@ class LabelAudit(Estimator):
         table = self._read(X)
         y = check_target(y, table.values.shape[0])
         classes, codes, _ = check_labels(y, len(y), min_rows=1)
-        cases = find_cases(table.values, codes, groups, any_label=True)
+        cases = find_cases(table.values, codes, groups)
         is_first, is_large = _evidence(codes, cases)
 
         verdict, notes = no_verdict(codes, len(classes)), cases.notes()

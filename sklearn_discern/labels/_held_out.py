@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -15,9 +16,10 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import maxabs_scale
 from sklearn.utils import gen_batches
 
+from .._engine.blocks import dense
 from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.cases import Cases
-from .._input.encoding import NumericColumns
+from .._input.encoding import TableEncoder
 from .._input.features import compact_csr
 from .._input.folds import Split
 from .._input.messages import listed
@@ -100,7 +102,7 @@ class DefaultModels:
     ) -> None:
         self.codes, self.cases, self.is_first, self.seed = codes, cases, is_first, seed
         self.classes = np.arange(codes.max() + 1)
-        self.categorical = tuple(table.levels)
+        self.table = replace(table, X=None)
         self.are_words = not table.levels and _holds_words(table.values)
         self.values = _as_words(table.values) if self.are_words else table.values
         self.notes = []
@@ -122,15 +124,15 @@ class DefaultModels:
         X, y = self.values[train], self.codes[train]
         if self.are_words:
             return self._on_words(X, y, rng)(self.values[test])
-        encoder = NumericColumns(self.categorical, shares=True)
-        X = encoder.fit_transform(X, y, self.cases.take(train))
+        encoder, table = TableEncoder(), replace(self.table, values=dense(X))
+        X = encoder.learn(table, y, self.cases.take(train))
         kept = np.flatnonzero(np.ptp(X, axis=0))
         if not len(kept):
             shape = 3 + self.boosts, len(test), len(self.classes)
             return np.full(shape, 1 / len(self.classes))
         predict = self._on_numbers(X.take(kept, axis=1), y, rng)
         batches = gen_batches(len(test), _MOST_ROWS)
-        encoded = (encoder.transform(self.values[test[rows]]) for rows in batches)
+        encoded = (encoder.encode(dense(self.values[test[rows]])) for rows in batches)
         return np.hstack([predict(Z.take(kept, axis=1)) for Z in encoded])
 
     def _on_numbers(

@@ -287,11 +287,6 @@ array-like of shape (n_positions, n_features), default="centroids"
             names, classes, self.relative_sensitivities_, notes, overall
         )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_ends" in state:  # fitted, perhaps by a release that had none of these
-            state = {"scale_": "range", "_units": 1.0, "_levels": {}} | state
-        super().__setstate__(state)
-
     def _findings(self) -> Findings:
         return self._model_findings(
             self.feature_importances_,

@@ -9,9 +9,9 @@ from .._engine.blocks import Rows, dense
 from .._engine.sampling import stratified_sample
 from .._input.cases import Cases, check_groups, find_cases
 from .._input.copies import row_hashes
-from .._input.encoding import ClassShares, NumericColumns, has_many_levels
+from .._input.encoding import ClassShares, TableEncoder, has_many_levels
 from .._input.labels import Labels
-from .._input.table import Levels
+from .._input.table import Levels, Table
 from .._typing import Array, Matrix
 from ._halves import enough_cases
 
@@ -72,7 +72,9 @@ def draw_pool(
             codes[codes >= 0],
         )
     n_shares = len(many) * ClassShares.width(int(kept.sum()))
-    X = np.hstack([_encoded(values, levels, many), np.zeros((len(codes), n_shares))])
+    X = np.hstack(
+        [_encoded(values, levels, many, cases), np.zeros((len(codes), n_shares))]
+    )
     rates = (sizes / counts)[kept]
     X, rates = np.ascontiguousarray(X), rates / rates.max()
     return RowPool(X, values[:, many], codes, cases, sizes[kept], rates)
@@ -101,11 +103,12 @@ def _order(values: Array, codes: Array) -> Array | slice:
     return np.lexsort([codes, hashes])
 
 
-def _encoded(values: Array, levels: Levels, many: list[int]) -> Array:
+def _encoded(values: Array, levels: Levels, many: list[int], cases: Cases) -> Array:
     """Encode the columns that need no labels for it, and keep those that vary."""
     columns = np.delete(np.arange(values.shape[1]), many)
     if not len(columns):
         return values[:, :0]
-    categorical = tuple(np.flatnonzero(np.isin(columns, list(levels))).tolist())
-    X = NumericColumns(categorical, robust=False).fit_transform(values[:, columns])
+    few = {k: levels[j] for k, j in enumerate(columns.tolist()) if j in levels}
+    table = Table(values[:, columns], few, np.ones(len(columns), dtype=bool))
+    X = TableEncoder().learn(table, np.arange(len(values)) % 32, cases)
     return X[:, X.max(axis=0) > X.min(axis=0)]

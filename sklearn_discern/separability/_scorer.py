@@ -173,7 +173,8 @@ class DIDScorer(ImportanceSelector):
             The fitted scorer.
         """
         table = read_table(X, self.categorical_features, estimator=self, scan=False)
-        self._levels, self._has_categories = table.levels, bool(table.levels)
+        self._levels = table.levels
+        self._keep_columns(table)
         rng = check_random_state(self.random_state)
         rows, classes = self._rows(table, y, sample_weight, self.metric)
         check_pair_work(rows)
@@ -224,7 +225,9 @@ class DIDScorer(ImportanceSelector):
             About 0 for noise, and 1 for clean separation.
         """
         check_is_fitted(self)
-        table = read_like(X, self._levels, estimator=self, scan=False)
+        table = read_like(
+            X, self._levels, aside=self._aside, estimator=self, scan=False
+        )
         rows, classes = self._rows(table, y, sample_weight, self.metric)
         kept = np.flatnonzero(self.support_).tolist()
         levels = {k: self._levels[j] for k, j in enumerate(kept) if j in self._levels}

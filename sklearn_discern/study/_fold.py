@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 from .._base import Findings, ImportanceSelector, findings
 from .._input.cases import Cases
-from .._input.encoding import NumericColumns
+from .._input.encoding import TableEncoder
 from .._input.labels import locate_labels
 from .._input.slicing import take_rows
 from .._models.fitting import fit_model
@@ -148,7 +148,7 @@ def _in_words(classifier: Model, texts: Matrix) -> tuple[Any, Matrix, Array]:
 def _own_findings(fitted: Model, setting: Setting) -> Outcome:
     """Read a method's own importances, and its table by class if it has one."""
     final, encoder, names = fitted.final, fitted.first, setting.names
-    if is_encoded := isinstance(encoder, NumericColumns):
+    if is_encoded := isinstance(encoder, TableEncoder):
         fitted = fitted._replace(steps=fitted.steps[1:])
         names = np.array([f"x{j}" for j in range(len(encoder.sources_))], dtype=object)
     columns = trace_columns(fitted, names)

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from .._base import ImportanceSelector
 from .._engine.blocks import Rows
 from .._engine.threads import serial_blas
-from .._input.encoding import NumericColumns
+from .._input.encoding import TableEncoder
 from .._input.table import Levels, Table, is_default
 from .._models.model import Model, read_model, seeded
 from .._typing import Array, Matrix, Seed
@@ -129,7 +129,9 @@ def _models(levels: Levels, shape: tuple[int, ...]) -> dict[str, Any]:
 
 
 def _on_numbers(levels: Levels, *steps: Any) -> Any:
-    return make_pipeline(NumericColumns(tuple(levels)), *steps)
+    return make_pipeline(
+        TableEncoder(list(levels)).set_output(transform="default"), *steps
+    )
 
 
 def _after(preprocessor: Any, inspectors: Mapping[str, Any]) -> dict[str, Any]:

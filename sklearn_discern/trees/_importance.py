@@ -462,10 +462,6 @@ class TreeBenefitImportance(ModelInspector):
         importances = positive / (positive.sum() or 1)
         self._set_model_importances(importances, columns, ranked_by=self.benefits_)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        fitted = {"measure_": "errors"} if "benefits_" in state else {}
-        super().__setstate__(fitted | state)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan |= self.estimator is None

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -9,8 +10,9 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from sklearn_discern._input.cases import Cases, find_cases, plan_shuffles
 from sklearn_discern._input.copies import first_equal_rows, row_hashes
-from sklearn_discern._input.encoding import ClassShares, NumericColumns
+from sklearn_discern._input.encoding import ClassShares
 from sklearn_discern._input.folds import check_cv, deal, make_folds
+from sklearn_discern._input.labels import check_labels
 
 TABLES = {
     "normal": lambda rng, n: rng.normal(size=(n, 8)),
@@ -99,14 +101,70 @@ def test_an_oversampled_class_is_found_among_a_few_hundred_possible_rows():
     rng = np.random.default_rng(0)
     X, y = rng.integers([12, 7, 3], size=(500, 3)), (np.arange(500) < 50) * 1
     rows = np.r_[:500, rng.integers(50, size=300)]
-    assert 300 <= find_cases(X[rows], y[rows]).n_copies < 315
+    # A few of the copies are of default rows, such as that of zeros.
+    assert 280 <= find_cases(X[rows], y[rows]).n_copies < 315
 
 
-def test_twins_with_other_labels_are_copies_only_on_request():
-    X = np.tile(np.random.default_rng(0).normal(size=(40, 5)), (2, 1))
-    y = np.repeat([0, 1], 40)
-    assert find_cases(X, y).are_rows
-    assert find_cases(X, y, any_label=True).n_cases == 40
+@pytest.mark.parametrize("groups", [None, np.arange(80)])
+@pytest.mark.parametrize("width", [2, 5])
+def test_rare_twins_are_one_case_whatever_their_labels(width, groups):
+    X = np.tile(np.random.default_rng(0).normal(size=(40, width)), (2, 1))
+    cases = find_cases(X, np.repeat([0, 1], 40), groups)
+    assert_array_equal(cases.ids, np.tile(np.arange(40), 2))
+    assert cases.n_copies == 0  # so their weights are never merged
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("default", [[0, 0, 0, 0], [np.nan] * 4, [0, np.nan, 0, 7]])
+def test_each_default_row_is_evidence_and_hides_no_copy(default, container):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(500, 3)), rng.choice([7, 7, 7, 8, 9], 500)]
+    X[:150], X[490:] = default, X[480:490]
+    y = (np.arange(500) < 190) * 1
+    cases = find_cases(container(X), y)
+    assert cases.n_copies == 10
+    weights = np.r_[150.0, np.ones(350)]
+    weighted = find_cases(container(X[149:]), y[149:], None, weights)
+    assert_array_equal(weighted.class_counts(y[149:], 2), cases.class_counts(y, 2))
+
+
+def test_a_frequent_row_of_a_skewed_join_is_one_case():
+    rng = np.random.default_rng(0)
+    rows = np.r_[:200, np.zeros(300, int)]
+    assert find_cases(rng.normal(size=(200, 5))[rows], rows % 2).n_cases == 200
+
+
+@pytest.mark.parametrize("share", [0.15, 0.85])
+def test_an_oversampled_class_of_lopsided_flags_is_found(share):
+    rng, found, false = np.random.default_rng(0), [], []
+    for _ in range(30):
+        X, y = rng.random((200, 12)) < share, (np.arange(200) < 25) * 1
+        rows = np.r_[:200, rng.integers(25, size=150)]
+        found.append(find_cases(X[rows], y[rows]).class_counts(y[rows], 2)[1] < 90)
+        false.append(find_cases(X, y).n_copies > 4)
+    assert np.mean(found) > 0.85
+    assert np.mean(false) < 0.1
+
+
+@pytest.mark.parametrize("pair", [(7, "7"), ("benign", "Benign "), (7.0, "7")])
+def test_two_spellings_of_one_label_or_group_are_refused(pair):
+    names, both = (
+        [*pair, "other"] * 4,
+        f"{pair[0]!r}.*{pair[1]!r}|{pair[1]!r}.*{pair[0]!r}",
+    )
+    with pytest.raises(ValueError, match=both):
+        check_labels(names, 12)
+    with pytest.raises(ValueError, match=both):
+        find_cases(None, np.zeros(12, int), names)
+    assert len(check_labels(["a", "A", "1.1", "1.10"] * 3, 12).classes) == 4
+
+
+def test_nulls_in_an_arrow_dictionary_are_missing():
+    names = pa.chunked_array([pa.array(["a", None, "b", "b", "a"]).dictionary_encode()])
+    with pytest.raises(ValueError, match="missing labels, in row 1"):
+        check_labels(names, 5)
+    with pytest.raises(ValueError, match="does not in row 1"):
+        find_cases(None, np.zeros(5, int), names)
 
 
 def test_equal_rows_are_those_of_a_literal_search():
@@ -243,19 +301,3 @@ def test_copies_and_groups_do_not_describe_themselves():
         plan = ClassShares.plan(y, 2, find_cases(X, y))
         kept.append(plan.learn(X[:, 0])[0].any())
     assert np.mean(kept) <= 0.075
-
-
-@pytest.mark.parametrize("robust", [True, False])
-def test_numeric_columns_are_complete_and_name_their_sources(robust):
-    rng = np.random.default_rng(0)
-    X = np.c_[rng.normal(size=800), rng.integers([3, 50], size=(800, 2))]
-    y = X[:, 2] % 2
-    X[:40, 0] = np.nan
-    encoder = NumericColumns((1, 2), robust=robust, shares=True)
-    learnt, later = encoder.fit_transform(X, y), encoder.transform(X)
-    assert_array_equal(encoder.sources_, [0, 0, 1, 1, 1, 2])
-    assert_array_equal(learnt[:, :5], later[:, :5])
-    assert_array_equal(learnt[:40, :2], [[0, 1]] * 40)
-    assert_allclose(learnt[40:, 0].std(), 1, atol=0.1)
-    assert np.all((later[:, 5] > 0) == y)
-    assert np.abs(learnt[:, 5]).mean() < np.abs(later[:, 5]).mean()

@@ -221,12 +221,8 @@ def test_a_lazy_table_has_the_levels_and_values_of_one_in_memory(kind, listed):
     assert_array_equal(further, read_like(frame, fewer).values)
 
 
-def test_a_lazy_table_refuses_identifiers_and_dates(monkeypatch):
+def test_a_lazy_table_refuses_too_many_levels(monkeypatch):
     X = dd.from_pandas(frame_of(ROWS[:300]), npartitions=4)
-    with pytest.raises(ValueError, match="'a' of X has 300 distinct values in 300"):
-        read_table(X.astype({"a": str}), scan=False)
-    with pytest.raises(ValueError, match="'day' of X holds text or other"):
-        read_table(X.assign(day=pd.Timestamp("2020-01-01")), scan=False)
     monkeypatch.setattr("sklearn_discern._input.dask_table._MOST_LEVELS", 10)
     with pytest.raises(ValueError, match="'text' of X has more than 10 distinct"):
         read_table(X, scan=False)

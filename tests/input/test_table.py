@@ -119,18 +119,6 @@ def test_a_number_that_could_be_two_levels_is_refused():
         read_like(pd.DataFrame({"a": [1]}), {0: ["01", "1"]})
 
 
-@pytest.mark.parametrize("spell", ["id{}".format, "{}.5".format])
-def test_a_nearly_distinct_column_is_refused_by_name(spell):
-    frame = pd.DataFrame({"w": [spell(min(i, 90)) for i in range(100)]})
-    with pytest.raises(ValueError, match="'w'.*identifier.*free text.*numbers stored"):
-        read_table(frame)
-
-
-def test_dates_are_no_categories():
-    with pytest.raises(ValueError, match="Column 'day'"):
-        read_table(FRAME.assign(day=pd.Timestamp("2020-01-01")))
-
-
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_whatever_a_model_takes_is_read_and_shown_in_its_own_terms(make):
     days = [date(2021, 1, 2), date(2020, 5, 1), None]
@@ -163,9 +151,50 @@ def test_a_default_model_gets_the_commonest_levels():
     assert_array_equal(codes, [np.nan] * 45 + list(range(255)))
 
 
-def test_numbers_with_a_word_for_a_gap_draw_a_warning():
-    frame = pd.DataFrame({"age": [*map(str, range(30)), "?"] * 3})
-    with pytest.warns(UserWarning, match=r"'age'.*but for '\?'.*to_numeric"):
+@pytest.mark.parametrize(
+    "words",
+    [
+        [*map(str, range(30)), "?"],
+        [*map(str, range(30)), "n/a", "unknown", "ask"],
+        *(
+            [spell.format(i) for i in range(30)]
+            for spell in ["1,2{}0", "{},5", "{} kg"]
+        ),
+        *(
+            [spell.format(i) for i in range(30)]
+            for spell in ["{}%", "${}.50", "1 0{}0"]
+        ),
+    ],
+)
+def test_numbers_stored_as_text_draw_a_warning(words):
+    frame = pd.DataFrame({"age": words * 3})
+    with pytest.warns(UserWarning, match=r"'age'.*numbers as text.*to_numeric"):
         read_table(frame)
-    assert len(read_table(frame, ["age"]).levels[0]) == 31
-    assert len(read_table(frame[:30].iloc[[*range(30)] * 3]).levels[0]) == 30  # codes
+    assert len(read_table(frame, ["age"]).levels[0]) == len(words)
+
+
+@pytest.mark.parametrize("spell", ["{:02}", "C{}", "2020-01-{}", "{}-19"])
+def test_codes_draw_no_warning(spell):
+    frame = pd.DataFrame({"code": [spell.format(i) for i in range(30)] * 3})
+    assert len(read_table(frame).levels[0]) == 30
+
+
+@pytest.mark.parametrize(
+    "later", [["A"], [" own", " rent"], [0, 1] * 3, ["x", "y"] * 3]
+)
+def test_a_later_column_that_was_spelled_anew_is_refused(later):
+    levels = {0: ["own", "rent"]} if later != ["A"] else {0: ["A ", "B "]}
+    with pytest.raises(ValueError, match="'home' of X holds none of the levels"):
+        read_like(pd.DataFrame({"home": later}), levels)
+
+
+@pytest.mark.parametrize("later", [["new"], ["site 9"] * 50, [None, None]])
+def test_a_few_new_levels_are_no_error(later):
+    values = read_like(pd.DataFrame({"home": later}), {0: ["own", "rent"]}).values
+    assert not np.any(values >= 0)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame(index=range(5)), pl.DataFrame()])
+def test_a_frame_without_columns_is_told_so(frame):
+    with pytest.raises(ValueError, match="X has no columns"):
+        read_table(frame)

@@ -131,8 +131,3 @@ def test_an_exclusive_or_of_two_categories_is_found():
     X = pd.DataFrame(np.random.default_rng(0).choice(COLOURS, (300, 6)))
     labels = X[1].isin(COLOURS[:2]) ^ X[4].isin(COLOURS[1:3])
     assert DiscernibilitySelector().fit(X, labels).indices_.tolist() == [1, 4]
-
-
-def test_an_identifier_is_refused_by_name(selector):
-    with pytest.raises(ValueError, match="'id' of X has 240 distinct"):
-        selector.fit(FRAME.assign(id=np.arange(240).astype(str)), y)

@@ -176,8 +176,6 @@ def test_the_discriminant_metric_sees_a_signal_in_many_levels():
 
 
 def test_what_is_no_category_is_refused_by_name(frame):
-    with pytest.raises(ValueError, match="'id'.*identifier"):
-        Scorer().fit(frame.assign(id=[f"row {i}" for i in range(300)]), y)
     with pytest.raises(ValueError, match="'town', 'job'.*holds text"):
         Scorer(categorical_features=None).fit(frame, y)
     scorer = Scorer(categorical_features=[0]).fit(np.eye(3)[y], y)

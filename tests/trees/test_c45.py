@@ -249,8 +249,6 @@ def test_work_that_would_explode_is_refused(monkeypatch, module, name, value, me
         (lambda m: m.set_params(class_weight={"Bad": 2}).fit(X, y), "names 'Bad'"),
         (lambda m: m.set_params(class_weight={"bad": 0}).fit(X, y), "class_weight"),
         (lambda m: m.set_params(categorical_features=None).fit(X, y), "'home'"),
-        (lambda m: m.fit(X.assign(id=X.index.astype(str)), y), "'id'.*identifier"),
-        (lambda m: m.fit(X.assign(day=pd.Timestamp(0)), y), "'day'"),
         (lambda m: m.fit(X, y, np.full(len(y), 1e307)), "sample_weight.*limited"),
         (lambda m: m.fit(X.iloc[:, ::-1], ["bad"] * len(y)), "1 class"),
         (lambda m: m.predict(X.iloc[:, ::-1]), "same order"),

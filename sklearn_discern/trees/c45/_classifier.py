@@ -358,7 +358,7 @@ class C45Classifier(ClassifierMixin, Estimator):
     def _read_training(self, X: Matrix, y: Matrix, sample_weight: Matrix) -> Training:
         """Check the input, and set the attributes that describe it."""
         read = read_table(X, self.categorical_features, estimator=self)
-        table, levels = read.values, read.levels
+        table, levels, self._aside = read.values, read.levels, read.aside
         self.classes_, labels, weights = check_labels(
             y, table.shape[0], sample_weight, min_rows=1
         )
@@ -377,7 +377,9 @@ class C45Classifier(ClassifierMixin, Estimator):
     def _read(self, X: Matrix) -> Matrix:
         """Check rows to predict, and return them as numbers."""
         check_is_fitted(self)
-        return read_like(X, self.categories_, estimator=self, unseen=np.nan).values
+        return read_like(
+            X, self.categories_, aside=self._aside, estimator=self, unseen=np.nan
+        ).values
 
     def _warn_of_lost_classes(self) -> None:
         tree = self.tree_
