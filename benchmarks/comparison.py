@@ -14,7 +14,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 
 import sklearn_discern as sd
-from sklearn_discern.discriminant._default_lda import default_lda
 from sklearn_discern.study import _run
 
 from ._data import MESSY, load_messy, load_tabular
@@ -28,7 +27,7 @@ METHODS = "LDA", "MLP", "Tree"
 def papers_study(X: np.ndarray, y: np.ndarray) -> sd.ImportanceComparison:
     """Run the paper's three methods, with C4.5 as its tree."""
     inspectors = {
-        "LDA": sd.StructureMatrixImportance(default_lda()),
+        "LDA": sd.StructureMatrixImportance(variance_threshold=0.7),
         "MLP": sd.PositionalSensitivity(),
         "Tree": sd.TreeBenefitImportance(sd.C45Classifier()),
     }

@@ -34,7 +34,7 @@ def combine(
     useless = separation <= _ABOVE_CHANCE * separation_se + 1e-12
     voters = ~useless if not useless.all() else useless
     ranks = ranks_of(importances)
-    sizes = np.bincount(setting.codes[rows], setting.stands_for[rows])
+    sizes = np.bincount(setting.codes[rows])
     return ImportanceComparison(
         names=names,
         feature_names=np.array(list(features), dtype=object),
@@ -99,12 +99,11 @@ def _scores(
     credits = [x.credit for x in outcomes if x.credit is not None]
     if not misses:
         return [np.nan] * 6
-    pairs, n_classes = zip(misses, held_out, strict=True), len(setting.classes)
-    errors = [np.average(x, weights=setting.stands_for[rows]) for x, rows in pairs]
+    n_classes = len(setting.classes)
     credit, credit_se = _class_mean(credits, setting, held_out)
     return [
         float(np.mean([x.train_error for x in outcomes])),
-        float(np.mean(errors)),
+        float(np.mean([x.mean() for x in misses])),
         *_class_mean(misses, setting, held_out),
         (n_classes * credit - 1) / (n_classes - 1),
         n_classes * credit_se / (n_classes - 1),

@@ -28,7 +28,6 @@ class Setting(NamedTuple):
     codes: Array  # each row's index into `classes`
     classes: Array  # the labels in y that take part
     cases: Cases
-    stands_for: Array  # how many rows each is: more than one in a sample
     names: Array  # of the user's columns
     measure: str
     n_draws: int  # for each fold
@@ -74,8 +73,7 @@ def study_fold(
     if classifier is not None and has_probabilities(classifier):
         proba = probabilities(classifier, X_test, setting.classes)
         credit = proba[np.arange(len(test)), setting.codes[test]]
-    missed = predict(X_train) != y[train]
-    train_error = np.average(missed, weights=setting.stands_for[train])
+    train_error = np.mean(predict(X_train) != y[train])
     return outcome._replace(train_error=train_error, wrong=wrong, credit=credit)
 
 

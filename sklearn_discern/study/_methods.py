@@ -1,32 +1,22 @@
 """The methods of a study, each with X in the form that it can take."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import check_random_state
 
-from .._base import ImportanceSelector
-from .._engine.blocks import Rows
-from .._engine.threads import serial_blas
+from .._base import Estimator, ImportanceSelector
+from .._engine.blocks import has_nan
 from .._input.encoding import TableEncoder
-from .._input.table import Levels, Table, is_default
+from .._input.table import Table, is_default
 from .._models.model import Model, read_model, seeded
-from .._typing import Array, Matrix, Seed
-from ..discriminant._default_lda import default_lda
+from .._typing import Matrix
 from ..discriminant._structure import StructureMatrixImportance
-from ..networks._default_network import is_mostly_zero, train_network, untrained_network
 from ..networks._sensitivity import PositionalSensitivity
 from ..separability._scorer import DIDScorer
 from ..trees._importance import TreeBenefitImportance
-from ..trees.c45._classifier import C45Classifier
-
-# A table is tall with this many rows to a column, and the square of it in all.
-_TALL = 100
 
 
 class Method(NamedTuple):
@@ -34,107 +24,43 @@ class Method(NamedTuple):
 
     estimator: Any
     X: Matrix
+    has_importances: bool
 
 
-def plan(
+def plan_methods(
     X: Matrix,
-    messy: Table | None,
+    table: Table | None,
     try_fit: Callable[[Any], Model],
     inspectors: Mapping[str, Any] | None,
     preprocessor: Any,
     measure: str,
     seed: int,
 ) -> tuple[str, dict[str, Method]]:
-    """Settle the measure, and name the methods.
+    """Name the methods, and settle the measure, which depends on them alone.
 
-    `messy` is the table of X, if that has categories or gaps for us to encode. "auto"
-    is the paper's measure wherever the methods have importances of their own and take
-    X as it is. Where that is in doubt, `try_fit` shows it.
+    `table` is X as we read it, or None if only the user's own steps can. `try_fit` fits
+    an estimator to some rows of X, to see whether it takes them.
     """
-    if inspectors is not None:
-        given = _after(preprocessor, inspectors)
-        adapted = {
-            name: _adapt(Method(seeded(x, seed), X), messy, try_fit)
-            for name, x in given.items()
+    if inspectors is None:
+        inspectors = {
+            "DID": DIDScorer(),
+            "LDA": StructureMatrixImportance(),
+            "MLP": PositionalSensitivity(),
+            "Tree": TreeBenefitImportance(),
         }
-        if measure == "auto":
-            measure = "separation" if any(x for _, x in adapted.values()) else "paper"
-        return measure, {name: method for name, (method, _) in adapted.items()}
-    if messy is not None and measure == "paper":
-        raise ValueError(
-            "With measure='paper' the default models need complete numbers, but X "
-            "has categories or missing values. Use measure='separation', or pass "
-            "a preprocessor that encodes and imputes."
-        )
-    if messy is None and measure != "separation":
-        measure, given = "paper", _paper()
-    else:
-        X, levels = (X, {}) if messy is None else (messy.values, messy.levels)
-        measure, given = (
-            "separation",
-            _models(levels, X.shape if preprocessor is None else ()),
-        )
-        if preprocessor is None:
-            did = DIDScorer(categorical_features=list(levels), ranks=True)
-            given = {"DID": did} | given
-    given = _after(preprocessor, given)
-    return measure, {name: Method(seeded(x, seed), X) for name, x in given.items()}
-
-
-class _Network(ClassifierMixin, BaseEstimator):
-    """The paper's five logistic units, under a penalty that suits many indicators."""
-
-    def __init__(self, random_state: Seed = None) -> None:
-        self.random_state = random_state
-
-    def fit(self, X: Array, y: Array) -> Self:
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        self.n_features_in_ = X.shape[1]
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        self.network_ = untrained_network(self.classes_, X.shape[1], seed)
-        self.network_.set_params(alpha=1, max_iter=100)
-        rows = sparse.csr_array(X) if is_mostly_zero(X) else X
-        with serial_blas():
-            train_network(self.network_, Rows(rows, codes, len(self.classes_)))
-        return self
-
-    def predict_proba(self, X: Array) -> Array:
-        return self.network_.predict_proba(X)
-
-    def predict(self, X: Array) -> Array:
-        return self.network_.predict(X)
-
-
-def _paper() -> dict[str, Any]:
-    return {
-        "DID": DIDScorer(),
-        "LDA": StructureMatrixImportance(default_lda()),
-        "MLP": PositionalSensitivity(scale="auto"),
-        "Tree": TreeBenefitImportance(confidence=0.25),
+        if preprocessor is not None and measure == "separation":
+            del inspectors["DID"]  # it has no model, by which to reach the columns of X
+    methods = {
+        name: _with_input(seeded(estimator, seed), X, table, try_fit)
+        for name, estimator in _copies(inspectors, preprocessor).items()
     }
+    if measure == "auto":
+        has_importances = all(method.has_importances for method in methods.values())
+        measure = "paper" if has_importances else "separation"
+    return measure, methods
 
 
-def _models(levels: Levels, shape: tuple[int, ...]) -> dict[str, Any]:
-    """Return the paper's three classifiers, for the values of a table."""
-    lda = default_lda()
-    if len(shape) == 2 and shape[0] >= _TALL * max(shape[1], _TALL):
-        # The covariance is then far smaller than X. Indicators make it singular.
-        lda[-1].set_params(solver="lsqr", shrinkage=1e-8)
-    return {
-        "LDA": _on_numbers(levels, lda),
-        "MLP": _on_numbers(levels, _Network()),
-        # With no class weights it would warn of a lost class, which the study notes.
-        "Tree": C45Classifier(categorical_features=list(levels), class_weight={}),
-    }
-
-
-def _on_numbers(levels: Levels, *steps: Any) -> Any:
-    return make_pipeline(
-        TableEncoder(list(levels)).set_output(transform="default"), *steps
-    )
-
-
-def _after(preprocessor: Any, inspectors: Mapping[str, Any]) -> dict[str, Any]:
+def _copies(inspectors: Mapping[str, Any], preprocessor: Any) -> dict[str, Any]:
     """Check the estimators, and put a copy of each behind the preprocessor."""
     if not isinstance(inspectors, Mapping) or not inspectors:
         raise TypeError(
@@ -157,28 +83,40 @@ def _after(preprocessor: Any, inspectors: Mapping[str, Any]) -> dict[str, Any]:
     return {name: make_pipeline(clone(preprocessor), x) for name, x in copies.items()}
 
 
-def _adapt(
-    method: Method, messy: Table | None, try_fit: Callable[[Any], Model]
-) -> tuple[Method, bool]:
-    """Give the values of a `messy` table to a user's method that cannot take X itself.
+def _with_input(
+    estimator: Any, X: Matrix, table: Table | None, try_fit: Callable[[Any], Model]
+) -> Method:
+    """Choose what an estimator learns from: X itself, or the values of its table.
 
-    Tell also whether the method calls for the measure of separation.
+    Our own methods get the values, so that X is read once. Any other gets X, and the
+    shared encoder only if it refuses that.
     """
-    estimator = method.estimator
     final = read_model(estimator).final
-    if messy is None and (
-        isinstance(final, ImportanceSelector)
-        or hasattr(type(final), "feature_importances_")
-    ):
-        return method, False
-    if messy and messy.levels and isinstance(estimator, DIDScorer | C45Classifier):
-        if is_default(estimator.categorical_features):
-            estimator.set_params(categorical_features=list(messy.levels))
-        return method, True
+    has_importances = isinstance(final, ImportanceSelector) or hasattr(
+        type(final), "feature_importances_"
+    )
+    if table is not None and _reads_tables(estimator):
+        estimator.set_params(categorical_features=list(table.levels))
+        return Method(estimator, table.values, has_importances)
+    is_numeric = table is None or (table.is_plain and not has_nan(table.values))
+    if is_numeric and has_importances:
+        return Method(estimator, X, True)
     try:
         fitted = try_fit(estimator)
     except (TypeError, ValueError):
-        if messy is None:
+        if table is None or is_numeric:
             raise
-        return Method(_on_numbers(messy.levels, estimator), messy.values), True
-    return method, not hasattr(fitted.final, "feature_importances_")
+        encoder = TableEncoder(list(table.levels)).set_output(transform="default")
+        return Method(make_pipeline(encoder, estimator), table.values, has_importances)
+    return Method(estimator, X, hasattr(fitted.final, "feature_importances_"))
+
+
+def _reads_tables(estimator: Any) -> bool:
+    """Tell one of our estimators that would read X just as the study has."""
+    options = estimator.get_params(deep=False)
+    return (
+        isinstance(estimator, Estimator)
+        and is_default(options.get("categorical_features"))
+        and options.get("estimator") is None
+        and options.get("feature_groups") is None
+    )

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, gen_batches
 
-from .._engine.blocks import has_nan
 from .._input.cases import find_cases
 from .._input.containers import column_names, number_of_rows
 from .._input.features import refuse_duplicates
@@ -17,7 +16,6 @@ from .._input.labels import check_labels, check_target, model_labels
 from .._input.lazy import sample_if_lazy
 from .._input.messages import warn
 from .._input.options import check_choice, check_n_jobs
-from .._input.rows import draw_sample
 from .._input.slicing import as_container
 from .._input.table import Table, is_default, read_anything, read_table
 from .._models.fitting import fit_model
@@ -26,21 +24,11 @@ from .._progress import run_tasks
 from .._typing import Array, Matrix, Seed
 from ._consensus import combine
 from ._fold import Setting, study_fold
-from ._methods import plan
+from ._methods import plan_methods
 from ._result import ImportanceComparison
 
 # The draws that measure separation, shared among the folds, and the fewest for one.
 _DRAWS, _LEAST_DRAWS = 4000, 400
-
-# Each default method learns from a sample of this many rows in a fold, or of as many
-# more as leave the rarest class `_RAREST_ROWS`. A tree gains the longest from rows.
-_TRAINING_ROWS = {"DID": 30_000, "LDA": 30_000, "MLP": 30_000, "Tree": 80_000}
-_RAREST_ROWS = 2000
-
-_ENRICHED = (
-    "The errors weigh each class as in all the rows, but the models predict that class "
-    "more often than they would after learning from all."
-)
 
 
 def compare_importances(
@@ -73,7 +61,8 @@ def compare_importances(
         The methods by name: unfitted classifiers, estimators that get
         `feature_importances_`, or pipelines that end in either. One that cannot take
         the text or the gaps of X gets them encoded and filled. By default "DID",
-        "LDA", "MLP" and "Tree".
+        "LDA", "MLP" and "Tree": :class:`DIDScorer`, :class:`StructureMatrixImportance`,
+        :class:`PositionalSensitivity` and :class:`TreeBenefitImportance`, as they are.
     preprocessor : transformer, default=None
         Fitted on each fold's training rows, ahead of every method.
     measure : {"auto", "paper", "separation"}, default="auto"
@@ -84,8 +73,7 @@ def compare_importances(
         - "separation": for every model, its :class:`SeparationImportance` on the
           held-out rows, in the columns of X. DID, which has no model, keeps its own
           scores, and is left out behind a `preprocessor`.
-        - "auto": "separation" if the study has to encode or fill X, or if a
-          classifier has no importances; else "paper".
+        - "auto": "paper", unless one of the methods has no importances of its own.
     categorical_features : "from_dtype", list of int or str, or mask, \
 default="from_dtype"
         The columns that hold categories: by default, those of text and of string
@@ -129,28 +117,27 @@ default="from_dtype"
     y = check_target(sample.y, number_of_rows(X))
     classes, codes, _ = check_labels(y, len(y))
     y = model_labels(y)
-    table, is_messy = _read(X, categorical_features, inspectors, preprocessor)
-    cases = find_cases(table.values, codes, sample.groups)
+    table = _read(X, categorical_features, inspectors, preprocessor)
+    values = (table or read_anything(X if len(X.shape) == 2 else X[:, None])).values
+    cases = find_cases(values, codes, sample.groups)
     folds = make_folds(sample.folds(cv), X, y, codes, cases, seed)
 
     def try_fit(estimator: Any) -> Model:
         return fit_model(read_model(estimator), X, y, folds[0][0], groups=cases.groups)
 
-    messy = table if is_messy else None
-    measure, methods = plan(X, messy, try_fit, inspectors, preprocessor, measure, seed)
+    measure, methods = plan_methods(
+        X, table, try_fit, inspectors, preprocessor, measure, seed
+    )
     if measure == "separation":
         folds = _with_two_classes(folds, codes)
-    notes = [*sample.notes, *[_ENRICHED] * sample.is_enriched, *cases.notes()]
-    own_folds = dict.fromkeys(methods, folds)
-    if inspectors is None:
-        own_folds = {name: _thinned(folds, codes, name, seed) for name in methods}
-        notes += _sampling_notes(own_folds, folds)
+    notes = [*sample.notes, *cases.notes()]
+    if table is not None and any(x.X is not X for x in methods.values()):
+        notes += table.notes()
     setting = Setting(
         y=y,
         codes=codes,
         classes=np.unique(y[codes >= 0]),
         cases=cases,
-        stands_for=np.ones(len(y)) if sample.stands_for is None else sample.stands_for,
         names=names,
         measure=measure,
         n_draws=max(_DRAWS // len(folds), _LEAST_DRAWS),
@@ -159,7 +146,7 @@ default="from_dtype"
     fits = [
         partial(study_fold, name, method, setting, train, test, (seed + i) % 2**31)
         for name, method in methods.items()
-        for i, (train, test) in enumerate(own_folds[name])
+        for i, (train, test) in enumerate(folds)
     ]
     with warnings.catch_warnings():  # the threads of users' models may undo filters
         outcomes = list(run_tasks(fits, n_jobs, verbose, "Comparing", "fit"))
@@ -187,42 +174,16 @@ def _check_X(X: Matrix, *, takes_texts: bool) -> tuple[Matrix, Array]:
 
 def _read(
     X: Matrix, categorical_features: Any, inspectors: Any, preprocessor: Any
-) -> tuple[Table, bool]:
-    """Read X, and tell whether it has categories or gaps that are ours to encode."""
-    if preprocessor is None:
-        try:
-            table = read_table(X, categorical_features)
-        except (TypeError, ValueError):  # which the user's own steps may well take
-            if inspectors is None or not is_default(categorical_features):
-                raise
-        else:
-            return table, bool(table.levels) or has_nan(table.values)
-    return read_anything(X if len(X.shape) == 2 else X[:, None]), False
-
-
-def _thinned(folds: list[Split], codes: Array, name: str, seed: int) -> list[Split]:
-    """Give each fold of a default method its own stratified sample of many rows."""
-    rng, thinned = np.random.RandomState(seed), []
-    for train, test in folds:
-        rarest = np.unique(codes[train], return_counts=True)[1].min()
-        size = max(_TRAINING_ROWS[name], _RAREST_ROWS * len(train) // int(rarest))
-        if size < len(train):
-            train = train[draw_sample(codes[train], size, rng)]
-        thinned.append((train, test))
-    return thinned
-
-
-def _sampling_notes(own_folds: dict[str, list[Split]], folds: list[Split]) -> list[str]:
-    def mean_size(splits: list[Split]) -> float:
-        return float(np.mean([len(train) for train, _ in splits]))
-
-    given, used = mean_size(folds), {k: mean_size(x) for k, x in own_folds.items()}
-    sizes = ", ".join(f"{k} {size:,.0f}" for k, size in used.items() if size < given)
-    note = (
-        f"Of each fold's {given:,.0f} training rows, these learnt from a stratified "
-        f"sample: {sizes}. Inspectors of your own learn from all."
-    )
-    return [note] if sizes else []
+) -> Table | None:
+    """Read X, unless that is for the user's own steps to do."""
+    if preprocessor is not None:
+        return None
+    try:
+        return read_table(X, categorical_features)
+    except (TypeError, ValueError):  # which the user's own steps may well take
+        if inspectors is None or not is_default(categorical_features):
+            raise
+        return None
 
 
 def _with_two_classes(folds: list[Split], codes: Array) -> list[Split]:

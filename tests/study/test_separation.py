@@ -1,7 +1,6 @@
 """The study on raw frames, with every model measured by separation."""
 
 import dataclasses
-import re
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -19,8 +18,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import sklearn_discern as sd
-from sklearn_discern._input.table import read_table
-from sklearn_discern.study import _methods, _run
 
 rng = np.random.default_rng(0)
 y = rng.random(600) < 0.2
@@ -195,27 +192,3 @@ def test_the_names_of_methods_stay_text_in_the_figure(study):
     assert [text.get_text() for text in texts] == named.names[1:]
     assert not any(text.get_parse_math() for text in texts)
     plt.close(display.figure_)
-
-
-def test_default_models_learn_from_a_sample_that_keeps_a_rare_class(monkeypatch, study):
-    monkeypatch.setitem(_run._TRAINING_ROWS, "MLP", 100)
-    for rarest, used in (5, 100), (40, 40 / y.mean()):
-        monkeypatch.setattr(_run, "_RAREST_ROWS", rarest)
-        sampled = run(FRAME)
-        count = re.search(r"300 training rows.*sample: MLP (\d+)\.", sampled.notes[-1])[
-            1
-        ]
-        assert int(count) == pytest.approx(used, abs=3)
-        assert set(sampled.feature_names[sampled.consensus <= 2]) == {"size", "plan"}
-    assert not study.notes
-    assert not run(NUMBERS, inspectors={"logistic": LogisticRegression()}).notes
-
-
-@pytest.mark.parametrize("leak", [False, True])
-def test_the_lda_of_a_tall_table_equals_the_usual_one(leak):
-    frame = FRAME.assign(a=y * 1.0) if leak else FRAME.assign(a=FRAME["b"])
-    table = read_table(frame)
-    models = [_methods._models(table.levels, (n, 5))["LDA"] for n in (600, 10**6)]
-    assert [model[-1][-1].solver for model in models] == ["svd", "lsqr"]
-    usual, tall = (x.fit(table.values, y).predict_proba(table.values) for x in models)
-    assert_allclose(tall, usual, atol=0.005)
