@@ -42,6 +42,11 @@ _LEAST_SUCCESSORS, _SUCCESSORS_PER_TIE = 20, 50
 # A number in any locale, perhaps after a currency sign, and the unit that follows it.
 _QUANTITY = re.compile(r"[^\w\s]{0,2}\s*\d[\d.,'\s]*(?:[eE][-+]?\d+)?(\D*)")
 
+# A date as a CSV file holds it, perhaps followed by a time.
+_DATE = re.compile(
+    r"(\d{4}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T]\d.*)?"
+)
+
 
 def find_non_numbers(
     X: Matrix, columns: Mapping[int, Column], kept: Container[int]
@@ -53,7 +58,7 @@ def find_non_numbers(
             aside[j] = "objects"
         elif j in kept or not is_no_number(column, X):
             continue
-        elif any(issubclass(x, date | time | timedelta) for x in column.types):
+        elif _holds_dates(column):
             aside[j] = "date"
         elif not column.holds_text:
             aside[j] = "objects"
@@ -114,6 +119,12 @@ def describe_aside(aside: Aside, names: Sequence[Any] | Array | None) -> str:
             quoted = listed(columns, len(columns))
             sentences.append(f"Column {quoted} holds {contents}; to keep it, {remedy}.")
     return " ".join(sentences)
+
+
+def _holds_dates(column: Column) -> bool:
+    if any(issubclass(x, date | time | timedelta) for x in column.types):
+        return True
+    return all(_DATE.fullmatch(str(value)) for value in column.distinct or [])
 
 
 def _hardly_repeats(column: Column) -> bool:

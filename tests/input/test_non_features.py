@@ -44,6 +44,12 @@ def test_one_warning_names_every_column_that_is_set_aside(make):
     assert make is lazy or find_aside(X) == ASIDE
 
 
+@pytest.mark.parametrize("day", ["2020-01-31", "31.1.2020", "1/31/20 0:00:00"])
+def test_dates_that_were_never_parsed_are_dates(day):
+    frame = pd.DataFrame({"day": [day, None], "version": ["1.2.10", day]})
+    assert find_aside(frame) == {0: "date"}
+
+
 def test_the_remedies_keep_a_column():
     frame = pd.DataFrame(COLUMNS)[["size", "comment"]].assign(n=np.arange(200.0))
     assert not read_table(frame, ["comment"]).aside
