@@ -1,28 +1,27 @@
-"""The model that is measured if the user gives none."""
+"""The model that `SeparationImportance` fits if the user gives none."""
 
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri
-from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
-from .._engine.blocks import dense
 from .._engine.sampling import capped_quotas, stratified_sample
-from .._input.encoding import ClassShares, has_many_levels
+from .._input.cases import Cases
+from .._input.encoding import TableEncoder
 from .._input.labels import Labels, model_labels
 from .._input.table import Table
-from .._models.encoders import CategoryCodes
 from .._models.model import Model, read_model
+from .._models.predictor import probabilities
 from .._typing import Array, Matrix
-from ._held_out import Observations
 
 # Boosting would make sparse rows dense. Wider ones get a linear model.
-MOST_BOOSTED_SPARSE_COLUMNS = 500
+_MOST_BOOSTED_SPARSE_COLUMNS = 500
 
 # The booster learns from at most this many rows: a small one gains little from more.
 MOST_BOOSTED_ROWS = 100_000
@@ -30,129 +29,104 @@ MOST_BOOSTED_ROWS = 100_000
 # Its rounds, and its most trees: a round grows one for each class.
 _ROUNDS, _MOST_TREES = 50, 2000
 
-# The chance that a category of noise seems to act together with some other column.
-_FALSE_PAIRS = 0.02
-
 
 class DefaultModel(NamedTuple):
-    """A fitted first step, the rows that it makes, and an unfitted classifier."""
+    """A fitted encoder, and the classifier that has learnt from its columns."""
 
-    step: tuple[str, CategoryCodes | MaxAbsScaler]
-    values: Matrix
-    classifier: HistGradientBoostingClassifier | LogisticRegression
+    encoder: TableEncoder
+    classifier: Model  # a pipeline
 
-    @classmethod
-    def of(cls, table: Table, codes: Array, seed: int) -> Self:
-        """Choose the model that suits a table."""
-        values = table.values
-        if sparse.issparse(values) and values.shape[1] > MOST_BOOSTED_SPARSE_COLUMNS:
-            scale = MaxAbsScaler().set_output(transform="default")
-            scale.fit(values[codes >= 0])
-            linear = LogisticRegression(max_iter=1000)
-            return cls(("scale", scale), scale.transform(values), linear)
-        encode = CategoryCodes(list(table.levels) or None)
-        values = encode.set_output(transform="default").learn(table)
-        sizes = np.bincount(codes[codes >= 0])
-        booster = HistGradientBoostingClassifier(
-            learning_rate=0.15,
-            max_iter=int(np.clip(_MOST_TREES // len(sizes), 2, _ROUNDS)),
-            max_leaf_nodes=15,
-            min_samples_leaf=int(np.clip(sizes.min() // 4, 1, 20)),
-            l2_regularization=1.0,
-            categorical_features=list(table.levels) or None,
-            early_stopping=False,
-            random_state=seed,
-        )
-        return cls(("encode", encode), values, booster)
+    def predict(self, values: Matrix, classes: Array) -> Array:
+        """Return probabilities (n_rows, n_classes) for the values of a `Table`."""
+        return probabilities(self.classifier, self.encoder.encode(values), classes)
 
-    @property
-    def is_boosted(self) -> bool:
-        """Whether the classifier is the booster."""
-        return isinstance(self.classifier, HistGradientBoostingClassifier)
-
-    def inputs(self, rows: Array) -> Matrix:
-        """Copy some rows, as the classifier takes them."""
-        return dense(self.values[rows]) if self.is_boosted else self.values[rows]
-
-    def sample(self, rows: Array, codes: Array, rng: np.random.RandomState) -> Array:
-        """Choose the rows to learn from, thinning the largest classes if need be."""
-        rows = rows[codes[rows] >= 0]
-        if not self.is_boosted or len(rows) <= MOST_BOOSTED_ROWS:
-            return rows
-        quotas = capped_quotas(codes[rows], MOST_BOOSTED_ROWS, at_least=2)
-        return rows[stratified_sample(codes[rows], quotas, rng)]
-
-    def fit(
-        self, chosen: Array, seen: Observations, labels: Labels, weights: Array
-    ) -> Model:
-        """Fit some observations with equal classes, so that a rare one is learnt."""
-        rows, n_classes = seen.origins[chosen], len(labels.classes)
-        X, codes, weights = self.inputs(rows), labels.codes[rows], weights[rows]
-        balanced = weights / np.bincount(codes, weights)[codes]
-        balanced /= balanced.mean()
-        if self.is_boosted:
-            for column in X.T:
-                _bin(column, balanced, self.classifier.max_bins)
-            levels = self.step[1].levels_.items()
-            if many := [j for j, x in levels if has_many_levels(len(x), n_classes)]:
-                cases = seen.cases.take(chosen)
-                shares = ClassShares.plan(codes, n_classes, cases, balanced)
-                X[:, _uninformative(X, many, shares)] = 0
-        learnt = model_labels(labels.classes)
-        classifier = clone(self.classifier).fit(
-            X,
-            learnt[codes],
-            sample_weight=None if np.allclose(balanced, 1) else balanced,
-        )
-        is_numbered = learnt is not labels.classes
-        classes = labels.classes[classifier.classes_] if is_numbered else None
-        return read_model(classifier, classes)
-
-    def whole(self, fitted: Model) -> Model:
-        """Put the first step ahead of a fitted classifier, so that it takes X."""
-        pipeline = Pipeline([self.step, ("model", fitted.estimator)])
-        return read_model(pipeline, fitted.labels)
+    def as_pipeline(self) -> Model:
+        """Join the two into a model that takes the user's X."""
+        encode = "encode", self.encoder.set_output(transform="default")
+        pipeline = Pipeline([encode, *self.classifier.estimator.steps])
+        return read_model(pipeline, self.classifier.labels)
 
 
-def _uninformative(X: Array, columns: list[int], shares: ClassShares) -> list[int]:
-    """Find the categories that tell the class neither alone nor with another column.
+def limit_training_rows(
+    values: Matrix, rows: Array, codes: Array, rng: np.random.RandomState
+) -> Array:
+    """Keep those `rows` that have a class, and thin the largest classes if need be."""
+    rows = rows[codes[rows] >= 0]
+    if not _is_boosted(values) or len(rows) <= MOST_BOOSTED_ROWS:
+        return rows
+    quotas = capped_quotas(codes[rows], MOST_BOOSTED_ROWS, at_least=2)
+    return rows[stratified_sample(codes[rows], quotas, rng)]
 
-    The booster would spend its splits on memorising them. To test a pair, the rows in
-    one half of the other column move on to the next class. As the classes weigh the
-    same, a level predicts the result only if its classes differ between the halves.
+
+def fit_default_model(
+    table: Table, labels: Labels, rows: Array, cases: Cases, seed: int
+) -> DefaultModel:
+    """Fit some rows of a table with equal classes, so that a rare one is learnt.
+
+    `cases` are those of the `rows`.
     """
-    columns = [j for j in columns if not shares.learn(X[:, j])[1].any()]
-    margin = -ndtri(_FALSE_PAIRS / X.shape[1])
-    for other in X.T if columns else ():
-        middle = np.nanmedian(other)
-        half = max(other > middle, other < middle, key=np.count_nonzero)
-        codes = (shares.codes + half) % shares.n_classes
-        joint = shares._replace(codes=codes, margin=margin)
-        columns = [j for j in columns if not joint.learn(X[:, j])[1].any()]
-    return columns
+    codes = labels.codes[rows]
+    weights = np.ones(len(rows)) if labels.weights is None else labels.weights[rows]
+    balanced = weights / np.bincount(codes, weights)[codes]
+    balanced /= balanced.mean()
+    encoder = TableEncoder(list(table.levels) or None, scaling=None)
+    X = encoder.learn(replace(table, values=table.values[rows]), codes, cases, balanced)
+    is_boosted, steps = _is_boosted(table.values), []
+    if sparse.issparse(X):
+        densify = ColumnTransformer([], remainder="passthrough", sparse_threshold=0)
+        steps = [("densify", densify) if is_boosted else ("scale", MaxAbsScaler())]
+        X = steps[0][1].set_output(transform="default").fit_transform(X)
+    if is_boosted:
+        classifier = _booster(codes, encoder.sources_, seed)
+        for column in X.T:
+            column[:] = _round_to_quantiles(column, balanced, classifier.max_bins)
+    else:
+        classifier = LogisticRegression(max_iter=1000)
+    learnt = model_labels(labels.classes)
+    sample_weight = None if np.allclose(balanced, 1) else balanced
+    classifier.fit(X, learnt[codes], sample_weight=sample_weight)
+    classes = None if learnt is labels.classes else labels.classes[classifier.classes_]
+    pipeline = Pipeline([*steps, ("model", classifier)])
+    return DefaultModel(encoder, read_model(pipeline, classes))
 
 
-def _bin(column: Array, weights: Array, n_bins: int) -> None:
-    """Move each value, in place, to the nearest of at most `n_bins` quantiles.
+def _is_boosted(values: Matrix) -> bool:
+    is_wide = values.shape[1] > _MOST_BOOSTED_SPARSE_COLUMNS
+    return not (is_wide and sparse.issparse(values))
 
-    The booster then has no quantiles to find, which is slow with weights. It splits
-    halfway between values, so it puts a raw value in the same bin as the moved one.
+
+def _booster(codes: Array, sources: Array, seed: int) -> HistGradientBoostingClassifier:
+    """Size a booster for the rows' class `codes` and the encoder's `sources_`.
+
+    A leaf may be as small as a quarter of the rarest class, and as half of an average
+    level of the category that has the most indicators.
     """
-    rows = np.flatnonzero(~np.isnan(column))
-    if not len(rows):  # some releases of scikit-learn cannot bin an empty column
-        column[:] = 0
-        return
-    rows = rows[np.argsort(column[rows])]
-    values = column[rows]
-    if np.count_nonzero(values[1:] != values[:-1]) < n_bins:
-        return
-    mass = np.cumsum(weights[rows])
-    places = np.searchsorted(mass[:-1], np.linspace(0, mass[-1], n_bins))
-    centres, counts = np.unique(values[places], return_counts=True)
-    # A common value, such as the zero of an amount, is kept apart from its neighbours.
-    common = centres[counts > 2]
-    beside = np.r_[
-        np.searchsorted(values, common) - 1, np.searchsorted(values, common, "right")
+    class_sizes = np.unique(codes, return_counts=True)[1]
+    rows_per_level = len(codes) // np.bincount(sources).max()
+    leaf_size = min(class_sizes.min() // 4, rows_per_level // 2)
+    return HistGradientBoostingClassifier(
+        learning_rate=0.15,
+        max_iter=int(np.clip(_MOST_TREES // len(class_sizes), 2, _ROUNDS)),
+        max_leaf_nodes=15,
+        min_samples_leaf=int(np.clip(leaf_size, 1, 20)),
+        l2_regularization=1.0,
+        early_stopping=False,
+        random_state=seed,
+    )
+
+
+def _round_to_quantiles(column: Array, weights: Array, n_bins: int) -> Array:
+    """Move each value to the nearest of at most `n_bins` weighted quantiles.
+
+    The booster then has none to find, for which scikit-learn 1.9 sorts a weighted
+    column once a bin. It splits halfway between values, so a raw value falls in the
+    same bin as the rounded one. No one value takes up more than a bin.
+    """
+    distinct, inverse = np.unique(column, return_inverse=True)
+    if len(distinct) <= n_bins:
+        return column
+    mass = np.cumsum(np.minimum(np.bincount(inverse, weights), weights.sum() / n_bins))
+    centres = distinct[np.searchsorted(mass[:-1], np.linspace(0, mass[-1], n_bins))]
+    return centres[np.searchsorted(centres[:-1] / 2 + centres[1:] / 2, distinct)][
+        inverse
     ]
-    centres = np.union1d(centres, values.take(beside, mode="clip"))
-    column[rows] = centres[np.searchsorted(centres[:-1] / 2 + centres[1:] / 2, values)]

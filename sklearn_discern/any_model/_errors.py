@@ -31,7 +31,7 @@ class Errors(NamedTuple):
         scores = np.divide(estimates, self.sizes, out=certain, where=self.sizes > 0)
         margins = self.sizes * stats.t.ppf(0.975, self.degrees)
         ends = np.column_stack([estimates - margins, estimates + margins])
-        return ends, stats.t.sf(scores, self.degrees)
+        return ends, np.where(estimates == 0, 1.0, stats.t.sf(scores, self.degrees))
 
 
 def separation_error(

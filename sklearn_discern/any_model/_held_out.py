@@ -14,7 +14,7 @@ from .._input.labels import (
     scale_weights,
 )
 from .._input.messages import listed, warn
-from .._input.table import Table
+from .._input.table import Table, find_aside
 from .._typing import Array, Matrix
 from ._walks import Pool, gather_pool
 
@@ -29,7 +29,9 @@ class Observations(NamedTuple):
     @classmethod
     def of(cls, table: Table, labels: Labels, groups: Matrix) -> Self:
         """Find the cases of a table."""
-        given = find_cases(table.values, labels.codes, groups, labels.weights)
+        given = find_cases(
+            comparable_values(table), labels.codes, groups, labels.weights
+        )
         return cls(*given.unfold(), given)
 
     def spread(self, weights: Array) -> Array:
@@ -83,6 +85,17 @@ class Observations(NamedTuple):
 
     def _among(self, rows: Array) -> Array:
         return np.flatnonzero(np.isin(self.origins, rows))
+
+
+def comparable_values(table: Table) -> Matrix:
+    """Return the values in which to look for copies: those of no identifier or date.
+
+    A table that was read for the user's own model still holds such columns.
+    """
+    aside = table.aside or find_aside(table.X)
+    if not aside:
+        return table.values
+    return np.where(np.isin(np.arange(table.X.shape[1]), list(aside)), 0, table.values)
 
 
 def unit_weights(labels: Labels) -> Array:

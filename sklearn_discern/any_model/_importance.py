@@ -1,5 +1,6 @@
 """Each feature's share of how well a classifier separates the classes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -31,7 +32,11 @@ from .._progress import run_tasks
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from . import _report as report
-from ._default_model import DefaultModel
+from ._default_model import (
+    DefaultModel,
+    fit_default_model,
+    limit_training_rows,
+)
 from ._held_out import Observations, known_classes, thin_rows, unit_weights
 from ._measure import Separation, check_work, measure
 from ._shares import class_separations, pair_separations
@@ -65,9 +70,10 @@ class SeparationImportance(ModelInspector):
     estimator : classifier, default=None
         Any classifier, pipeline or search. One without ``predict_proba`` is used
         through ``predict``. The default is histogram gradient boosting with equally
-        weighted classes, which takes text, categories and NaN; for sparse input of
-        more than 500 columns it is a logistic regression. The booster learns from at
-        most 100,000 rows. For a fitted model, use :meth:`from_estimator`.
+        weighted classes, which takes text, categories and NaN, and sets aside
+        identifiers, dates and free text; for sparse input of more than 500 columns it
+        is a logistic regression. The booster learns from at most 100,000 rows. For a
+        fitted model, use :meth:`from_estimator`.
     cv : int, splitter or iterable of splits, default=3
         The folds. Each is measured with a clone that is fitted on the other rows. A
         number means shuffled, stratified folds, which keep whole any `groups` and
@@ -400,7 +406,9 @@ class SeparationImportance(ModelInspector):
         every = [np.arange(len(seen.origins))]
         pool, cases = seen.pool(labels, every, self.n_draws, rng)
         table = table.take(seen.origins[pool.rows])
-        self._inspect([model], table, columns, labels, pool, cases, rng)
+        self._inspect(
+            self._ask([model], labels), table, columns, labels, pool, cases, rng
+        )
         if is_guessed:
             pooled = Labels(labels.classes, pool.codes, pool.weights)
             notes = warn_of_wrong_order(model, table.X, pooled, cases)
@@ -430,20 +438,32 @@ class SeparationImportance(ModelInspector):
         self._check_work(table, labels)
         seen = Observations.of(table, labels, groups)
         labels, folds = seen.split(cv, X, y, labels, seed)
-        self._has_categories, self._focus = bool(table.levels), _rarer_of_two(labels)
-        self._row_notes += tuple(seen.given.notes())
+        self._has_categories, self._focus = not table.is_plain, _rarer_of_two(labels)
+        self._row_notes += (*table.notes(), *seen.given.notes())
         pool, cases = seen.pool(labels, [x for _, x in folds], self.n_draws, rng)
         rows, training = seen.origins[pool.rows], [x for x, _ in folds]
         pooled = table.take(rows)
         if self.estimator is None:
-            default = DefaultModel.of(table, labels.codes[seen.origins], seed)
-            models = self._fit_default(default, X, labels, seen, training, seed)
-            if not table.levels:  # flags have been read as numbers, without their names
-                pooled = read_anything(pooled.X)
-            pooled = replace(pooled, X=default.inputs(rows))
+            fitted = self._fit_default(table, labels, seen, training, seed)
+            models = [partial(x.predict, classes=labels.classes) for x in fitted]
+            self.response_method_, values = "predict_proba", pooled.values
+            if table.levels:
+                is_read = np.zeros(values.shape[1], dtype=bool)
+                is_read[np.concatenate([x.encoder.sources_ for x in fitted])] = True
+                values = np.where(is_read, values, 0)
+            pooled = replace(pooled, X=pooled.values, values=values)
+            shown = read_anything(take_rows(X, rows), self.categorical_features)
         else:
-            models = self._fit_given(X, y, labels, seen, training, params, seed)
-        self._inspect(models, pooled, self._columns(), labels, pool, cases, rng)
+            given = self._fit_given(X, y, labels, seen, training, params, seed)
+            models, shown = self._ask(given, labels), pooled
+        self._inspect(models, pooled, self._columns(), labels, pool, cases, rng, shown)
+
+    def _ask(
+        self, models: list[Model], labels: Labels
+    ) -> list[Callable[[Matrix], Array]]:
+        is_soft = all(map(has_probabilities, models))
+        self.response_method_ = "predict_proba" if is_soft else "predict"
+        return [partial(probabilities, x, classes=labels.classes) for x in models]
 
     def _fit_given(
         self,
@@ -475,26 +495,28 @@ class SeparationImportance(ModelInspector):
 
     def _fit_default(
         self,
-        default: DefaultModel,
-        X: Matrix,
+        table: Table,
         labels: Labels,
         seen: Observations,
         training: list[Array],
         seed: int,
-    ) -> list[Model]:
-        """Do the same with the default model, whose folds take encoded rows."""
+    ) -> list[DefaultModel]:
+        """Do the same with the default model, whose folds take a table's values."""
         rng, codes = np.random.RandomState(seed), labels.codes[seen.origins]
         every, n_rows = np.arange(len(codes)), np.sum(codes >= 0)
-        sets = [default.sample(x, codes, rng) for x in [every, *training]]
+        sets = [
+            limit_training_rows(table.values, x, codes, rng) for x in [every, *training]
+        ]
         if len(sets[0]) < n_rows:
             self._row_notes += (
                 f"Each model learnt from a sample of at most {len(sets[0]):,} of the "
                 f"{n_rows:,} rows, which thins the largest classes.",
             )
-        weights = seen.spread(unit_weights(labels))
-        fit = partial(default.fit, seen=seen, labels=labels, weights=weights)
-        last, *models = self._fit_each(fit, sets)
-        self._keep(default.whole(last), X)
+        labels = labels._replace(weights=seen.spread(unit_weights(labels)))
+        fit = partial(fit_default_model, table, labels)
+        tasks = [partial(fit, seen.origins[x], seen.cases.take(x), seed) for x in sets]
+        last, *models = run_tasks(tasks, self.n_jobs, self.verbose, "Fitting", "model")
+        self._keep(last.as_pipeline(), table.X)
         return models
 
     def _fit_each(self, fit: Any, sets: list[Array]) -> list[Model]:
@@ -507,19 +529,21 @@ class SeparationImportance(ModelInspector):
 
     def _inspect(
         self,
-        models: list[Model],
+        models: list[Callable[[Matrix], Array]],
         table: Table,
         columns: Columns,
         labels: Labels,
         pool: Pool,
         cases: Array,
         rng: np.random.RandomState,
+        shown: Table | None = None,
     ) -> None:
         """Measure fitted models on the pool's rows, and store the results."""
         groups = self._check_work(table, labels)
         found = measure(
-            [partial(probabilities, x, classes=labels.classes) for x in models],
-            table.for_display(),
+            models,
+            table,
+            (shown or table).for_display(),
             pool,
             cases,
             groups,
@@ -530,17 +554,15 @@ class SeparationImportance(ModelInspector):
             verbose=self.verbose,
         )
         self.classes_ = labels.classes
-        is_soft = all(map(has_probabilities, models))
-        self.response_method_ = "predict_proba" if is_soft else "predict"
         self._counts = np.bincount(
             pool.codes[np.unique(pool.rows, return_index=True)[1]]
         )
         self._store(found)
         features = name_groups(self.feature_groups, groups, columns.names, table.names)
-        self._rank(columns._replace(names=features), groups)
+        self._rank(columns._replace(names=features), groups, list(table.aside))
 
     def _store(self, found: Separation) -> None:
-        self.separation_ = float(class_separations(found.means).mean())
+        self.separation_ = round(float(class_separations(found.means).mean()), 12) + 0.0
         ends, pvalues = found.error.test(np.array([self.separation_]))
         self.separation_interval_ = ends[0].clip(-1, 1)
         self.separation_pvalue_ = float(pvalues[0])
@@ -562,10 +584,12 @@ class SeparationImportance(ModelInspector):
         self.directions_, self._effects = found.directions, found.effects
         self._n_wrong = found.n_wrong
 
-    def _rank(self, features: Columns, groups: Array) -> None:
+    def _rank(self, features: Columns, groups: Array, aside: list[int]) -> None:
         """Rank and select the features, then hand their importance to their columns."""
         gains = np.maximum(self.shares_, 0)
-        self._set_model_importances(gains / (gains.sum() or 1), features, self.shares_)
+        is_kept = np.isin(np.arange(len(gains)), np.delete(groups, aside))
+        ranked_by = np.where(is_kept, self.shares_, -np.inf)
+        self._set_model_importances(gains / (gains.sum() or 1), features, ranked_by)
         self._groups, self._sizes = groups, np.bincount(groups)
         self.feature_importances_ = (self.feature_importances_ / self._sizes)[groups]
         self.support_ = self.support_[groups]

@@ -17,6 +17,7 @@ from .._input.table import read_anything
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from ._contributions import NEGLIGIBLE, Walker, walk_length
+from ._held_out import comparable_values
 from ._pairs import N_LEADERS, Floors, PairDraws, swap_sizes
 from ._subject import Subject, check_options, read_subject
 from ._walks import Walks
@@ -112,7 +113,8 @@ def find_interactions(
 
     own, table = subject.predict_own(), read_anything(subject.X)
     groups = None if groups is None else groups[drawn]
-    cases = find_cases(table.values, np.zeros(len(drawn), dtype=np.intp), groups)
+    values = comparable_values(table)
+    cases = find_cases(values, np.zeros(len(drawn), dtype=np.intp), groups)
     floors, rows = Floors.of(own), _draw_rows(cases, n_draws, rng)
     logs, bare = floors.centred_logs(own), subject._replace(X=None)
     examined = np.arange(len(subject.features))

@@ -69,6 +69,7 @@ def check_work(X: Matrix, n_features: int, n_classes: int, n_draws: int) -> None
 def measure(
     models: list[Callable[[Matrix], Array]],
     table: Table,
+    shown: Table,
     pool: Pool,
     cases: Array,
     groups: Array,
@@ -88,7 +89,7 @@ def measure(
     walks = plan_walks(pool, n_draws, rng)
     steps = order_steps(table.values, groups, walks, rng)
     shares = ShareTally(pool, walks, steps, groups.max() + 1)
-    effects = EffectTally(table, groups, names, pool, steps)
+    effects = EffectTally(shown, groups, names, pool, steps)
     tasks, done = walk_tasks(models, X, groups, pool, walks, steps), 0
     for changes in run_tasks(tasks, n_jobs, verbose, "Mixing rows", "batch"):
         batch = slice(done, done := done + len(changes))

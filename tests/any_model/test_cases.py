@@ -154,10 +154,11 @@ def test_string_views_are_text():
 def test_binned_values_fall_where_the_raw_ones_do():
     rng = np.random.default_rng(0)
     raw = rng.lognormal(size=(40_000, 1)) * (rng.random((40_000, 1)) < 0.01)
-    raw[::50], y = np.nan, raw[:, 0] > 0
-    binned = raw.copy()
-    _default_model._bin(binned[:, 0], np.ones(len(y)), 255)
-    assert len(np.unique(binned)) <= 256
+    y = raw[:, 0] > 0
+    binned = _default_model._round_to_quantiles(raw[:, 0], np.ones(len(y)), 255)[
+        :, None
+    ]
+    assert len(np.unique(binned)) <= 255
     booster = HistGradientBoostingClassifier(max_iter=3, early_stopping=False)
     booster.fit(binned, y)
     assert_array_equal(booster.predict_proba(raw), booster.predict_proba(binned))
@@ -173,7 +174,7 @@ def test_the_default_says_when_it_learns_from_a_sample(monkeypatch):
     assert found.shares_[0] > 0.9
 
 
-def test_the_default_keeps_the_commonest_of_many_levels():
+def test_the_default_finds_one_common_level_among_many():
     rng = np.random.default_rng(0)
     code = np.where(rng.random(2400) < 0.5, rng.integers(400, size=2400), 398)
     X, y = pd.DataFrame({"code": code.astype(str), "x": rng.random(2400)}), code == 398
@@ -182,14 +183,10 @@ def test_the_default_keeps_the_commonest_of_many_levels():
     assert_array_equal(found.estimator_.predict(X), y)
 
 
-@pytest.mark.parametrize("role", ["noise", "alone", "by a number", "by a category"])
-def test_the_default_model_gets_many_levels_only_if_they_tell_the_class(role):
-    X, y = shifted(1500, shift=1.5 * (role == "noise"))
-    rng = np.random.default_rng(0)
-    shop = rng.integers(36, size=1500)
-    partner = np.where(y, rng.permutation(shop), shop) if "by" in role else shop
-    frame = pd.DataFrame(X).add_prefix("x")
-    frame["shop"] = (shop + 10 * y * (role == "alone")).astype(str)
-    frame["size"] = (partner % 4).astype(str if role == "by a category" else float)
+@pytest.mark.parametrize("tells", [False, True])
+def test_the_default_model_gets_many_levels_only_if_they_tell_the_class(tells):
+    X, y = shifted(1500, shift=1.5 * (not tells))
+    shop = np.random.default_rng(0).integers(36, size=1500) + 10 * y * tells
+    frame = pd.DataFrame(X).add_prefix("x").assign(shop=shop.astype(str))
     found = SeparationImportance(**FEW).fit(frame, y)
-    assert found.movements_[3] == 0 if role == "noise" else found.pvalues_[3] < 0.01
+    assert found.pvalues_[3] < 0.01 if tells else found.movements_[3] == 0
