@@ -46,6 +46,11 @@ class ClassMoments(NamedTuple):
         return len(self.within.eigenvalues) == np.count_nonzero(self.classes.spans)
 
     @property
+    def is_testable(self) -> bool:
+        """Whether that matrix is regular, with enough degrees of freedom for an F."""
+        return self.is_regular and self.degrees + 1 > len(self.within.eigenvalues)
+
+    @property
     def separators(self) -> Array:
         """Mark the columns that are constant within each class, but not overall."""
         return (self.within.deviations == 0) & (self.classes.spans > 0)
@@ -73,6 +78,11 @@ class Functions(NamedTuple):
     means: Array  # (classes, columns): about the centre, in deviations
 
     @property
+    def shares(self) -> Array:
+        """Each function's share of the variance between the classes."""
+        return self.eigenvalues / self.eigenvalues.sum()
+
+    @property
     def raw(self) -> Array:
         """The coefficients of the columns in their own units."""
         return divide(self.standardized, self.deviations[:, None])
@@ -81,6 +91,12 @@ class Functions(NamedTuple):
     def centroids(self) -> Array:
         """The mean score of each class."""
         return self.means @ self.standardized
+
+
+def sample_size(rows: Rows) -> float:
+    """Count the rows that take part, with their weights as frequencies."""
+    total = float(rows.row_weights[rows.codes >= 0].sum())
+    return min(total / rows.unit, count_all_rows(rows))
 
 
 def class_moments(rows: Rows) -> ClassMoments:
@@ -129,8 +145,6 @@ def with_loadings(
     functions: Functions, whole: ClassMoments, left_out: Array
 ) -> Functions:
     """Add the correlations and the means of the columns that were `left_out`."""
-    if not left_out.any():
-        return functions
     means = divide(whole.classes.means - functions.centre, whole.deviations)
     structure = whole.within.power(1, 0, functions.standardized)
     return functions._replace(

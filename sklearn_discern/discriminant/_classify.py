@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from .._engine.blocks import Block, Rows, batches, dense
 from .._engine.moments import divide
 from .._input.copies import are_whole
 from .._typing import Array
-from ._canonical import ClassMoments, class_moments
+from ._canonical import ClassMoments, class_moments, sample_size
 from ._correlation import Correlation, residuals
 from ._describe import rows_per_weight
 
@@ -72,16 +72,6 @@ def posteriors_of(odds: Array) -> Array:
     return special.softmax(np.maximum(odds, lowest), axis=1)
 
 
-def implied_shares(centroids: Array) -> Array:
-    """Find the class shares under which the centroids average 0, or NaN if many do."""
-    n_classes, n_functions = centroids.shape
-    if n_functions < n_classes - 1:
-        return np.full(n_classes, np.nan)
-    scaled = centroids / np.abs(centroids).max(axis=0)
-    system = np.vstack([np.ones(n_classes), scaled.T])
-    return linalg.lstsq(system, np.eye(n_classes)[0])[0].clip(0)
-
-
 def confusion(rows: Rows, predicted: Array) -> Array:
     """Sum the user's weights by actual and predicted class: as integers, if whole."""
     part, g = rows.codes >= 0, rows.n_classes
@@ -109,14 +99,13 @@ def left_out_distances(
 ) -> Array:
     """Measure from each row to each class, as an analysis of the others would.
 
-    The same columns stay `left_out` of each.
+    The `moments` lack the columns that are `left_out`, and so does each analysis.
     """
-    moments = moments.without(left_out)
     # The weight that leaves with each row: one copy of it, or all.
     leaving = rows.row_weights
     if are_whole(rows.given_weights):
         leaving = np.minimum(leaving, rows.unit)
-    if divide(rows.row_weights, leaving).sum() < rows.n_classes + 1.5:
+    if moments.degrees < leaving.max() / rows.unit + 0.5:
         raise ValueError(
             "leave_one_out needs at least two more rows than there are classes, to "
             "leave some spread within them. Add rows."
@@ -244,8 +233,6 @@ def _downdated(
     means, scale = moments.classes.means, divide(1.0, moments.deviations)
     sizes, degrees = moments.shares * moments.n, moments.degrees
     per_weight, most = rows_per_weight(rows), leaving.max()
-    n, n_others = moments.n, np.count_nonzero(rows.codes >= 0) - 1
-    given = min(1.0, 1 / (per_weight * rows.unit))  # the user's weight of one row
 
     def kernel(block: Block) -> Array:
         m, size = (
@@ -256,8 +243,7 @@ def _downdated(
         stretch = divide(size, (size - m) * stays)
         z = residuals(block, means, scale)
         found = downdate(z, block.label, m * stretch / degrees)
-        n_left = np.maximum((n - m) * given, n_others)  # as in `count_all_rows`
-        found *= (n_left - len(sizes) + ~stays) / degrees * ((n - m) / n_left)
+        found *= (degrees - m + ~stays) / degrees
         own = found[:, [block.label]] * stretch**2
         found[:, [block.label]] = np.where(stays, own, np.inf)
         return np.where(np.isnan(own), np.nan, keep(found))
@@ -279,7 +265,8 @@ def _refitted(
     weights = rows.row_weights - leaving * is_it
     others = replace(rows, weights=weights).only(~is_it | (weights > 1e-9 * leaving))
     if stays := label in others.codes:
-        moments = class_moments(others).without(left_out)
+        moments = class_moments(others)._replace(n=sample_size(others))
+        moments = moments.without(left_out)
     offsets = divide(row - moments.classes.means, moments.deviations).T
     found = np.sum(offsets * moments.within.power(-1, shrinkage, offsets), axis=0)
     found[label] = found[label] if stays else np.inf

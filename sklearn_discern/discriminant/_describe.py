@@ -9,13 +9,12 @@ from .._engine.blocks import Block, Rows, dense
 from .._engine.moments import (
     Profile,
     class_means,
-    count_all_rows,
     divide,
     profile,
     relative_variances,
 )
 from .._typing import Array
-from ._canonical import PERFECT_DEVIATION, ClassMoments
+from ._canonical import PERFECT_DEVIATION, ClassMoments, sample_size
 from ._correlation import class_covariances, from_covariance, within_correlation
 
 # The covariance matrices of all the classes take 16 MB at this limit.
@@ -48,19 +47,32 @@ def class_spreads(rows: Rows) -> tuple[ClassMoments, Array, Array | None]:
         variances = np.einsum("kjj->kj", covariances)
         pooled = np.tensordot(weights / weights.sum(), covariances, 1)
         within = from_covariance(pooled, classes.spans)
-    return ClassMoments(classes, count_all_rows(rows), within), variances, covariances
+    return ClassMoments(classes, sample_size(rows), within), variances, covariances
+
+
+def class_shares(rows: Rows) -> Array:
+    """Return each class's share of the weight."""
+    totals = np.bincount(rows.codes + 1, rows.weights)[1:]
+    return totals / totals.sum()
 
 
 def rows_per_weight(rows: Rows) -> float:
     """Return how many rows a weight of 1 in `rows` counts for."""
-    return count_all_rows(rows) / rows.row_weights[rows.codes >= 0].sum()
+    return sample_size(rows) / rows.row_weights[rows.codes >= 0].sum()
 
 
-def by_group(rows: Rows, classes: Profile, variances: Array) -> GroupStatistics:
-    """Describe each column over the rows that have it, from `relative_variances`."""
+def by_group(
+    rows: Rows, classes: Profile, variances: Array, shares: Array
+) -> GroupStatistics:
+    """Describe each column over the rows that have it, from `relative_variances`.
+
+    In the totals the classes have the given `shares`, whatever their Kish sizes.
+    """
     sizes = classes.weights * rows_per_weight(rows)
-    mean, between, within = _split_variance(sizes, classes, variances)
-    total = (between + within) * _bessel(sizes.sum(axis=0))
+    _, between, within = _split_variance(sizes, classes, variances)
+    boosts = shares / class_shares(rows)
+    mean, *parts = _split_variance(sizes * boosts[:, None], classes, variances)
+    total = sum(parts) * _bessel(sizes.sum(axis=0))
     return GroupStatistics(
         np.where(sizes > 0, classes.means, np.nan),
         np.sqrt(variances * _bessel(sizes)) * classes.spans,

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._engine.blocks import Rows
+from .._engine.blocks import Rows, has_nan
+from .._input.cases import find_cases
 from .._input.containers import column_names, is_dask
+from .._input.encoding import TableEncoder
 from .._input.features import MAX_MAGNITUDE, check_extremes, odd_extremes
+from .._input.gaps import gap_markers
 from .._input.labels import check_target, check_weights, match_classes, scale_weights
 from .._input.messages import listed, warn
+from .._input.non_features import Aside
 from .._input.rows import unlabelled_rows
 from .._input.slicing import as_container
-from .._input.table import read_anything
+from .._input.table import Table, read_anything, read_like
 from .._typing import Array, Matrix
 
 
@@ -58,29 +62,73 @@ def _in_class_order(priors: Any, classes: Array) -> Matrix:
     return priors
 
 
-def rows_in_classes(
+def are_complete(values: Matrix, columns: Array | slice) -> Array:
+    """Mark the rows that have no gap in some columns."""
+    if not has_nan(values):
+        return np.ones(values.shape[0], dtype=bool)
+    return np.ravel(gap_markers(values)[:, columns].sum(axis=1) == 0)
+
+
+def encode(
+    encoder: TableEncoder, table: Table, rows: Rows, groups: Matrix = None
+) -> Rows:
+    """Fit the encoder to the `rows` of a table that take part, and encode them all."""
+    weights, cases = rows.given_weights, None
+    if table.levels:
+        cases = find_cases(table.values, rows.codes, groups, weights)
+    values = encoder.learn(table, rows.codes, cases, weights)
+    return replace(rows, X=values, has_nan=False)
+
+
+def further_rows(
+    X: Matrix,
+    estimator: Any,
+    encoder: TableEncoder | None,
+    aside: Aside,
+    needed: Array | slice,
+) -> Rows:
+    """Read rows for a finished fit, as the columns of its report.
+
+    A row with a gap or an unseen level in a `needed` column has the code -1, and any
+    other 0.
+    """
+    is_lazy = encoder is None and is_dask(X)
+    levels = {} if encoder is None else encoder.levels_
+    values = read_like(
+        X, levels, aside=aside, estimator=estimator, unseen=np.nan, scan=not is_lazy
+    ).values
+    if is_lazy:
+        return unlabelled_rows(values)
+    codes = are_complete(values, needed).astype(np.int16) - 1
+    return Rows(values if encoder is None else encoder.encode(values), codes, 1)
+
+
+def with_labels(
+    rows: Rows,
     X: Matrix,
     y: Matrix,
     sample_weight: Matrix,
     classes: Array,
-    estimator: Any,
     *,
     needs_y: bool,
 ) -> Rows:
-    """Return checked rows whose codes refer to `classes`, some of which may be absent.
+    """Give the `further_rows` of X codes that refer to `classes`, and their weights.
 
-    Without y, the rows are all put in the first class.
+    Some classes may be absent. Without y, the rows are all put in the first class.
     """
-    rows = unlabelled_rows(X, estimator)
     if is_dask(X):
         from .._input.dask_arrays import refuse_misaligned
 
         refuse_misaligned(X, y, sample_weight)
         pieces = rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
         check_extremes(pieces, names=column_names(X), allow_nan=False)
-    codes, weights = rows.codes, check_weights(sample_weight, len(rows.codes))
-    counted = np.ones(len(codes), dtype=bool) if weights is None else weights > 0
-    codes = np.where(counted, codes, -1)
+    weights = check_weights(sample_weight, len(rows.codes))
+    codes = rows.codes if weights is None else np.where(weights > 0, rows.codes, -1)
+    if not (counted := codes >= 0).any():
+        raise ValueError(
+            "Every row of X has a gap, or a level that was not seen in fit, and only "
+            "complete rows are classified. Fill the gaps with an imputer."
+        )
     if needs_y or y is not None:
         codes[counted] = match_classes(check_target(y, len(codes))[counted], classes)
     weights, unit = scale_weights(weights)

@@ -16,17 +16,14 @@ from .._typing import Array
 from ._canonical import ClassMoments
 from ._classify import Casewise, posteriors_of
 from ._describe import MAX_COVARIANCE_CELLS
-from ._evidence import kish_f
 from ._tolerance import Screening
 from ._users_lda import model_priors
 
 # A Summary of this many cells takes 1.6 GB.
 MAX_CASEWISE_CELLS = 50_000_000
 
+_TITLE = "Structure matrix importance"
 _TOTAL = "(total)"
-
-PVALUES = "p", "p (Kish)"
-KISH_NOTE = "(Kish): at the effective size. Report this if the weights are a survey's."
 
 # A coefficient is as small as its feature's unit makes it.
 _COEFFICIENT_DIGITS = 3
@@ -43,6 +40,10 @@ SEPARATORS_NOTE = (
     "label would, and the size of its coefficients and of its F is arbitrary. SPSS "
     "leaves it out: drop it to get the tests."
 )
+_SINGULAR = (
+    "The within-class matrix is singular, or the weights leave too few degrees of "
+    "freedom: no test is defined."
+)
 _OBSTACLE = (
     "Within the classes, {} is a combination of earlier columns, but its class means "
     "are not. Either the rows are too few, or these columns give the class away."
@@ -51,21 +52,23 @@ _OBSTACLE = (
 
 def summary(fitted: Any) -> Summary:
     """Tabulate all that a fitted `StructureMatrixImportance` knows without rows."""
-    notes, sections = _importance_notes(fitted), _function_sections(fitted)
-    if hasattr(fitted, "box_m_"):
+    notes = [_rule_note(fitted), *fitted._table_notes]
+    if not hasattr(fitted, "eigenvalues_"):
+        return fitted._ranked_table(_TITLE, {}, notes=notes)
+    sections, removal = _function_sections(fitted), _removal_columns(fitted)
+    if fitted._encoder is not None:  # the report has other features than the ranking
+        sections.insert(0, _by_feature(fitted, "Tests of removal", removal, []))
+        removal = {}
+    if hasattr(fitted, "box_m_"):  # which version 0.1.0 did not compute
         sections = [*_group_sections(fitted), *sections, *_rule_sections(fitted)]
-    else:
-        notes.append(
-            "This report was fitted by version 0.1.0. Refit it for group "
-            "statistics, Box's M, classification functions and the loadings of "
-            "any column that is not in the analysis."
-        )
-    return fitted._ranked_table(
-        "Structure matrix importance",
-        _removal_columns(fitted),
-        notes=[*notes, *fitted._column_notes, *fitted._dependence, *fitted._weighting],
-        sections=sections,
-    )
+    notes += [*_test_notes(fitted), *fitted._column_notes]
+    notes += [*fitted._dependence, *fitted._weighting]
+    return fitted._ranked_table(_TITLE, removal, notes=notes, sections=sections)
+
+
+def _in_analysis(fitted: Any) -> Array:
+    """Mark the features in the analysis, which version 0.1.0 did not record."""
+    return getattr(fitted, "in_analysis_", np.ones(len(fitted.xbar_), dtype=bool))
 
 
 def _analysis_marks(in_analysis: Array) -> dict[str, Array]:
@@ -80,41 +83,69 @@ def _removal_columns(fitted: Any) -> dict[str, Array]:
         "F to remove": fitted.f_to_remove_,
         "Wilks if removed": fitted.wilks_if_removed_,
     }
-    used = fitted.in_analysis_
+    used = _in_analysis(fitted)
     masked = {label: np.where(used, x, np.nan) for label, x in columns.items()}
     return masked | _analysis_marks(used)
 
 
-def _importance_notes(fitted: Any) -> list[str]:
-    """Say how the importances and the tests beside them were found."""
-    shares = fitted.explained_variance_ratio_
+def _rule_note(fitted: Any) -> str:
+    """Say how the importances were found."""
+    shares = fitted._function_shares
     if not len(shares):
-        return ["The class means coincide, so there is no discriminant function."]
+        return "The class means coincide, so there is no discriminant function."
+    if fitted.variance_threshold is None:
+        return (
+            "Importance is the squared correlation with the function of a pair of "
+            "classes, damped if they overlap, and averaged over the pairs."
+        )
     used = min(len(shares), fitted.n_functions)
     rule = "the absolute correlation with it"
     if not fitted._follows_ld1:
         rule = f"share x absolute correlation, summed over LD1 to LD{used}"
-    notes = [f"LD1 holds {shares[0]:.1%} of the variance: importance is {rule}."]
+    return f"LD1 holds {shares[0]:.1%} of the variance: importance is {rule}."
+
+
+def _test_notes(fitted: Any) -> list[str]:
+    """Say how to read the tests of what each feature adds to the others."""
+    notes = []
     if fitted.shrinkage_:
         amount = f"{fitted.shrinkage_:.3g}" if fitted.shrinkage_ > 0 else "the model"
         notes.append(f"The within-class covariance is shrunk by {amount}.")
     between, within = fitted.f_to_remove_df_
     if np.isnan(within):
-        return [*notes, "The within-class matrix is singular: no test is defined."]
+        return [*notes, _SINGULAR]
     notes.append(f"F to remove has {between} and {_df(within)} degrees of freedom.")
-    if not fitted.in_analysis_.all():
+    if not _in_analysis(fitted).all():
         notes.append("n/a: a feature that is not in the analysis is not tested.")
     return notes
 
 
+def completeness_note(n_complete: int, n_rows: int, has_report: bool) -> str:
+    """Say how many rows the report uses, or why there is none."""
+    if has_report:
+        return (
+            f"The report uses the {n_complete:,} complete rows of {n_rows:,}, as SPSS "
+            "does. The importances use every row."
+        )
+    return (
+        f"There is no report: it needs complete rows in each class, and {n_complete:,} "
+        f"of all {n_rows:,} are. Drop the columns with most gaps to get one. The "
+        "importances use every row."
+    )
+
+
 def column_notes(
-    whole: ClassMoments, screening: Screening, columns: Columns, tol: float
+    whole: ClassMoments,
+    screening: Screening,
+    columns: Columns,
+    is_feature: Array | bool,
+    tol: float,
 ) -> list[str]:
     """Name the columns that take no part, and those that make the matrix singular."""
     inputs = np.arange(len(screening.failed))
     kinds = {
         _FAILED: screening.failed,
-        _CONSTANT: whole.classes.spans == 0,
+        _CONSTANT: (whole.classes.spans == 0) & is_feature,
         SEPARATORS_NOTE: whole.separators,
         _OBSTACLE: inputs == screening.obstacle,
     }
@@ -140,10 +171,6 @@ def _group_sections(fitted: Any) -> list[Summary]:
         f"F has {df[0]} and {_df(df[1])} degrees of freedom, or fewer where values are "
         "missing."
     ]
-    if fitted._surplus:
-        at_kish = kish_f(*df, fitted._surplus)
-        equal_means["p (Kish)"] = stats.f.sf(fitted.univariate_f_, *at_kish)
-        degrees.append(KISH_NOTE)
     box = {
         "M": [fitted.box_m_],
         "F": [fitted.box_m_f_],
@@ -173,7 +200,7 @@ def _group_sections(fitted: Any) -> list[Summary]:
             box,
             index_name="test",
             notes=[fitted._box_note],
-            pvalues=PVALUES,
+            pvalues=["p"],
         ),
     ]
 
@@ -211,7 +238,7 @@ def box_note(
 def _function_sections(fitted: Any) -> list[Summary]:
     """Describe the canonical functions."""
     count = len(fitted.eigenvalues_)
-    functions, marks = _function_names(count), _analysis_marks(fitted.in_analysis_)
+    functions, marks = _function_names(count), _analysis_marks(_in_analysis(fitted))
     eigenvalues = {
         "eigenvalue": fitted.eigenvalues_,
         "share of variance": fitted.explained_variance_ratio_,
@@ -224,9 +251,6 @@ def _function_sections(fitted: Any) -> list[Summary]:
         "df": fitted.chi2_df_,
         "p": fitted.chi2_pvalues_,
     }
-    if fitted._surplus:
-        tests["chi-square (Kish)"] = fitted._kish_chi2
-        tests["p (Kish)"] = stats.chi2.sf(fitted._kish_chi2, fitted.chi2_df_)
     tested = [f"{k} to {count}" if k < count else str(k) for k in range(1, count + 1)]
     left_out = (
         "A feature that is not in the analysis only goes along with the functions."
@@ -245,8 +269,7 @@ def _function_sections(fitted: Any) -> list[Summary]:
         f"The eigenvalues follow {' and '.join(causes)}, but Wilks' lambda describes "
         "the data as they are, so it is not the product of 1 / (1 + eigenvalue)."
     ] * bool(causes and np.isfinite(fitted.wilks_lambda_).any())
-    caveats = [*apart, *fitted._dependence]
-    caveats += [KISH_NOTE] * bool(fitted._surplus) + list(fitted._weighting)
+    caveats = [*apart, *fitted._dependence, *fitted._weighting]
     standardized = _headed(functions, fitted.standardized_coefficients_)
     raw = fitted.raw_coefficients_, fitted.constants_
     centroids = _headed(functions, fitted.group_centroids_)
@@ -260,7 +283,7 @@ def _function_sections(fitted: Any) -> list[Summary]:
             tests,
             index_name="functions",
             notes=caveats,
-            pvalues=PVALUES,
+            pvalues=["p"],
         ),
         _by_feature(fitted, "Standardized coefficients", standardized, []),
         loadings("Structure matrix", fitted.structure_matrix_),
@@ -281,7 +304,7 @@ def _rule_sections(fitted: Any) -> list[Summary]:
 
 
 def classification(
-    counts: Array, fitted: Any, leave_one_out: bool, lacks_weights: bool
+    counts: Array, fitted: Any, leave_one_out: bool, row_notes: list[str]
 ) -> Summary:
     """Tabulate counts of actual by predicted class, and the shares correct."""
     classes, priors = fitted.classes_, fitted.priors_
@@ -298,11 +321,6 @@ def classification(
             f"Class {listed(missed)} has a small prior, and is mostly missed. "
             "priors='equal' treats all classes alike."
         )
-    if lacks_weights and not np.allclose(sizes, fitted.group_sizes_):
-        overall.append(
-            "These counts are unweighted, but the report was fitted with weights. Pass "
-            "sample_weight to count the rows as its group sizes do."
-        )
     margins = {
         "actual": sizes,
         "predicted": counts.sum(axis=0),
@@ -313,9 +331,16 @@ def classification(
         classes,
         _headed(classes.tolist(), counts) | {"share correct": shares},
         index_name="actual",
-        notes=[*overall, *_classification_notes(fitted, leave_one_out)],
+        notes=[*overall, *row_notes, *_classification_notes(fitted, leave_one_out)],
         sections=[_with_total("Totals", classes.tolist(), margins)],
     )
+
+
+def skipped_notes(rows: Rows) -> list[str]:
+    """Count the rows that have weight, but are incomplete and so not classified."""
+    if count := np.count_nonzero((rows.codes < 0) & (rows.row_weights > 0)):
+        return [f"Left out for a gap or an unseen level: {count:,} of the rows."]
+    return []
 
 
 def check_casewise_size(rows: Rows, n_functions: int) -> None:
@@ -329,7 +354,9 @@ def check_casewise_size(rows: Rows, n_functions: int) -> None:
         )
 
 
-def casewise(cases: Casewise, fitted: Any, df: int, leave_one_out: bool) -> Summary:
+def casewise(
+    cases: Casewise, fitted: Any, df: int, leave_one_out: bool, row_notes: list[str]
+) -> Summary:
     """Tabulate the two likeliest classes of each row, with a section for all."""
     best, second = np.argsort(-cases.log_posteriors, kind="stable")[:, :2].T
     classes, posteriors = fitted.classes_, posteriors_of(cases.log_posteriors)
@@ -352,7 +379,7 @@ def casewise(cases: Casewise, fitted: Any, df: int, leave_one_out: bool) -> Summ
         f"member of the predicted class lies further out (chi-square, {df} df)."
     )
 
-    notes = _classification_notes(fitted, leave_one_out)
+    notes = [*row_notes, *_classification_notes(fitted, leave_one_out)]
 
     def table(title: str, values: dict[Any, Array], **more: Any) -> Summary:
         lists = {label: column.tolist() for label, column in values.items()}
@@ -439,24 +466,25 @@ def whole_numbers(values: Array) -> Array:
 
 
 def _features(fitted: Any) -> tuple[Array, Array]:
-    """Return the names of the features, and their order, best first."""
-    return fitted.importance_names_, np.argsort(fitted.ranking_)
+    """Return the names of the report's features, and their order, best first."""
+    ranks, encoder = fitted.ranking_, fitted._encoder
+    if encoder is not None:
+        ranks = ranks[encoder.sources_]
+    return fitted.report_names_, np.argsort(ranks, kind="stable")
 
 
 def _by_feature(
     fitted: Any, title: str, columns: dict[Any, Array], notes: list[str]
 ) -> Summary:
-    return feature_table(
-        title, *_features(fitted), columns, notes=notes, pvalues=PVALUES
-    )
+    return feature_table(title, *_features(fitted), columns, notes=notes, pvalues=["p"])
 
 
 def _linear(
     fitted: Any, title: str, labels: list[Any], coefficients: Array, constants: Array
 ) -> Summary:
     """Tabulate linear functions of the features, one a column."""
-    order = np.argsort(fitted.ranking_)
-    names = [*fitted.importance_names_[order], "(constant)"]
+    features, order = _features(fitted)
+    names = [*features[order], "(constant)"]
     columns = _headed(labels, np.vstack([coefficients[order], constants]))
     return Summary(
         title, names, columns, index_name="feature", digits=_COEFFICIENT_DIGITS

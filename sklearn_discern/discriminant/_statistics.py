@@ -165,12 +165,3 @@ def total_structure(moments: ClassMoments, functions: Functions) -> Array:
     return covariances / np.sqrt(
         np.outer(1 + sizes @ means**2, 1 + sizes @ centroids**2)
     )
-
-
-def structure_importances(
-    structure: Array, shares: Array, threshold: float, n_functions: int
-) -> Array:
-    """Apply Nejad and Gedeon's rule to a structure matrix."""
-    if len(shares) and shares[0] > threshold:
-        return np.abs(structure[:, 0])
-    return np.abs(structure[:, :n_functions]) @ shares[:n_functions]

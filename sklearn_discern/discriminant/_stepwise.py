@@ -10,25 +10,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector, atomic
 from .._engine.blocks import Rows
-from .._engine.moments import count_all_rows
-from .._input.containers import input_names
+from .._input.containers import input_names, refuse_lazy
 from .._input.messages import listed, warn
-from .._input.options import check_number
-from .._input.rows import check_degrees, check_rows
+from .._input.options import check_number, check_size
+from .._input.rows import check_rows
+from .._input.table import read_table
 from .._summary import Summary
-from .._typing import Array, Matrix
-from ._evidence import kish_f, row_notes, surplus_rows
-from ._report import KISH_NOTE, PVALUES, SEPARATORS_NOTE, whole_numbers
+from .._typing import Matrix
+from ._canonical import sample_size
+from ._evidence import as_frequencies, row_notes
+from ._report import SEPARATORS_NOTE, whole_numbers
 from ._statistics import rao_test
 from ._sweep import Step, stepwise
 
 # Steps squared times columns: the search takes about a minute at this limit.
 MAX_SEARCH_WORK = 50_000_000_000
 
-_LEVEL = 0.05
-
-# A search on a few dozen columns admits one or two by chance, and is still useful.
-_MANY_BY_CHANCE = 3
+_SEARCH_NOTE = (
+    "The p-values ignore the search, and the default f_to_enter admits up to one noise "
+    "column in twenty. With many columns, raise it or cross-validate max_features."
+)
 
 
 class StepwiseWilksSelector(Selector):
@@ -36,8 +37,8 @@ class StepwiseWilksSelector(Selector):
 
     Each step removes the weakest selected feature if its F is below `f_to_remove`,
     or else enters the strongest other one if its F reaches `f_to_enter`. Ties go to
-    the lower column index. It warns if it seems to be selecting noise. See
-    :ref:`discriminant`.
+    the lower column index. The identifiers, dates and free text of a frame are set
+    aside. See :ref:`discriminant`.
 
     Parameters
     ----------
@@ -62,8 +63,6 @@ class StepwiseWilksSelector(Selector):
         name ("feature"), its partial "f" and "pvalue", and the "wilks_lambda" after
         it. "wilks_f", "wilks_df" and "wilks_pvalue" are Rao's test of that lambda,
         which SPSS prints. The p-values ignore the search, and so are too small.
-        With uneven weights, "kish_pvalue" and "kish_wilks_pvalue" repeat them at
-        Kish's effective size.
     classes_ : ndarray of shape (n_classes,)
         The class labels.
     n_features_in_ : int
@@ -80,7 +79,6 @@ class StepwiseWilksSelector(Selector):
     array([ 6,  9, 12])
     """
 
-    _noise_note = ""
     _notes: Sequence[str] = ()
 
     def __init__(
@@ -103,12 +101,12 @@ class StepwiseWilksSelector(Selector):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows, without NaN.
+            The rows, without NaN or categories.
         y : array-like of shape (n_samples,)
             Their classes.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies: a weight of 2 counts as two rows. If they add up to less than
-            the number of rows, they are scaled up to it.
+            Whole numbers are frequencies: a weight of 2 counts as two rows. Other
+            weights are scaled so that each class has Kish's effective size.
 
         Returns
         -------
@@ -116,37 +114,36 @@ class StepwiseWilksSelector(Selector):
             The fitted selector.
         """
         self._check_parameters()
+        refuse_lazy(X)
+        table = read_table(X, None, estimator=self, scan=False)
+        self._keep_columns(table)
         rows, self.classes_ = check_rows(
-            X, y, sample_weight, estimator=self, min_rows=1
+            table.values, y, sample_weight, min_rows=1, names=table.names
         )
-        check_degrees(rows)
+        rows = as_frequencies(rows)
         most = self.max_features or self.n_features_in_
         if most > self.n_features_in_:
             warn(
                 f"max_features={most} is greater than n_features="
                 f"{self.n_features_in_}. All the features may enter."
             )
-        surplus = surplus_rows(rows)
-        _check_work(rows, self.f_to_enter, most, surplus)
+        _check_work(rows, self.f_to_enter, most)
         steps = list(stepwise(rows, self.f_to_enter, self.f_to_remove, self.tol, most))
         names, selected = input_names(self), []
-        self.steps_, shape = [], (rows.n_classes, count_all_rows(rows))
+        self.steps_, shape = [], (rows.n_classes, sample_size(rows))
         for step in steps:
             if step.entered:
                 selected.append(step.column)
             else:
                 selected.remove(step.column)
             name = names[step.column]
-            self.steps_.append(_record(step, name, len(selected), *shape, surplus))
+            self.steps_.append(_record(step, name, len(selected), *shape))
         self.indices_ = np.array(selected, dtype=np.intp)
         self.support_ = np.isin(np.arange(self.n_features_in_), self.indices_)
         notes = row_notes(rows, steps[0].wilks_lambda if steps else np.nan, 1)
-        self._notes = [*notes.dependence, *notes.weighting]
+        self._notes = [*table.notes(), *notes.dependence, *notes.weighting]
         if flat := [names[step.column] for step in steps if step.is_flat]:
             self._notes = [SEPARATORS_NOTE.format(listed(flat)), *self._notes]
-        self._noise_note = _noise_note(steps, selected, names, self.f_to_enter, surplus)
-        if self._noise_note:
-            warn(self._noise_note)
         return self
 
     def summary(self) -> Summary:
@@ -164,19 +161,16 @@ class StepwiseWilksSelector(Selector):
             "feature": "feature",
             "f": "F",
             "pvalue": "p",
-            "kish_pvalue": "p (Kish)",
             "wilks_lambda": "Wilks' lambda",
         }
-        if not (self.steps_ and "kish_pvalue" in self.steps_[0]):
-            del labels["kish_pvalue"]
         count = f"{len(self.indices_)} of {self.n_features_in_} features selected."
         return Summary(
             "Stepwise selection",
             range(1, len(self.steps_) + 1),
             {label: [x[key] for x in self.steps_] for key, label in labels.items()},
-            pvalues=PVALUES,
+            pvalues=["p"],
             index_name="step",
-            notes=[x for x in (count, *self._notes, self._noise_note) if x],
+            notes=[count, *self._notes, _SEARCH_NOTE],
             sections=_lambda_tables(self.steps_),
         )
 
@@ -210,78 +204,32 @@ def _lambda_tables(steps: list[dict[str, Any]]) -> list[Summary]:
         "p": [step["wilks_pvalue"] for step in steps],
     }
     notes = ["F is exact for up to two features or three classes, and otherwise Rao's."]
-    if "kish_pvalue" in steps[0]:
-        columns["p (Kish)"] = [step["kish_wilks_pvalue"] for step in steps]
-        notes.append(KISH_NOTE)
     title, numbers = "Wilks' lambda", range(1, len(steps) + 1)
     return [
-        Summary(
-            title, numbers, columns, index_name="step", notes=notes, pvalues=PVALUES
-        )
+        Summary(title, numbers, columns, index_name="step", notes=notes, pvalues=["p"])
     ]
 
 
-def _check_work(rows: Rows, f_to_enter: float, most: int, surplus: float) -> None:
+def _check_work(rows: Rows, f_to_enter: float, most: int) -> None:
     """Refuse a search that noise alone would keep going for too long."""
-    width, degrees = rows.X.shape[1], count_all_rows(rows) - rows.n_classes
+    width, degrees = rows.X.shape[1], sample_size(rows) - rows.n_classes
     admitted = width * stats.f.sf(f_to_enter, rows.n_classes - 1, degrees)
     # Each entry gives the other columns a new chance, so several times as many enter.
     length = min(most, width, rows.X.shape[0], degrees, 4 * admitted)
-    if length**2 * width > MAX_SEARCH_WORK:
-        limit = int(np.sqrt(MAX_SEARCH_WORK / width))
-        raise ValueError(
-            f"Among {width} columns, about {admitted:.0f} reach f_to_enter="
-            f"{f_to_enter} by chance, so the search could take {length:.0f} steps; the "
-            f"limit at this width is {limit}. Set max_features, or raise f_to_enter to "
-            f"{_strict_f(width, rows.n_classes - 1, degrees, surplus)}."
-        )
-
-
-def _strict_f(rivals: int, df1: float, df2: float, surplus: float) -> str:
-    """Write the F that the best of so many noise columns seldom reaches."""
-    f = stats.f.isf(_LEVEL / rivals, *kish_f(df1, df2, surplus))
-    return f"{float(f'{f:.3g}'):.15g}"
-
-
-def _noise_note(
-    steps: list[Step],
-    selected: list[int],
-    names: Array,
-    f_to_enter: float,
-    surplus: float,
-) -> str:
-    """Say if chance could account for all of the selection, or for several features."""
-    entries = {step.column: step for step in steps if step.entered}
-    weak = [
-        step
-        for step in map(entries.__getitem__, selected)
-        if stats.f.sf(step.f, *kish_f(*step.df, surplus)) * step.rivals > _LEVEL
-    ]
-    if not weak:
-        return ""
-    first = steps[0]
-    nominal = stats.f.sf(f_to_enter, *first.df)
-    by_weights = stats.f.sf(f_to_enter, *kish_f(*first.df, surplus)) - nominal
-    rate = min(_LEVEL, nominal) + by_weights
-    by_chance = min(len(weak), rate * weak[0].rivals)
-    if len(weak) < len(selected) and by_chance < _MANY_BY_CHANCE:
-        return ""
-    return (
-        f"The search may be selecting noise: {len(weak)} of the {len(selected)} "
-        f"features ({listed(names[step.column] for step in weak)}) entered with an F "
-        f"that the best of about {weak[0].rivals} noise columns could reach"
-        f"{' with these weights' * bool(surplus)}. Raise "
-        f"f_to_enter to {_strict_f(first.rivals, *first.df, surplus)}, or choose "
-        "max_features by cross-validation."
+    check_size(
+        length**2 * width,
+        MAX_SEARCH_WORK,
+        "multiplications",
+        f"Among {width} columns, about {admitted:.0f} reach f_to_enter={f_to_enter} by "
+        f"chance. Set max_features to at most {int(np.sqrt(MAX_SEARCH_WORK / width))}, "
+        "or raise f_to_enter.",
     )
 
 
-def _record(
-    step: Step, name: str, p: int, g: int, n: float, surplus: float
-) -> dict[str, Any]:
+def _record(step: Step, name: str, p: int, g: int, n: float) -> dict[str, Any]:
     """Describe a step that leaves p columns, for g classes and n rows."""
     f, df = rao_test(step.wilks_lambda, p, g, n)
-    record = {
+    return {
         "action": "enter" if step.entered else "remove",
         "index": step.column,
         "feature": name,
@@ -292,10 +240,3 @@ def _record(
         "wilks_df": df,
         "wilks_pvalue": float(stats.f.sf(f, *df)),
     }
-    if surplus:
-        partial = stats.f.sf(step.f, *kish_f(*step.df, surplus))
-        record["kish_pvalue"], record["kish_wilks_pvalue"] = float(partial), np.nan
-        if n - surplus >= p + g:
-            f, df = rao_test(step.wilks_lambda, p, g, n - surplus)
-            record["kish_wilks_pvalue"] = float(stats.f.sf(f, *df))
-    return record

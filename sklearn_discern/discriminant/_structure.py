@@ -2,38 +2,74 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.spatial.distance import cdist
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
 from .._engine.blocks import Rows, has_nan
 from .._engine.moments import profile, relative_variances
-from .._input.containers import input_names, refuse_lazy, row_labels
+from .._input.containers import input_names, is_dask, refuse_lazy, row_labels
+from .._input.encoding import TableEncoder
 from .._input.features import match_columns
-from .._input.messages import listed
+from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
+from .._input.messages import listed, named
 from .._input.options import check_choice, check_number
-from .._input.rows import check_degrees, check_matrix_side, check_rows, unlabelled_rows
+from .._input.rows import check_matrix_side, check_rows, unlabelled_rows
+from .._input.table import Table, read_like, read_table
 from .._models.fitting import ignore_keywords
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns
-from .._models.model import read_model
+from .._models.model import Model, read_model
 from .._summary import Summary
 from .._typing import Array, Matrix
 from . import _canonical as canonical
 from . import _classify as classify
 from . import _describe as describe
+from . import _importance as importance
+from . import _reading as reading
 from . import _report as report
 from . import _statistics as tests
 from . import _users_lda as users_lda
-from ._canonical import ClassMoments, Functions, class_moments
-from ._default_lda import default_lda
-from ._evidence import kish_chi2, row_notes, surplus_rows
-from ._reading import check_priors, numeric_columns, rows_in_classes
+from ._canonical import ClassMoments, Functions
+from ._evidence import as_frequencies, row_notes
 from ._tolerance import Screening, screen_columns
+
+_OPTIONAL_STATE = (
+    "_aside",
+    "_has_categories",
+    "_encoder",
+    "_needed",
+    "_encoded_shares",
+    "_table_notes",
+)
+
+_NO_REPORT = (
+    "This %(name)s has no report to classify by. It is not fitted, or too few of its "
+    "rows were complete (see its summary), or version 0.1.0 fitted it. Refit it."
+)
+
+
+class _Analysis(NamedTuple):
+    """A discriminant analysis of complete numbers."""
+
+    rows: Rows  # with their weights as frequencies
+    shares: Array  # of the classes, under the weights as they were given
+    whole: ClassMoments  # of all the columns
+    moments: ClassMoments  # of those that pass the tolerance test
+    assumed: ClassMoments  # the same, with the model's covariance if it has its own
+    variances: Array  # (n_classes, n_columns): see `class_spreads`
+    covariances: Array | None  # (n_classes, n_columns, n_columns)
+    screening: Screening
+    shrinkage: float
+    functions: Functions
+    plain: Functions | None  # without priors or shrinkage, if they can be tested
 
 
 class StructureMatrixImportance(ModelInspector):
@@ -43,17 +79,24 @@ class StructureMatrixImportance(ModelInspector):
     features and the canonical functions. Neither ``coef_`` nor ``scalings_`` of
     scikit-learn's LDA does. See :ref:`discriminant`.
 
+    With categories or gaps, the importances use every row and refer to the columns of
+    X. The report uses the complete rows, and its features are the encoded columns,
+    which `report_names_` lists. If a class has no complete row, there is no report,
+    and the attributes from `structure_matrix_` to `xbar_` are not set.
+
     Parameters
     ----------
     estimator : LinearDiscriminantAnalysis, default=None
         A model, or a pipeline or search that ends in one, whose priors and
         shrinkage the functions follow. By default no classifier is fitted.
-    variance_threshold : float, default=0.7
-        If the first function's share of variance exceeds this, importance is the
-        absolute correlation with it.
+    variance_threshold : float or None, default=None
+        With None, importance is the squared correlation with the function of a pair
+        of classes, damped if the pair overlaps, and averaged over all pairs. A number
+        gives the paper's rule, in which it is 0.7: if the first function's share of
+        variance exceeds it, importance is the absolute correlation with that function.
     n_functions : int, default=3
-        Otherwise, importance is the sum of share times absolute correlation over
-        this many functions.
+        Otherwise, the paper's importance is the sum of share times absolute
+        correlation over this many functions.
     shrinkage : "auto", float or None, default="auto"
         How far to shrink the within-class correlations towards zero, from 0 to 1.
         "auto" is none if the columns that pass `tol` have a matrix of full rank, and
@@ -68,6 +111,10 @@ class StructureMatrixImportance(ModelInspector):
         a series, or else in the order of `classes_`. By default the model's, or else
         the class shares. "equal" is the default of SPSS and SAS. They change neither
         the canonical functions nor the importances.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns that hold categories: by default those of text or of string
+        categories, or else their names, their positions or a mask. Each is one
+        feature. With an `estimator`, that reads X instead.
     n_features_to_select : int or float, default=None
         How many columns `transform` keeps, or what fraction. None keeps all.
 
@@ -115,7 +162,8 @@ class StructureMatrixImportance(ModelInspector):
         The share of each feature's within-class variance that the others leave
         unexplained; 0 for a constant.
     group_sizes_ : ndarray of shape (n_classes,)
-        The number of rows in each class, with weights as frequencies.
+        The number of rows in each class: the sum of whole weights, or else Kish's
+        effective size.
     group_means_ : ndarray of shape (n_classes, n_features)
         The mean of each feature in each class. Where the features are the columns
         of X, this and the next four describe X as it was given, over the rows that
@@ -159,7 +207,7 @@ class StructureMatrixImportance(ModelInspector):
     feature_importances_ : ndarray of shape (n_features,)
         The importances, from 0 to 1. They are always finite.
     importance_names_ : ndarray of shape (n_features,)
-        The name of each feature in the results.
+        The name of the feature behind each importance.
     ranking_ : ndarray of shape (n_features,)
         1 for the most important feature. Ties go to the lower index.
     support_ : ndarray of shape (n_features,)
@@ -185,24 +233,42 @@ class StructureMatrixImportance(ModelInspector):
     >>> X, y = load_iris(return_X_y=True)
     >>> StructureMatrixImportance().fit(X, y).structure_matrix_[:, 0].round(3)
     array([ 0.223, -0.119,  0.706,  0.633])
+
+    It selects among the columns of a raw frame, here for a model that takes them:
+
+    >>> import numpy as np
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn.pipeline import Pipeline
+    >>> from sklearn_discern import C45Classifier
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> X["pot"] = np.resize(["clay", "tin"], 150)
+    >>> X.iloc[::10, 0] = np.nan
+    >>> steps = [("keep", StructureMatrixImportance()), ("tree", C45Classifier())]
+    >>> search = GridSearchCV(Pipeline(steps), {"keep__n_features_to_select": [1, 2]})
+    >>> search.fit(X, y).best_estimator_["keep"].get_feature_names_out().tolist()
+    ['petal length (cm)', 'petal width (cm)']
     """
 
     # An older pickle has none of these.
     _dependence: Sequence[str] = ()  # notes on copies and groups
     _weighting: Sequence[str] = ()
     _column_notes: Sequence[str] = ()
+    _table_notes: Sequence[str] = ()  # on columns set aside, and on incomplete rows
     _is_weighted = False
-    _surplus = 0.0  # the rows that the tests count beyond Kish's effective size
+    _encoder: TableEncoder | None = None  # of the report, if X has categories or gaps
+    _needed: Array | slice = slice(None)  # the columns that a complete row has
+    _encoded_shares: Array | None = None  # of the functions behind the importances
 
     def __init__(
         self,
         estimator: Any = None,
         *,
-        variance_threshold: float = 0.7,
+        variance_threshold: float | None = None,
         n_functions: int = 3,
         shrinkage: str | float | None = "auto",
         tol: float = 1e-3,
         priors: Matrix = None,
+        categorical_features: Any = "from_dtype",
         n_features_to_select: float | None = None,
     ) -> None:
         self.estimator = estimator
@@ -211,6 +277,7 @@ class StructureMatrixImportance(ModelInspector):
         self.shrinkage = shrinkage
         self.tol = tol
         self.priors = priors
+        self.categorical_features = categorical_features
         self.n_features_to_select = n_features_to_select
 
     @atomic
@@ -222,13 +289,13 @@ class StructureMatrixImportance(ModelInspector):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The rows: dense, sparse or Dask, without NaN. For a frozen model, its
-            training rows.
+            The rows: a frame as it comes, an array, a sparse matrix, or a Dask
+            collection of complete numbers. For a frozen model, its training rows.
         y : array-like of shape (n_samples,)
             Their classes.
         sample_weight : array-like of shape (n_samples,), default=None
-            Frequencies: a weight of 2 counts as two rows. If they add up to less than
-            the number of rows, they are scaled up to it.
+            Whole numbers are frequencies: a weight of 2 counts as two rows. Other
+            weights are scaled so that each class has Kish's effective size.
         **fit_params : dict
             Passed to the `fit` of an unfrozen `estimator`: as it requests them, if
             metadata routing is on. `groups` is always accepted, but changes no test.
@@ -243,41 +310,23 @@ class StructureMatrixImportance(ModelInspector):
             raise ValueError(
                 "The report needs the model's training rows: pass X and y."
             )
-        rows, columns, lda = self._prepare(X, y, sample_weight, fit_params)
-        whole, variances, covariances = describe.class_spreads(rows)
-        screening = self._screen(rows, whole, lda)
-        moments = whole.without(screening.failed)
-        default_priors = moments.shares if lda is None else users_lda.model_priors(lda)
-        self.priors_ = check_priors(self.priors, self.classes_, default_priors)
-        plain = canonical.solve(moments, 0.0) if moments.is_regular else None
-        assumed = users_lda.as_the_model_sees(moments, lda)
-        self.shrinkage_ = self._choose_shrinkage(rows, moments, lda)
-        functions = self._solve(assumed, plain if assumed is moments else None, lda)
-        if screening.failed.any():
-            seen = users_lda.as_the_model_sees(whole, lda)
-            functions = canonical.with_loadings(functions, seen, screening.failed)
-        if self._is_frozen:
-            users_lda.warn_of_other_rows(whole, lda)
-        self._sources, self._is_weighted = columns.sources, sample_weight is not None
-        self.in_analysis_ = columns.place(~screening.failed, False)
-        self._store_functions(moments, functions, columns)
-        self._store_tests(moments, plain, columns)
-        self._store_notes(rows, moments, fit_params.get("groups"))
-        self._column_notes = report.column_notes(whole, screening, columns, self.tol)
-        self._store_box(moments, covariances)
-        self._store_classification(assumed, columns)
-        if columns.sources is not None and self._has_steps:
-            self._describe_users_columns(X, rows, functions)
+        for name in list(vars(self)):  # this fit may not set all that the last one did
+            if name.endswith("_") or name in _OPTIONAL_STATE:
+                delattr(self, name)
+        self._is_weighted = sample_weight is not None
+        if self.estimator is None:
+            ignore_keywords(fit_params)
+            self._fit_table(X, y, sample_weight, fit_params.get("groups"))
         else:
-            self._store_groups(describe.by_group(rows, whole.classes, variances))
-        importances = tests.structure_importances(
-            functions.structure,
-            self.explained_variance_ratio_,
-            self.variance_threshold,
-            self.n_functions,
-        )
-        self._set_model_importances(columns.place(importances), columns)
+            self._fit_with_model(X, y, sample_weight, fit_params)
         return self
+
+    @property
+    def report_names_(self) -> Array:
+        """The name of each feature of the report, such as "age" or "home = rent"."""
+        if self._encoder is None:
+            return self.importance_names_
+        return self._encoder.get_feature_names_out(self.importance_names_)
 
     def canonical_scores(self, X: Matrix) -> Matrix:
         """Project rows onto the canonical functions.
@@ -290,10 +339,15 @@ class StructureMatrixImportance(ModelInspector):
         Returns
         -------
         scores : ndarray of shape (n_samples, n_components)
-            The scores: a lazy Dask array if X is a Dask collection.
+            The scores: a lazy Dask array if X is a Dask collection. They are NaN for a
+            row with a gap or an unseen level.
         """
-        check_is_fitted(self)
-        return self._project(unlabelled_rows(*self._inputs(X))).X
+        check_is_fitted(self, "xbar_", msg=_NO_REPORT)
+        rows = self._further_rows(X)
+        scores = self._project(rows).X
+        if not is_dask(scores):
+            scores[rows.codes < 0] = np.nan
+        return scores
 
     def classification_table(
         self,
@@ -306,7 +360,8 @@ class StructureMatrixImportance(ModelInspector):
         """Count how the rows of each class are classified.
 
         A row goes to the class of highest posterior probability, under `priors_`
-        and the pooled covariance. Ties go to the first class.
+        and the pooled covariance. Ties go to the first class. Only complete rows are
+        classified.
 
         Parameters
         ----------
@@ -328,22 +383,28 @@ class StructureMatrixImportance(ModelInspector):
             A row for each actual class, with its count in each predicted class and
             then its "share correct". The section "Totals" has the sums.
         """
-        priors = self._known_priors()
+        check_is_fitted(self, "priors_", msg=_NO_REPORT)
 
         def predict(distances: Array) -> Array:
-            return classify.log_posteriors(distances, priors).argmax(axis=1)[:, None]
+            odds = classify.log_posteriors(distances, self.priors_)
+            return odds.argmax(axis=1)[:, None]
 
+        rows = self._labelled_rows(X, y, sample_weight)
         if leave_one_out:
-            rows, moments = self._training_rows(X, y, sample_weight)
-            found = classify.left_out_distances(
-                rows, moments, self.shrinkage_, self._failed, predict
-            )
+            found = self._left_out(X, rows, predict)[0]
         else:
-            rows = self._labelled_rows(X, y, sample_weight)
             found = classify.distances(rows, *self._rule, predict)
-        counts = classify.confusion(rows, found[:, 0])
+        counts, notes = (
+            classify.confusion(rows, found[:, 0]),
+            report.skipped_notes(rows),
+        )
         lacks_weights = self._is_weighted and sample_weight is None
-        return report.classification(counts, self, leave_one_out, lacks_weights)
+        if lacks_weights and not np.allclose(counts.sum(axis=1), self.group_sizes_):
+            notes.append(
+                "These counts are unweighted, but the report was fitted with weights. "
+                "Pass sample_weight to count the rows by them."
+            )
+        return report.classification(counts, self, leave_one_out, notes)
 
     def casewise(
         self,
@@ -365,7 +426,8 @@ class StructureMatrixImportance(ModelInspector):
             As in :meth:`classification_table`. Distances are then measured on all
             the features, and otherwise on the canonical functions.
         sample_weight : array-like of shape (n_samples,), default=None
-            As in :meth:`classification_table`. Rows of zero weight are not listed.
+            As in :meth:`classification_table`. Rows of zero weight are not listed, and
+            nor are incomplete ones.
 
         Returns
         -------
@@ -378,18 +440,14 @@ class StructureMatrixImportance(ModelInspector):
             canonical scores. The sections "Posterior probabilities" and "Squared
             distances" have a column for each class.
         """
-        priors = self._known_priors()
+        check_is_fitted(self, "priors_", msg=_NO_REPORT)
+        rows = self._labelled_rows(X, y, sample_weight, needs_y=leave_one_out)
+        df = len(self.eigenvalues_)
+        report.check_casewise_size(rows, 0 if leave_one_out else df)
         if leave_one_out:
-            rows, moments = self._training_rows(X, y, sample_weight)
-            report.check_casewise_size(rows, 0)
-            found = classify.left_out_distances(
-                rows, moments, self.shrinkage_, self._failed, np.asarray
-            )
+            found, df = self._left_out(X, rows, np.asarray)
             scores = np.empty((len(found), 0))
-            df = len(moments.without(self._failed).within.eigenvalues)
         else:
-            rows = self._labelled_rows(X, y, sample_weight, needs_y=False)
-            report.check_casewise_size(rows, df := len(self.eigenvalues_))
             scores = np.asarray(self._project(rows).X)
             found = cdist(scores, self.group_centroids_, "sqeuclidean")
         listed_rows = np.flatnonzero(rows.codes >= 0)
@@ -397,10 +455,12 @@ class StructureMatrixImportance(ModelInspector):
             *row_labels(X, listed_rows),
             None if y is None else rows.codes[listed_rows],
             found[listed_rows],
-            classify.log_posteriors(found[listed_rows], priors),
+            classify.log_posteriors(found[listed_rows], self.priors_),
             scores[listed_rows],
         )
-        return report.casewise(cases, self, df, leave_one_out)
+        return report.casewise(
+            cases, self, df, leave_one_out, report.skipped_notes(rows)
+        )
 
     def summary(self) -> Summary:
         """Tabulate the importances and all of the report that needs no rows.
@@ -412,23 +472,22 @@ class StructureMatrixImportance(ModelInspector):
             "Group standard deviations", "Tests of equal means", "Log determinants",
             "Box's M", "Eigenvalues", "Wilks' lambda", "Standardized coefficients",
             "Structure matrix", "Total structure matrix", "Raw coefficients", "Group
-            centroids", "Prior probabilities" and "Classification functions".
+            centroids", "Prior probabilities" and "Classification functions". If X has
+            categories or gaps, the tolerance and F to remove of the encoded columns
+            are in a further section, "Tests of removal".
         """
         check_is_fitted(self)
         return report.summary(self)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "eigenvalues_" in state and "priors_" not in state:  # from version 0.1.0
-            self.in_analysis_ = self._reaching_lda(len(self.xbar_))
-            if self.estimator_ is None:
-                self.priors_ = classify.implied_shares(self.group_centroids_)
-            else:
-                self.priors_ = users_lda.model_priors(self._model.final)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan |= self.estimator is None
+        return tags
 
     def _check_parameters(self) -> None:
         self._check_shared_parameters()
-        check_number(self.variance_threshold, "variance_threshold", 0, 1)
+        if self.variance_threshold is not None:
+            check_number(self.variance_threshold, "variance_threshold", 0, 1)
         check_number(self.n_functions, "n_functions", 1, integer=True)
         check_number(self.tol, "tol", 0, 1, closed="left")
         if isinstance(self.shrinkage, str):
@@ -438,21 +497,108 @@ class StructureMatrixImportance(ModelInspector):
         if isinstance(self.priors, str):
             check_choice(self.priors, "priors", ["equal"])
 
-    def _prepare(
+    def _fit_table(self, X: Matrix, y: Matrix, weights: Matrix, groups: Matrix) -> None:
+        """Analyse X itself, and encode it if it has categories or gaps."""
+        table = read_table(X, self.categorical_features, estimator=self, scan=False)
+        if table.levels and is_dask(X):
+            raise ValueError(
+                f"Column {listed(named(table.levels, table.names))} of X holds "
+                "categories, which the report takes only in memory. Pass X.compute(), "
+                "or encode them first, for example with OneHotEncoder."
+            )
+        self._keep_columns(table)
+        self.estimator_, self._table_notes = None, table.notes()
+        rows = self._check_rows(table.values, y, weights, table)
+        names = input_names(self)
+        columns = Columns(names, np.arange(len(names)))
+        if table.levels or rows.has_nan:
+            self._fit_encoded_report(table, rows, groups)
+            importances = self._encoded_importances(table, rows, groups)
+        else:
+            analysis = self._analyse(rows)
+            self._store_report(analysis, columns, groups, ~self._is_aside(len(names)))
+            importances = self._importances(analysis)
+        self._set_model_importances(importances, columns)
+        if rows.has_nan:
+            leaks = are_deciding(*count_gaps(table.values, rows.codes)) & self.support_
+            warn_of_leaking_gaps(np.flatnonzero(leaks), table.names)
+
+    def _fit_encoded_report(self, table: Table, rows: Rows, groups: Matrix) -> None:
+        """Report on the rows that lack only empty columns, if there are enough."""
+        is_counted = rows.codes >= 0
+        self._needed = profile(rows).weights.any(axis=0)
+        complete = rows.only(reading.are_complete(table.values, self._needed))
+        sizes = np.bincount(complete.codes + 1, minlength=rows.n_classes + 1)[1:]
+        has_report = sizes.min() > 0 and sizes.max() > 1
+        if sizes.sum() < is_counted.sum() or not has_report:
+            note = report.completeness_note(sizes.sum(), is_counted.sum(), has_report)
+            self._table_notes = [*self._table_notes, note]
+        if has_report:
+            self._encoder = TableEncoder(scaling=None)
+            analysis = self._analyse(reading.encode(self._encoder, table, complete))
+            names = self._encoder.get_feature_names_out(input_names(self))
+            self._store_report(analysis, Columns(names, None), groups)
+
+    def _encoded_importances(self, table: Table, rows: Rows, groups: Matrix) -> Array:
+        """Analyse every row, with its gaps filled and marked, for the columns of X."""
+        encoder = TableEncoder(scaling=None)
+        analysis = self._analyse(reading.encode(encoder, table, rows, groups))
+        self._encoded_shares = analysis.functions.shares
+        found = self._importances(analysis, encoder)
+        return np.pad(found, (0, self.n_features_in_ - len(found)))
+
+    def _importances(
+        self, analysis: _Analysis, encoder: TableEncoder | None = None
+    ) -> Array:
+        """Score the columns of an analysis, or the sources of encoded ones."""
+        functions = analysis.functions
+        structure, sources = functions.structure, np.arange(len(functions.structure))
+        if encoder is not None:
+            sources = encoder.sources_
+            categories = [np.flatnonzero(sources == j) for j in encoder.levels_]
+            structure = importance.decorrelate(
+                structure, analysis.rows, categories, analysis.shrinkage
+            )
+        if self.variance_threshold is None:
+            errors = importance.squared_errors(analysis.whole, analysis.variances)
+            found = importance.pairwise_importances(
+                structure, sources, functions.centroids, errors
+            )
+        else:
+            found = importance.paper_importances(
+                structure,
+                sources,
+                functions.shares,
+                self.variance_threshold,
+                self.n_functions,
+            )
+        return found.clip(0, 1)
+
+    def _fit_with_model(
         self, X: Matrix, y: Matrix, weights: Matrix, params: dict[str, Any]
-    ) -> tuple[Rows, Columns, Any]:
-        """Fit any model. Return the rows as it sees them, their names, and the LDA."""
-        if self.estimator is None:
-            ignore_keywords(params)
-            self.estimator_ = None
-            rows = self._check_rows(X, y, weights, self)
-            names = input_names(self)
-            return rows, Columns(names, np.arange(len(names))), None
+    ) -> None:
+        """Analyse the rows as they reach the user's LDA, under its settings."""
+        rows, model = self._read_through_model(X, y, weights, params)
+        columns = trace_columns(model, self._user_names(model))
+        analysis = self._analyse(rows, model.final)
+        if self._is_frozen:
+            users_lda.warn_of_other_rows(analysis.whole, model.final)
+        self._store_report(analysis, columns, params.get("groups"))
+        if columns.sources is not None and model.steps:
+            self._describe_users_columns(X, analysis)
+        self._set_model_importances(columns.place(self._importances(analysis)), columns)
+
+    def _read_through_model(
+        self, X: Matrix, y: Matrix, weights: Matrix, params: dict[str, Any]
+    ) -> tuple[Rows, Model]:
+        """Fit the model unless it is frozen. Return the rows as its LDA sees them."""
         given = read_model(self.estimator)
         if given.is_settled:
             users_lda.require_lda(given.final)
         if not self._is_frozen:
             refuse_lazy(X)
+            if weights is not None and not get_config()["enable_metadata_routing"]:
+                users_lda.require_weights(given.final)
         if is_bare := given.is_settled and not given.steps:
             rows = self._check_rows(X, y, weights)  # so that a refusal is ours
         try:
@@ -464,16 +610,6 @@ class StructureMatrixImportance(ModelInspector):
                 "within them or a combination of others. Drop such columns, or use "
                 "StructureMatrixImportance() alone, which takes them."
             ) from error
-        except ValueError as error:
-            if "takes no sample_weight" not in str(error):
-                raise
-            raise ValueError(
-                "The LDA takes no sample_weight, but the report needs no model. Fit "
-                "any earlier steps yourself, and report on what they give: selector = "
-                "StepwiseWilksSelector().fit(X, y, sample_weight), and then "
-                "StructureMatrixImportance().fit(selector.transform(X), y, "
-                "sample_weight)."
-            ) from error
         users_lda.require_lda(model.final)
         if not is_bare:
             refuse_lazy(X)
@@ -483,37 +619,101 @@ class StructureMatrixImportance(ModelInspector):
                 f"y has the classes {listed(self.classes_)}, but the model has "
                 f"{listed(model.classes)}. Pass the rows that it was fitted on."
             )
-        return rows, trace_columns(model, self._user_names(model)), model.final
+        return rows, model
 
     def _check_rows(
-        self, X: Matrix, y: Matrix, weights: Matrix, owner: Any = None
+        self, X: Matrix, y: Matrix, weights: Matrix, table: Table | None = None
     ) -> Rows:
+        """Check the rows and set `classes_`. Only a `table` in memory may have gaps."""
         rows, self.classes_ = check_rows(
-            X, y, weights, estimator=owner, accept_dask=True, min_rows=1
+            X,
+            y,
+            weights,
+            allow_nan=table is not None and not is_dask(X),
+            accept_dask=True,
+            min_rows=1,
+            names=None if table is None else table.names,
         )
-        check_degrees(rows)
-        check_matrix_side(rows)
         return rows
 
+    def _analyse(self, given: Rows, lda: Any = None) -> _Analysis:
+        """Test the tolerances, choose the shrinkage and find the functions."""
+        check_matrix_side(given)
+        rows = as_frequencies(given)
+        whole, variances, covariances = describe.class_spreads(rows)
+        screening = self._screen(rows, whole, lda)
+        moments = whole.without(screening.failed)
+        plain = canonical.solve(moments, 0.0) if moments.is_testable else None
+        assumed = users_lda.as_the_model_sees(moments, lda)
+        shrinkage = self._choose_shrinkage(rows, moments, lda)
+        has_priors = lda is not None and lda.priors is not None
+        if plain is None or has_priors or shrinkage:
+            priors = users_lda.model_priors(lda) if has_priors else None
+            functions = canonical.solve(assumed, np.nan_to_num(shrinkage), priors)
+        else:
+            functions = plain
+        if screening.failed.any():
+            seen = users_lda.as_the_model_sees(whole, lda)
+            functions = canonical.with_loadings(functions, seen, screening.failed)
+        return _Analysis(
+            rows,
+            describe.class_shares(given),
+            whole,
+            moments,
+            assumed,
+            variances,
+            covariances,
+            screening,
+            shrinkage,
+            functions,
+            plain,
+        )
+
     def _findings(self) -> Findings:
-        label = "size of the correlation with LD1"
-        if not self._follows_ld1:
-            label = "size of the correlations with the functions, weighted by share"
+        label = "size of the correlations with the functions, weighted by share"
+        if self.variance_threshold is None:
+            label = "squared correlation with the functions of pairs of classes"
+        elif self._follows_ld1:
+            label = "size of the correlation with LD1"
         return self._model_findings(self.feature_importances_, label)
 
     def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array] | None:
-        if self.estimator_ is None:
-            return default_lda().fit(X, y).predict
-        return super()._classifier(X, y)
+        """Classify as the analysis behind the importances does, gaps and all."""
+        if self.estimator_ is not None:
+            return super()._classifier(X, y)
+        table = read_table(X, self.categorical_features, quiet=True)
+        rows, classes = check_rows(table.values, y, allow_nan=True, min_rows=1)
+        encoder = TableEncoder(scaling=None)
+        analysis = self._analyse(reading.encode(encoder, table, rows))
+        found, priors = (
+            analysis.functions,
+            reading.check_priors(self.priors, classes, analysis.shares),
+        )
+
+        def predict(X: Matrix) -> Array:
+            values = read_like(X, encoder.levels_, aside=encoder.aside_).values
+            scores = canonical.project(
+                unlabelled_rows(encoder.encode(values)), found.centre, found.raw
+            ).X
+            distances = cdist(scores, found.centroids, "sqeuclidean")
+            return classes[classify.log_posteriors(distances, priors).argmax(axis=1)]
+
+        return predict
 
     @property
     def _has_steps(self) -> bool:
         return self.estimator_ is not None and bool(self._model.steps)
 
     @property
+    def _function_shares(self) -> Array:
+        """Each function's share of variance, in the analysis behind the importances."""
+        shares = self._encoded_shares
+        return self.explained_variance_ratio_ if shares is None else shares
+
+    @property
     def _follows_ld1(self) -> bool:
         """Whether importance is the size of the loading on the first function."""
-        shares = self.explained_variance_ratio_
+        shares = self._function_shares
         return len(shares) < 2 or shares[0] > self.variance_threshold
 
     @property
@@ -532,11 +732,6 @@ class StructureMatrixImportance(ModelInspector):
         """Mark the inputs of the LDA that failed the tolerance test."""
         return ~self.in_analysis_[self._used]
 
-    def _reaching_lda(self, width: int) -> Array:
-        mask = np.zeros(width, dtype=bool)
-        mask[self._used] = True
-        return mask
-
     def _screen(self, rows: Rows, moments: ClassMoments, lda: Any) -> Screening:
         height, width = rows.X.shape
         is_shrunk = users_lda.shrinks(lda) or self.shrinkage not in ("auto", None, 0)
@@ -551,22 +746,31 @@ class StructureMatrixImportance(ModelInspector):
             return float(self.shrinkage or 0)
         return 0.0 if moments.is_regular else canonical.best_shrinkage(rows, moments)
 
-    def _solve(
-        self, moments: ClassMoments, plain: Functions | None, lda: Any
-    ) -> Functions:
-        """Find the functions, which may be the `plain` ones of the same moments."""
-        priors = (
-            None if lda is None or lda.priors is None else users_lda.model_priors(lda)
+    def _store_report(
+        self,
+        analysis: _Analysis,
+        columns: Columns,
+        groups: Matrix,
+        is_feature: Array | bool = True,
+    ) -> None:
+        """Set the report's attributes. `is_feature` is False for a column set aside."""
+        rows, whole, moments = analysis.rows, analysis.whole, analysis.moments
+        self._sources, self.shrinkage_ = columns.sources, analysis.shrinkage
+        self.in_analysis_ = columns.place(~analysis.screening.failed, False)
+        self._store_functions(moments, analysis.functions, columns)
+        self._store_tests(moments, analysis.plain, columns)
+        self._store_box(moments, analysis.covariances)
+        self._store_classification(analysis, columns)
+        self._store_groups(
+            describe.by_group(rows, whole.classes, analysis.variances, analysis.shares),
+            is_feature,
         )
-        if priors is not None and self.priors_[priors == 0].any():
-            raise ValueError(
-                f"The model's prior for class {listed(self.classes_[priors == 0])} is "
-                "0, so its functions ignore that class, but priors gives it weight. "
-                "Leave priors at None, or give the model positive priors."
-            )
-        if plain and priors is None and not self.shrinkage_:
-            return plain
-        return canonical.solve(moments, np.nan_to_num(self.shrinkage_), priors)
+        wilks = self.wilks_lambda_[0] if len(self.wilks_lambda_) else np.nan
+        p = int(np.count_nonzero(moments.classes.spans))
+        self._dependence, self._weighting = row_notes(rows, wilks, p, groups)
+        self._column_notes = report.column_notes(
+            whole, analysis.screening, columns, is_feature, self.tol
+        )
 
     def _store_functions(
         self, moments: ClassMoments, functions: Functions, columns: Columns
@@ -575,7 +779,7 @@ class StructureMatrixImportance(ModelInspector):
             return columns.place(matrix.T).T
 
         self.eigenvalues_ = functions.eigenvalues
-        self.explained_variance_ratio_ = self.eigenvalues_ / self.eigenvalues_.sum()
+        self.explained_variance_ratio_ = functions.shares
         self.canonical_correlations_ = np.sqrt(tests.squared_correlations(functions))
         self.structure_matrix_ = place(functions.structure)
         self.total_structure_matrix_ = place(tests.total_structure(moments, functions))
@@ -608,36 +812,41 @@ class StructureMatrixImportance(ModelInspector):
         self.box_m_, self.box_m_f_, self.box_m_df_, self.box_m_pvalue_, pooled = box
         self._box_note = report.box_note(self, moments, covariances is not None, pooled)
 
-    def _store_notes(self, rows: Rows, moments: ClassMoments, groups: Matrix) -> None:
-        wilks = self.wilks_lambda_[0] if len(self.wilks_lambda_) else np.nan
-        p = int(np.count_nonzero(moments.classes.spans))
-        self._dependence, self._weighting = row_notes(rows, wilks, p, groups)
-        self._surplus, g = surplus_rows(rows), rows.n_classes
-        self._kish_chi2 = kish_chi2(self.wilks_lambda_, p, g, moments.n - self._surplus)
-
-    def _store_classification(self, moments: ClassMoments, columns: Columns) -> None:
+    def _store_classification(self, analysis: _Analysis, columns: Columns) -> None:
+        default = analysis.shares
+        if self.estimator_ is not None:
+            default = users_lda.model_priors(self._model.final)
+        self.priors_ = reading.check_priors(self.priors, self.classes_, default)
+        if self.priors_[default == 0].any():
+            raise ValueError(
+                f"The model's prior for class {listed(self.classes_[default == 0])} is "
+                "0, so its functions ignore that class, but priors gives it weight. "
+                "Leave priors at None, or give the model positive priors."
+            )
         coefficients, self.classification_constants_ = classify.fisher_functions(
-            moments, np.nan_to_num(self.shrinkage_), self.priors_
+            analysis.assumed, np.nan_to_num(self.shrinkage_), self.priors_
         )
         self.classification_coefficients_ = columns.place(coefficients)
 
-    def _store_groups(self, found: describe.GroupStatistics) -> None:
+    def _store_groups(
+        self, statistics: describe.GroupStatistics, is_numeric: Array | bool
+    ) -> None:
+        found = statistics._make(np.where(is_numeric, x, np.nan) for x in statistics)
         self.group_means_, self.group_stds_ = found.means, found.deviations
         self._totals = found.totals
         self.univariate_wilks_lambda_ = found.wilks_lambda
         self.univariate_f_, self.univariate_pvalues_ = found.f, found.pvalues
 
-    def _describe_users_columns(
-        self, X: Matrix, rows: Rows, functions: Functions
-    ) -> None:
+    def _describe_users_columns(self, X: Matrix, analysis: _Analysis) -> None:
         """Describe X as it came to the pipeline, with the columns that it drops."""
-        values, is_numeric = numeric_columns(X)
+        rows, functions = analysis.rows, analysis.functions
+        values, is_numeric = reading.numeric_columns(X)
         given = replace(rows, X=values, has_nan=has_nan(values))
         classes = profile(given)
-        found = describe.by_group(given, classes, relative_variances(given, classes))
-        masked = (np.where(is_numeric, values, np.nan) for values in found)
-        self._store_groups(describe.GroupStatistics(*masked))
-        if len(out := np.flatnonzero(~self._reaching_lda(len(is_numeric)))):
+        variances = relative_variances(given, classes)
+        found = describe.by_group(given, classes, variances, analysis.shares)
+        self._store_groups(found, is_numeric)
+        if len(out := np.delete(np.arange(len(is_numeric)), self._used)):
             scores = canonical.project(rows, functions.centre, functions.raw).X
             known = is_numeric[out, None]
             for matrix, among in [
@@ -647,13 +856,15 @@ class StructureMatrixImportance(ModelInspector):
                 loadings = describe.correlations(among, scores)[out]
                 matrix[out] = np.where(known, loadings, np.nan)
 
-    def _inputs(self, X: Matrix) -> tuple[Matrix, Any]:
-        """Return what reaches the LDA, and the estimator to match its columns to."""
+    def _further_rows(self, X: Matrix) -> Rows:
+        """Read rows as they reach the analysis. Incomplete ones have the code -1."""
         if not self._has_steps:
-            return X, self
+            return reading.further_rows(
+                X, self, self._encoder, self._aside, self._needed
+            )
         refuse_lazy(X)
         match_columns(self, X, reset=False)
-        return self._model.transform(X), None
+        return unlabelled_rows(self._model.transform(X))
 
     def _project(self, rows: Rows) -> Rows:
         return canonical.project(rows, *self._rule[:2])
@@ -662,15 +873,16 @@ class StructureMatrixImportance(ModelInspector):
         self, X: Matrix, y: Matrix, weights: Matrix, *, needs_y: bool = True
     ) -> Rows:
         """Read any rows of the fitted classes, as they reach the LDA."""
-        values, owner = self._inputs(X)
-        return rows_in_classes(
-            values, y, weights, self.classes_, owner, needs_y=needs_y
-        )
+        rows = self._further_rows(X)
+        return reading.with_labels(rows, X, y, weights, self.classes_, needs_y=needs_y)
 
-    def _training_rows(
-        self, X: Matrix, y: Matrix, weights: Matrix
-    ) -> tuple[Rows, ClassMoments]:
-        """Read the rows of `fit` again, to leave each out in turn."""
+    def _left_out(
+        self, X: Matrix, rows: Rows, keep: classify.Keep
+    ) -> tuple[Array, int]:
+        """Leave out each row of `fit` in turn: see `left_out_distances`.
+
+        Also return the number of dimensions in which the distances are measured.
+        """
         if self.estimator_ is not None and users_lda.has_own_covariance(
             self._model.final
         ):
@@ -680,24 +892,30 @@ class StructureMatrixImportance(ModelInspector):
                 "than 'svd'. Use cross_val_predict(model, X, y, cv=LeaveOneOut()), or "
                 "give the shrinkage and priors to StructureMatrixImportance instead."
             )
-        rows = self._labelled_rows(X, y, weights)
         if len(np.unique(rows.codes[rows.codes >= 0])) == rows.n_classes:
-            moments, (centre, coefficients, centroids) = class_moments(rows), self._rule
-            found = (moments.classes.means - centre) @ coefficients
-            slack = 1e-4 + 1e-9 * np.abs(centroids).max(initial=0)
-            if np.allclose(found, centroids, rtol=0, atol=slack):
-                return rows, moments
+            if (encoder := self._encoder) is not None and encoder.shares_:
+                # As in `fit`, a row must take no part in its own class shares.
+                table = read_like(X, encoder.levels_, aside=self._aside)
+                rows = reading.encode(clone(encoder), table, rows)
+            rows = as_frequencies(rows)
+            moments = canonical.class_moments(rows)
+            if self._has_class_means(moments.classes.means):
+                moments = moments._replace(n=canonical.sample_size(rows))
+                moments = moments.without(self._failed)
+                found = classify.left_out_distances(
+                    rows, moments, self.shrinkage_, self._failed, keep
+                )
+                return found, len(moments.within.eigenvalues)
         raise ValueError(
             "leave_one_out needs the X, y and sample_weight that the report was fitted "
             "on, but these have other class means. Rows that it has not seen are held "
             "out already: classify them with leave_one_out=False."
         )
 
-    def _known_priors(self) -> Array:
-        check_is_fitted(self)
-        if np.isnan(self.priors_).any():
-            raise ValueError(
-                "This report was fitted by version 0.1.0, which did not keep the "
-                "class shares that classification needs. Refit it."
-            )
-        return self.priors_
+    def _has_class_means(self, means: Array) -> bool:
+        """Tell whether class means, (n_classes, n_columns), give the centroids."""
+        centre, coefficients, centroids = self._rule
+        slack = 1e-4 + 1e-9 * np.abs(centroids).max(initial=0)
+        return means.shape[1] == len(centre) and np.allclose(
+            (means - centre) @ coefficients, centroids, rtol=0, atol=slack
+        )

@@ -7,13 +7,12 @@ import numpy as np
 
 from .._engine.blocks import Block, Rows
 from .._engine.moments import (
-    count_all_rows,
     divide,
     profile,
     relative_variances,
 )
 from .._typing import Array
-from ._canonical import PERFECT_DEVIATION
+from ._canonical import PERFECT_DEVIATION, sample_size
 from ._correlation import residuals, within_scatter
 
 # Wider data are read again every few steps, and no square matrix is formed.
@@ -35,7 +34,6 @@ class Step(NamedTuple):
     f: float
     df: tuple[float, float]
     wilks_lambda: float  # of the columns that are in after the step
-    rivals: int  # how many columns could have entered
     is_flat: bool = False  # whether it enters with no spread within the classes
 
 
@@ -116,7 +114,7 @@ def stepwise(
     """Remove the weakest column if it is too weak, else enter the strongest."""
     source = _Covariances(rows)
     within, total = _Sweep(source.within), _Sweep(source.total)
-    between_df, within_df = rows.n_classes - 1, count_all_rows(rows) - rows.n_classes
+    between_df, within_df = rows.n_classes - 1, sample_size(rows) - rows.n_classes
     inside: list[int] = []
     wilks, visited = 1.0, set()
 
@@ -135,7 +133,7 @@ def stepwise(
                 within.sweep(weakest, 0.0, enter=False)
                 total.sweep(weakest, 0.0, enter=False)
                 wilks /= partial_lambda
-                yield Step(False, weakest, f, df, wilks, 0)
+                yield Step(False, weakest, f, df, wilks)
                 continue
         # Rounding at a threshold could otherwise enter and remove a column forever.
         if (
@@ -158,4 +156,4 @@ def stepwise(
         within.sweep(best, columns[0], enter=True)
         total.sweep(best, columns[1], enter=True)
         wilks *= partial_lambda
-        yield Step(True, best, f, df, wilks, int(eligible.sum()), source.is_flat[best])
+        yield Step(True, best, f, df, wilks, source.is_flat[best])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.utils.validation import has_fit_parameter
 
 from .._input.messages import warn
 from .._typing import Array
@@ -18,6 +19,18 @@ def require_lda(model: Any) -> None:
             "estimator must be a LinearDiscriminantAnalysis, or end in one; got "
             f"{type(model).__name__}. For trees use TreeBenefitImportance, and for "
             "other classifiers PositionalSensitivity."
+        )
+
+
+def require_weights(lda: Any) -> None:
+    """Refuse weights that scikit-learn's LDA cannot learn from."""
+    is_lda = isinstance(lda, LinearDiscriminantAnalysis)
+    if is_lda and not has_fit_parameter(lda, "sample_weight"):
+        raise ValueError(
+            "The LDA takes no sample_weight, but the report needs no model. Fit any "
+            "earlier steps yourself, and report on what they give: selector = "
+            "StepwiseWilksSelector().fit(X, y, sample_weight), and then "
+            "StructureMatrixImportance().fit(selector.transform(X), y, sample_weight)."
         )
 
 

@@ -161,27 +161,39 @@ class CanonicalDisplay:
                 f"StructureMatrixImportance; got {type(estimator).__name__}."
             )
         found = findings(estimator)
-        shares, priors = estimator.explained_variance_ratio_, estimator.priors_
-        chosen = _choose_functions(functions, len(shares))
         if is_dask(X):
             from .._input.dask_arrays import refuse_misaligned
 
             refuse_misaligned(X, y, sample_weight)
-        scores = np.asarray(estimator.canonical_scores(X)[:, chosen])
-        used, names, note = estimator.in_analysis_, found.names, ""
+        scores = estimator.canonical_scores(X)
+        shares = estimator.explained_variance_ratio_
+        chosen = _choose_functions(functions, len(shares))
+        scores = np.asarray(scores[:, chosen])
+        labels = check_target(y, len(scores))
+        weights = check_weights(sample_weight, len(scores))
+        # A report of version 0.1.0 has no priors, and does not mark its features.
+        used = getattr(estimator, "in_analysis_", slice(None))
+        names, notes = estimator.report_names_, []
         if not found.on_input:
             names = drawing.plain_names(names)
         if len(chosen) < len(shares):
-            note = (
+            notes.append(
                 f"{len(chosen)} of {len(shares)} functions: the others may part the "
                 "classes further."
             )
+        is_complete = ~np.isnan(scores).any(axis=1)
+        if is_complete.any() and not is_complete.all():
+            notes.append(
+                f"{np.count_nonzero(~is_complete):,} of {len(scores):,} rows have a "
+                "gap or an unseen level, and are not shown."
+            )
+            weights = is_complete * (1.0 if weights is None else weights)
         return cls(
             scores,
-            check_target(y, len(scores)),
+            labels,
             estimator.group_centroids_[:, chosen],
             estimator.classes_,
-            priors=None if np.isnan(priors).any() else priors,
+            priors=getattr(estimator, "priors_", None),
             loadings=estimator.structure_matrix_[used][:, chosen],
             feature_names=names[used],
             function_names=[
@@ -190,8 +202,8 @@ class CanonicalDisplay:
                 else "LD1, the only function"
                 for k in chosen
             ],
-            sample_weight=check_weights(sample_weight, len(scores)),
-            note=note,
+            sample_weight=weights,
+            note="\n".join(notes),
         ).plot(**kwargs)
 
     def plot(
@@ -353,9 +365,9 @@ class CanonicalDisplay:
             if not len(corners):
                 landless.append(np.asarray(self.classes)[k])
         lines = ["Tinted: where each class is the likeliest, given the priors."]
-        return lines + [
-            f"Class {listed(landless)} is the likeliest nowhere here."
-        ] * bool(landless)
+        if landless:
+            lines.append(f"Class {listed(landless)} is the likeliest nowhere here.")
+        return lines
 
     def _annotate(self, scene: _Scene, view: Array, n_arrows: int) -> None:
         """Name the centroids, in place and in a legend, and draw the arrows."""

@@ -15,15 +15,24 @@ def pooled_covariance(X, y):
     return residuals(X, y).T @ residuals(X, y) / (len(y) - len(np.unique(y)))
 
 
-def mahalanobis(X, y, row, shrinkage=0.0):
+def at_kish_size(weights, y):
+    sums, squares = np.bincount(y, weights), np.bincount(y, weights**2)
+    return weights * (sums / squares)[y]
+
+
+def mahalanobis(X, y, row, shrinkage=0.0, weights=None):
     """The squared distance from a row to each class of X, on the columns that vary."""
     varies = np.ptp(X, axis=0) > 0
     X, row = X[:, varies], row[varies]
-    covariance = pooled_covariance(X, y)
+    weights = np.ones(len(y)) if weights is None else weights
+    classes, codes = np.unique(y, return_inverse=True)
+    means = np.array([np.average(X[y == k], 0, weights[y == k]) for k in classes])
+    within = X - means[codes]
+    covariance = (weights * within.T) @ within / (weights.sum() - len(classes))
     deviations = np.sqrt(np.diag(covariance))
     correlations = covariance / np.outer(deviations, deviations)
     shrunk = (1 - shrinkage) * correlations + shrinkage * np.eye(len(row))
-    offsets = (row - class_means(X, y)) / deviations
+    offsets = (row - means) / deviations
     return np.sum(offsets @ np.linalg.pinv(shrunk, 1e-11) * offsets, axis=1)
 
 

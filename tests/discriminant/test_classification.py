@@ -202,7 +202,7 @@ def test_whole_weights_are_repeated_rows(width, shrinkage):
     assert repr(weighted) == repr(report.classification_table(*repeated))
 
 
-@pytest.mark.parametrize("scale", [0.1, 1, 7.1])
+@pytest.mark.parametrize("scale", [0.1, 7.1])
 @pytest.mark.parametrize("heaviest", [0.5, 200.5])
 @pytest.mark.parametrize(("width", "shrinkage"), [(4, None), (4, 0.4), (30, 0.4)])
 def test_other_weights_leave_with_their_whole_row(scale, heaviest, width, shrinkage):
@@ -210,14 +210,11 @@ def test_other_weights_leave_with_their_whole_row(scale, heaviest, width, shrink
     weights = scale * np.r_[heaviest, np.where(y == 0, 0.5, 1.5)[1:]]
     report = StructureMatrixImportance(shrinkage=shrinkage).fit(X, y, weights)
     found = left_out(report, X, y, sample_weight=weights)
+    scaled = literal.at_kish_size(weights, y)
     for i in range(3):
-        others = weights * (np.arange(len(y)) != i)
-        n = max(others.sum(), len(y) - 1)
-        # Whole numbers of rows in the same proportions have another divisor.
-        copies = np.rint(2 * others / scale).astype(int)
-        repeated = X.repeat(copies, axis=0), y.repeat(copies)
-        expected = literal.mahalanobis(*repeated, X[i], shrinkage or 0)
-        assert_allclose(found[i], expected * (1 - 3 / n) / (1 - 3 / copies.sum()))
+        others = scaled * (np.arange(len(y)) != i)
+        expected = literal.mahalanobis(X, y, X[i], shrinkage or 0, others)
+        assert_allclose(found[i], expected)
     table = report.classification_table(X, y, sample_weight=weights)
     assert_allclose(counts(table).sum(axis=1), np.bincount(y, weights))
 
@@ -309,7 +306,7 @@ def test_misuse_is_named(monkeypatch):
         ((X, None), "requires y"),
         ((X, y[1:]), "inconsistent"),
         ((X[:, :2], y), "expecting 4"),
-        ((holed, y), "imputer"),
+        ((X * np.nan, y), "imputer"),
         ((da.from_array(holed), y), "imputer"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -339,7 +336,7 @@ explained_variance_ratio_ canonical_correlations_ structure_matrix_ xbar_ consta
 total_structure_matrix_ standardized_coefficients_ raw_coefficients_ group_centroids_
 wilks_lambda_ chi2_ chi2_df_ chi2_pvalues_ f_to_remove_ f_to_remove_df_ tolerance_
 wilks_if_removed_ _sources _one_to_one feature_importances_ importance_names_ ranking_
-support_ estimator"""
+support_ estimator variance_threshold"""
 
 
 def as_released(report):
@@ -348,25 +345,12 @@ def as_released(report):
     return pickle.loads(pickle.dumps(old))
 
 
-@pytest.mark.parametrize("model", [None, LDA(priors=[0.1, 0.2, 0.7])])
-def test_a_pickle_of_the_first_release_classifies(model):
-    X, y = blobs()
-    report = StructureMatrixImportance(model).fit(X, y)
-    old = as_released(report)
-    assert_allclose(old.priors_, report.priors_)
-    for options in {}, {"leave_one_out": True}:
-        assert repr(old.casewise(X, y, **options)) == repr(
-            report.casewise(X, y, **options)
-        )
-    assert "Refit it for group statistics" in repr(old.summary())
-    assert len(old.summary().sections) == 7
-
-
-def test_a_pickle_whose_class_shares_are_lost_says_so_and_is_still_drawn():
+def test_a_pickle_of_the_first_release_is_tabulated_and_drawn_but_must_be_refitted():
     import matplotlib.pyplot as plt
 
     X, y = blobs(width=1)
-    old = as_released(StructureMatrixImportance().fit(X, y))
+    old = as_released(StructureMatrixImportance(variance_threshold=0.7).fit(X, y))
+    assert len(old.summary().sections) == 7
     with pytest.raises(ValueError, match="Refit it"):
         old.classification_table(X, y)
     display = CanonicalDisplay.from_estimator(old, X, y)

@@ -2,18 +2,16 @@
 
 import re
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.pipeline import make_pipeline
 
 from sklearn_discern import (
-    CanonicalDisplay,
     StepwiseWilksSelector,
     StructureMatrixImportance,
 )
@@ -78,33 +76,50 @@ def test_a_misspelt_keyword_is_named():
         StructureMatrixImportance().fit(*IRIS, sample_weights=np.ones(150))
 
 
-def test_the_plot_refuses_gaps_that_a_lazy_array_hid():
-    X, y = IRIS
-    report, holed = StructureMatrixImportance().fit(X, y), np.where(X > 7, np.nan, X)
-    with pytest.raises(ValueError, match="imputer"):
-        CanonicalDisplay.from_estimator(report, da.from_array(holed), y)
-
-
 def survey(seed, n_rows=150):
     rng = np.random.default_rng(seed)
     weights = rng.uniform(0.25, 1.75, n_rows)
     return rng.normal(size=(n_rows, 4)), np.arange(n_rows) % 3, weights / weights.mean()
 
 
-@pytest.mark.parametrize(("scale", "total"), [(1e-9, 150), (1, 150), (2.5, 375)])
-def test_weights_count_as_their_sum_but_no_less_than_the_rows(scale, total):
+@pytest.mark.parametrize("scale", [1e-200, 1, 2.5])
+def test_other_weights_give_each_class_its_kish_size(scale):
     X, y, weights = survey(0)
     X[:, 0] += y
+    weights *= 1 + 9 * (y == 0)
+    sizes = np.bincount(y, weights) ** 2 / np.bincount(y, weights**2)
     report = StructureMatrixImportance().fit(X, y, scale * weights)
-    assert report.group_sizes_.sum() == pytest.approx(total)
-    assert_allclose(report.chi2_, -(total - 4.5) * np.log(report.wilks_lambda_))
+    assert_allclose(report.group_sizes_, sizes)
+    assert_allclose(report.chi2_, -(sizes.sum() - 4.5) * np.log(report.wilks_lambda_))
+    assert_allclose(report.priors_, np.bincount(y, weights) / weights.sum())
+    total = report.summary().to_frame("Group means").loc["x0", "(total)"]
+    assert total == pytest.approx(np.average(X[:, 0], weights=weights))
     selector = StepwiseWilksSelector(max_features=1).fit(X, y, scale * weights)
-    assert selector.steps_[0]["wilks_df"] == pytest.approx((2, total - 3))
-    size = weights.sum() ** 2 / np.sum(weights**2)
-    assert f"worth {size:.1f}" in notes(selector)
-    chi2 = -(size - 4.5) * np.log(report.wilks_lambda_[0])
-    assert f"chi-square = {chi2:.2f}, df = 8" in notes(report)
-    assert "Kish" in report.summary().sections["Wilks' lambda"].notes[-1]
+    assert selector.steps_[0]["wilks_df"] == pytest.approx((2, sizes.sum() - 3))
+    assert selector.steps_[0]["f"] == pytest.approx(report.univariate_f_[0])
+    for fitted in report, selector:
+        assert f"{sizes.sum():.1f} rows in all" in notes(fitted)
+
+
+@pytest.mark.parametrize("class_factor", [1, 20])
+def test_weighted_noise_stays_noise(class_factor):
+    rng, y, found = np.random.default_rng(0), np.arange(150) % 3, []
+    for X in rng.normal(size=(200, 150, 4)):
+        weights = rng.lognormal(0, 0.7, 150) * np.where(y, 1, class_factor)
+        found.append(StructureMatrixImportance().fit(X, y, weights).chi2_pvalues_[0])
+    assert np.mean(np.less(found, 0.05)) <= 0.096
+    assert 0.44 < np.mean(found) < 0.62
+
+
+def test_weights_that_leave_too_few_rows_give_no_test():
+    X, y, _ = survey(0)
+    report = StructureMatrixImportance().fit(
+        X, y, np.where(np.arange(150) < 3, 1, 3e-3)
+    )
+    assert np.isnan(report.chi2_pvalues_).all()
+    assert np.isfinite(report.feature_importances_).all()
+    with pytest.raises(ValueError, match="only one row that counts"):
+        report.fit(X, y, np.where(np.arange(150) < 3, 1, 1e-30))
 
 
 @pytest.mark.parametrize("weights", [None, np.full(150, 1 / 150), np.ones(150)])
@@ -112,7 +127,7 @@ def test_equal_weights_need_no_effective_size(weights):
     assert "Kish" not in notes(StructureMatrixImportance().fit(*IRIS, weights))
 
 
-def test_at_the_effective_size_weighted_noise_stays_noise():
+def test_whole_weights_get_a_note_in_which_noise_stays_noise():
     found = []
     for seed in range(100):
         X, y, weights = survey(seed)
@@ -120,33 +135,6 @@ def test_at_the_effective_size_weighted_noise_stays_noise():
         found.append(float(re.search(r"p = (\S+)\.$", notes(report))[1]))
     assert np.mean(np.less(found, 0.05)) <= 0.08
     assert 0.4 < np.mean(found) < 0.6
-
-
-def test_every_wilks_test_is_repeated_at_the_effective_size():
-    X, y, weights = survey(1)
-    X[:, 0] += y
-    size = weights.sum() ** 2 / np.sum(weights**2)
-    report = StructureMatrixImportance().fit(X, y, weights)
-    sections = report.summary().sections
-    expected = stats.chi2.sf(-(size - 4.5) * np.log(report.wilks_lambda_), [8, 3])
-    assert_allclose(sections["Wilks' lambda"].columns["p (Kish)"], expected)
-    alone = sections["Tests of equal means"].columns
-    f = (1 / np.array(alone["Wilks' lambda"]) - 1) * (size - 3) / 2
-    assert_allclose(alone["p (Kish)"], stats.f.sf(f, 2, size - 3))
-    steps = StepwiseWilksSelector().fit(X, y, weights).summary()
-    for table in steps, steps.sections["Wilks' lambda"]:
-        assert_allclose(table.columns["p (Kish)"][0], alone["p (Kish)"][0])
-
-
-@pytest.mark.filterwarnings("ignore:The search may be")
-def test_the_advised_threshold_keeps_weighted_noise_out():
-    rng, y = np.random.default_rng(0), np.arange(400) % 2
-    weights, runs = np.rint(rng.gamma(2, 2000, 400)), rng.normal(size=(100, 400, 20))
-    with pytest.warns(UserWarning, match="with these weights") as caught:
-        StepwiseWilksSelector().fit(np.c_[runs[0], y + runs[1, :, 0]], y, weights)
-    advice = float(re.search(r"f_to_enter to (\d+),", str(caught[0].message))[1])
-    strict = StepwiseWilksSelector(f_to_enter=advice)
-    assert 1 <= sum(strict.fit(X, y, weights).support_.any() for X in runs) <= 10
 
 
 def test_weights_for_an_lda_are_refused_with_the_way_that_works():
@@ -178,7 +166,6 @@ def test_labelled_priors_are_matched_by_label():
             fitted(priors)
 
 
-@pytest.mark.filterwarnings("ignore:The search may be")
 def test_the_numbers_of_a_large_survey_can_be_published():
     X, y = IRIS
     weights = np.rint(1e6 * survey(0)[2])

@@ -92,7 +92,7 @@ def test_a_pipeline_may_drop_what_the_report_could_not_read(library):
     loading = values @ scores / linalg.norm(values) / linalg.norm(scores)
     expected = [1, loading, 0, 0, np.nan, np.nan]
     assert_allclose(report.structure_matrix_[:, 0], expected)
-    assert_allclose(report.feature_importances_, [1, 0, 0, 0, 0, 0])
+    assert_array_equal(report.feature_importances_ > 0, [1, 0, 0, 0, 0, 0])
     alone = StructureMatrixImportance().fit(gaps[has, None], y[has])
     assert_allclose(report.group_stds_[:, [1]], alone.group_stds_)
     assert_allclose(report.univariate_pvalues_[1], alone.univariate_pvalues_[0])

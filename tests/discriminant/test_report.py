@@ -98,7 +98,7 @@ def test_entries_and_removals_match_r(reference, square_width, monkeypatch):
 
 
 def test_both_branches_of_the_seventy_percent_rule():
-    report = StructureMatrixImportance().fit(*WINE)  # the first share is 0.687
+    report = StructureMatrixImportance(variance_threshold=0.7).fit(*WINE)  # LD1: 0.687
     loadings = np.abs(report.structure_matrix_)
     shares = report.explained_variance_ratio_
     assert_allclose(report.feature_importances_, loadings @ shares)

@@ -1,6 +1,8 @@
-"""Long stepwise searches, and what they say of noise."""
+"""Long stepwise searches, and searches of raw frames."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse, stats
 from sklearn.datasets import load_iris
@@ -22,8 +24,7 @@ def test_every_step_of_a_long_search_is_the_literal_one(square_width, monkeypatc
     X, y = noise(60, 40)
     X += 2 * X[:, :3] @ np.random.default_rng(2).normal(size=(3, 40))
     selector = StepwiseWilksSelector(f_to_enter=1, f_to_remove=0.99)
-    with pytest.warns(UserWarning, match="selecting noise"):
-        selector.fit(X, y)
+    selector.fit(X, y)
     assert sum(step["action"] == "remove" for step in selector.steps_) >= 2
     inside = set()
     for step in selector.steps_:
@@ -38,30 +39,37 @@ def test_every_step_of_a_long_search_is_the_literal_one(square_width, monkeypatc
         inside ^= {step["index"]}
 
 
-@pytest.mark.parametrize("max_features", [2, None])
-def test_noise_gets_an_answer_and_a_warning_whose_remedy_works(max_features):
+def test_wide_noise_gets_an_answer_and_a_higher_threshold_keeps_it_out():
     X, y = noise(100, 5000)
-    selector = StepwiseWilksSelector(max_features=max_features)
-    with pytest.warns(UserWarning, match="selecting noise.*f_to_enter to 21.7"):
-        selector.fit(X, y)
-    assert "selecting noise" in selector.summary().notes[-1]
+    selector = StepwiseWilksSelector().fit(X, y)
+    assert "ignore the search" in selector.summary().notes[-1]
     assert np.isfinite([step["f"] for step in selector.steps_]).all()
     X[:, 7] += 2 * y
     assert selector.set_params(f_to_enter=21.7).fit(X, y).indices_.tolist() == [7]
 
 
-def test_noise_among_real_features_is_named():
-    X, y = noise(400, 200)
-    X[:, :3] += y[:, None]
-    with pytest.warns(UserWarning, match="selecting noise") as caught:
-        count = len(StepwiseWilksSelector().fit(X, y).indices_)
-    assert f"{count - 3} of the {count} features" in str(caught[0].message)
-    assert StepwiseWilksSelector(max_features=4).fit(X, y).support_[:3].all()
+@pytest.mark.parametrize("library", [pd, pl])
+def test_identifiers_dates_and_free_text_are_set_aside(library):
+    X, y = load_iris(return_X_y=True)
+    columns = {
+        "row": np.arange(150),
+        "day": (y * 10**15).astype("datetime64[ns]"),
+        "comment": [f"seen by {i}" for i in range(150)],
+    }
+    frame = library.DataFrame(columns | dict(zip("abcd", X.T, strict=True)))
+    with pytest.warns(UserWarning, match="'row'.*'day'.*'comment'") as caught:
+        selector = StepwiseWilksSelector().fit(frame, y)
+    assert len(caught) == 1
+    assert list(selector.indices_ - 3) == list(
+        StepwiseWilksSelector().fit(X, y).indices_
+    )
+    assert list(selector.transform(frame).columns) == list("abcd")
+    assert "set aside" in repr(selector.summary())
 
 
 def test_a_search_that_noise_would_keep_going_is_refused_at_once():
     X = sparse.eye(4000, 20_000, format="csr")
-    with pytest.raises(ValueError, match="limit at this width is 1581.*max_features"):
+    with pytest.raises(ValueError, match="max_features to at most 1581"):
         StepwiseWilksSelector().fit(X, np.arange(4000) % 2)
 
 
