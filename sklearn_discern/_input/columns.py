@@ -9,7 +9,14 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._typing import Array, Matrix
-from .containers import is_dask_frame, is_frame, is_missing, is_pandas, is_polars
+from .containers import (
+    is_dask,
+    is_dask_frame,
+    is_frame,
+    is_missing,
+    is_pandas,
+    is_polars,
+)
 
 _NUMBER = Number, np.bool_
 
@@ -22,6 +29,7 @@ class Column(NamedTuple):
     kind: str = "O"  # as in NumPy, before gaps made floats of it; "V" for lists
     declared: list[Any] | None = None  # the levels of a category dtype, in its order
     is_ordinal: bool = False  # whether that order means something
+    integers: Array | None = None  # those present, exactly, if `values` are floats
 
     @property
     def types(self) -> set[type]:
@@ -61,9 +69,10 @@ class Column(NamedTuple):
         """List the distinct values, even of a column of numbers."""
         if self.distinct is not None:
             return self
-        distinct, codes = _unique(self.values)
+        distinct, codes = _unique(self.values, self.integers)
         kind = {"b": bool, "i": int, "u": int}.get(self.kind, float)
-        return self._replace(values=codes, distinct=[*map(kind, distinct.tolist())])
+        listed = [kind(value) for value in distinct.tolist()]
+        return self._replace(values=codes, distinct=listed, integers=None)
 
 
 def read_column(X: Matrix, j: int) -> Column:
@@ -75,28 +84,37 @@ def read_column(X: Matrix, j: int) -> Column:
     return _from_arrow(X[j]) if is_frame(X) else _from_array(X[:, j])
 
 
-def odd_columns(X: Matrix) -> list[int]:
-    """Find the columns whose dtype is no number or flag, without reading them."""
+def dtype_kinds(X: Matrix) -> list[str]:
+    """Classify each column of a frame or a 2-D array by its dtype, without reading it.
+
+    The kinds are "i" for integers, "f" for other numbers, "b" for flags, "C" for
+    categories and "O" for the rest. Other containers give an empty list.
+    """
     if is_pandas(X) or is_dask_frame(X):
-        return [j for j, dtype in enumerate(X.dtypes) if dtype.kind not in "biufc"]
-    if is_polars(X):
-        return [j for j, dtype in enumerate(X.dtypes) if not dtype.is_numeric()]
-    is_odd = is_frame(X) or (isinstance(X, np.ndarray) and X.dtype.kind not in "biufc")
-    return list(range(X.shape[1])) if is_odd and len(X.shape) == 2 else []
+        return [*map(_numpy_kind, X.dtypes)]
+    if is_frame(X):
+        return [*map(_narwhals_kind, nw.from_native(X).schema.dtypes())]
+    is_array = isinstance(X, np.ndarray) or is_dask(X)
+    return [_numpy_kind(X.dtype)] * X.shape[1] if is_array and X.ndim == 2 else []
+
+
+def odd_columns(X: Matrix) -> list[int]:
+    """Find the columns whose dtype is no number or flag."""
+    return [j for j, kind in enumerate(dtype_kinds(X)) if kind in "CO"]
 
 
 def integer_columns(X: Matrix) -> list[int]:
-    """Find the columns of a frame that have an integer dtype."""
-    if is_pandas(X):
-        return [j for j, dtype in enumerate(X.dtypes) if dtype.kind in "iu"]
-    dtypes = nw.from_native(X).schema.dtypes() if is_frame(X) else []
-    return [j for j, dtype in enumerate(dtypes) if dtype.is_integer()]
+    """Find the columns that have an integer dtype."""
+    return [j for j, kind in enumerate(dtype_kinds(X)) if kind == "i"]
+
+
+def category_columns(X: Matrix) -> list[int]:
+    """Find the columns that have a category dtype."""
+    return [j for j, kind in enumerate(dtype_kinds(X)) if kind == "C"]
 
 
 def text_columns(X: Matrix) -> list[int]:
     """Find the columns that hold text, dates or anything else but numbers."""
-    if is_dask_frame(X):
-        return odd_columns(X)
     if isinstance(X, list | tuple):
         X = np.asarray(X, dtype=object)
     return [j for j in odd_columns(X) if is_no_number(read_column(X, j), X)]
@@ -110,37 +128,42 @@ def is_no_number(column: Column, X: Matrix) -> bool:
     return any(issubclass(x, str | bytes) or hasattr(x, "isoformat") for x in types)
 
 
-def category_columns(X: Matrix) -> list[int]:
-    """Find the columns of a frame that have a category dtype."""
-    if not is_frame(X):
-        return []
-    dtypes = X.dtypes if hasattr(X, "dtypes") else X.schema.types
-    marks = "categor", "enum", "dictionary"
-    return [j for j, x in enumerate(dtypes) if str(x).lower().startswith(marks)]
-
-
-def without_views(column: Any) -> Any:
+def without_views(array: Any) -> Any:
     """Store pyarrow's string views as strings, which it can sort and take from."""
-    if not str(column.type).endswith("_view"):
-        return column
+    if not (kind := str(array.type)).endswith("_view"):
+        return array
     import pyarrow as pa
 
-    return pa.chunked_array([column.to_numpy(zero_copy_only=False)])
+    plain = f"large_{kind.removesuffix('_view')}"
+    return pa.array(array.to_numpy(zero_copy_only=False), plain)
+
+
+def _numpy_kind(dtype: Any) -> str:
+    kinds = {"b": "b", "i": "i", "u": "i", "f": "f", "c": "f"}
+    is_category = dtype.name.startswith(("category", "dictionary"))
+    return "C" if is_category else kinds.get(dtype.kind, "O")
+
+
+def _narwhals_kind(dtype: Any) -> str:
+    if dtype.is_numeric():
+        return "i" if dtype.is_integer() else "f"
+    if dtype in (nw.Categorical, nw.Enum):
+        return "C"
+    return "b" if dtype == nw.Boolean else "O"
 
 
 def _from_pandas(series: Any) -> Column:
     dtype = series.dtype
     if dtype.kind in "biufc":
-        has_gaps = not isinstance(dtype, np.dtype) and series.hasnans
-        numbers = series.to_numpy(float, na_value=np.nan) if has_gaps else series
-        plain = None if has_gaps else getattr(dtype, "numpy_dtype", None)
-        return Column(np.asarray(numbers, dtype=plain), kind=dtype.kind)
+        plain = getattr(dtype, "numpy_dtype", None)
+        if isinstance(dtype, np.dtype) or not series.hasnans:
+            return Column(np.asarray(series, dtype=plain), kind=dtype.kind)
+        integers = series.dropna().to_numpy(plain) if dtype.kind in "iu" else None
+        numbers = series.to_numpy(float, na_value=np.nan)
+        return Column(numbers, kind=dtype.kind, integers=integers)
     try:
         codes, distinct = series.factorize()
-    except (
-        TypeError,
-        NotImplementedError,
-    ):  # lists, or pyarrow's string views
+    except (TypeError, NotImplementedError):  # lists, or pyarrow's string views
         return _from_array(series.astype(object).to_numpy())
     column = Column(codes, distinct.tolist())
     if not hasattr(dtype, "categories"):
@@ -149,23 +172,32 @@ def _from_pandas(series: Any) -> Column:
 
 
 def _from_arrow(column: Any) -> Column:
-    kind = column.type
-    if not hasattr(kind, "index_type"):
-        return _from_series(without_views(column))
-    decoded = _from_series(column.cast(kind.value_type)).coded()
-    return decoded._replace(declared=[], is_ordinal=kind.ordered)
+    import pyarrow as pa
+
+    if not pa.types.is_dictionary(column.type):
+        return _from_series(
+            pa.chunked_array([*map(without_views, column.chunks)] or [[]])
+        )
+    chunks = [without_views(x.dictionary).take(x.indices) for x in column.chunks]
+    decoded = _from_series(pa.chunked_array(chunks or [[]])).coded()
+    return decoded._replace(declared=[], is_ordinal=column.type.ordered)
 
 
 def _from_series(native: Any) -> Column:
     """Read a series of polars or pyarrow."""
     series = nw.from_native(native, series_only=True)
-    dtype, declared = series.dtype, None
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        kind = "b" if dtype == nw.Boolean else "i" if dtype.is_integer() else "f"
-        is_odd = series.null_count() or dtype in (nw.Int128, nw.UInt128, nw.Decimal)
+    dtype, kind, declared = series.dtype, _narwhals_kind(series.dtype), None
+    if dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
+        integers = np.array(series.drop_nulls().to_list(), dtype=object)
+        return Column(series.cast(nw.Float64).to_numpy(), kind=kind, integers=integers)
+    if kind == "i" and series.null_count():
+        integers = series.drop_nulls().to_numpy()
+        return Column(series.to_numpy().astype(float), kind=kind, integers=integers)
+    if kind in "bif":
+        is_odd = series.null_count() or dtype == nw.Decimal
         series = series.cast(nw.Float64) if is_odd else series
         return Column(series.to_numpy(), kind=kind)
-    if dtype in (nw.Categorical, nw.Enum):
+    if kind == "C":
         declared = list(getattr(dtype, "categories", ()))
         series = series.cast(nw.String)
     elif not (dtype == nw.String or dtype.is_temporal()):
@@ -194,9 +226,13 @@ def _from_array(values: Array) -> Column:
     return Column(codes, present)
 
 
-def _unique(values: Array) -> tuple[Array, Array]:
-    """Return the distinct values but NaN, and each value's place among them, or -1."""
+def _unique(values: Array, exact: Array | None = None) -> tuple[Array, Array]:
+    """Return the distinct values but NaN, and each value's place among them, or -1.
+
+    `exact` replaces the values that are present.
+    """
     is_present = ~np.isnan(values)
+    present = values[is_present] if exact is None else exact
     codes = np.full(len(values), -1)
-    distinct, codes[is_present] = np.unique(values[is_present], return_inverse=True)
+    distinct, codes[is_present] = np.unique(present, return_inverse=True)
     return distinct, codes

@@ -1,68 +1,135 @@
-"""Checks of Dask collections, which stay lazy. Importing this loads Dask."""
+"""Read a Dask collection in step with its labels. Importing this loads Dask.
 
-from collections.abc import Sequence
+Rows meet their labels by position, but Dask may compute a table in another order each
+time. So the first pass reads X and the labels from the same tasks, and later passes
+check that X has not changed.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.sizeof import sizeof
 from dask.utils import key_split
 from scipy import sparse
 
 from .._typing import Array, Matrix
+from .columns import odd_columns
 from .containers import is_dask, is_dask_frame
-from .features import canonical_csr, refuse_text
+from .copies import row_hashes
+from .features import Extremes, as_numeric, odd_extremes
+from .slicing import as_container, take_rows
+from .table import read_anything
 
 _FINGERPRINT_ROWS = 64
 
-# What the tasks that shuffle a data frame are called.
-_SHUFFLES = "diskshuffle", "taskshuffle", "simpleshuffle", "p2p"
+# The operations of Dask's data frames that move rows between partitions.
+_SHUFFLES = "diskshuffle", "taskshuffle", "simpleshuffle", "p2pshuffle", "hashjoinp2p"
 
-CHANGING_ROWS = (
-    "X gives other rows, or another order, each time that Dask computes it, as it can "
-    "after a shuffle, merge or sort. Persist the table before taking X and y from it, "
-    "or write it to disk."
+_PERSIST = (
+    "Take X, y, sample_weight and groups from one Dask frame, as its own columns, and "
+    "persist that whole frame first if it has been shuffled, sorted or merged."
 )
 
 
-def as_row_chunks(X: Matrix) -> Matrix:
-    """Return X as a numeric Dask array in non-empty chunks of whole rows."""
+class Part(NamedTuple):
+    """Some whole rows of X, and what the first pass saw of them."""
+
+    rows: Delayed
+    n_rows: int
+    n_bytes: int
+    fingerprint: bytes
+    result: Any  # of the task that the pass was given
+
+
+def first_pass(
+    X: Matrix, *beside: Matrix, task: Callable[[Matrix], Any] = np.shape
+) -> tuple[list[Part], list[Matrix]]:
+    """Read X once. Return its non-empty parts, and the values `beside` it in memory.
+
+    Those have a value for each row, as y has, or are None. They may be lazy.
+    """
+    lazy = partitions(X)
+    seen, pieces = dask.compute(
+        [dask.delayed(_describe)(task, rows) for rows in lazy],
+        [partitions(x) if is_dask(x) else None for x in beside],
+        optimize_graph=False,
+    )
+    parts = [Part(rows, *x[1:]) for rows, x in zip(lazy, seen, strict=True) if x]
+    if not parts:
+        raise ValueError("X has 0 samples: it has no rows.")
+    index = np.concatenate([x[0] for x in seen if x])
+    gathered = [
+        x if own is None else join_parts(own)
+        for x, own in zip(beside, pieces, strict=True)
+    ]
+    for given, values in zip(beside, gathered, strict=True):
+        _check_order(X, index, given, _index_hashes(values))
+    return parts, gathered
+
+
+def read_numbers(
+    X: Matrix, *beside: Matrix
+) -> tuple[Matrix, list[Extremes | None], list[Matrix]]:
+    """Return X as a Dask array of numbers, in non-empty chunks of whole rows.
+
+    Also return the `odd_extremes` of each chunk, and the values `beside` X in memory.
+    """
+    width = count_columns(X)
+    parts, gathered = first_pass(X, *beside, task=_scan_numbers)
+    metas, extremes = zip(*(part.result for part in parts), strict=True)
+    name = f"numbers-{uuid4().hex}"
+    tasks = {
+        (name, i, 0): (partial(_reread, as_numeric, part.fingerprint), part.rows.key)
+        for i, part in enumerate(parts)
+    }
+    # Every part carries the tasks of all of X.
+    graph = HighLevelGraph.from_collections(name, tasks, [parts[0].rows])
+    chunks = tuple(part.n_rows for part in parts), (width,)
+    return da.Array(graph, name, chunks, meta=metas[0]), list(extremes), gathered
+
+
+def fetch_rows(parts: list[Part], kept: Array) -> Matrix:
+    """Read X again, and bring the rows in the mask `kept` into one container."""
+    masks = np.split(kept, np.cumsum([part.n_rows for part in parts])[:-1])
+    takers = [partial(take_rows, rows=np.flatnonzero(mask)) for mask in masks]
+    tasks = [
+        dask.delayed(_reread)(take, part.fingerprint, part.rows)
+        for take, part in zip(takers, parts, strict=True)
+    ]
+    return join_parts(dask.compute(*tasks))
+
+
+def refuse_misaligned(X: Matrix, *beside: Matrix) -> None:
+    """Refuse values whose rows may come in another order than those of X."""
+    first_pass(X, *beside)
+
+
+def gather(values: Matrix) -> Matrix:
+    """Bring labels or weights into memory, in the order that `first_pass` gives."""
+    return join_parts(dask.compute(*partitions(values)))
+
+
+def count_columns(X: Matrix) -> int:
+    """Return the width of a collection, which must be a table."""
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D X, with one row a sample; got {X.ndim}D.")
-    refuse_text(X)
-    if is_dask_frame(X):
-        X = _frame_as_array(X)
-    elif X.dtype.kind not in "biuf":
-        raise ValueError(f"X must hold real numbers, not {X.dtype}. Encode it first.")
-    _refuse_unknown_width(X)
-    if np.isnan(X.shape).any():
-        X = X.copy().compute_chunk_sizes()  # which works in place
-    if 0 in X.shape:
-        raise ValueError(f"X has shape {X.shape}: it needs rows and columns.")
-    X = in_whole_rows(X)
-    if 0 in X.chunks[0]:
-        X = X.blocks[np.flatnonzero(X.chunks[0]).tolist()]
-    meta = da.utils.meta_from_array(X)
-    if isinstance(meta, np.ma.MaskedArray):
-        X = da.ma.filled(X.astype(float), np.nan)
-    elif sparse.issparse(meta):
-        X = X.map_blocks(canonical_csr, meta=canonical_csr(meta))
-    return X
+    return len(X.columns) if is_dask_frame(X) else in_whole_rows(X).shape[1]
 
 
-def _refuse_unknown_width(X: Matrix) -> None:
+def in_whole_rows(X: Matrix) -> Matrix:
+    """Join the chunks of an array that lie side by side."""
     if np.isnan(X.shape[1:]).any():
         raise ValueError(
             "X is a Dask array whose number of columns is unknown. Call "
             "X.compute_chunk_sizes() first."
         )
-
-
-def in_whole_rows(X: Matrix) -> Matrix:
-    """Join the chunks of an array that lie side by side."""
-    _refuse_unknown_width(X)
     if X.npartitions == X.numblocks[0]:
         return X
     if np.isnan(X.shape[0]):
@@ -72,11 +139,23 @@ def in_whole_rows(X: Matrix) -> Matrix:
     return X.rechunk((height, *X.shape[1:]))
 
 
-def partitions(values: Matrix) -> list[Any]:
-    """Cut an array, a frame or a series into delayed parts of whole rows."""
-    if is_dask_frame(values):
-        return _partitions(values)
-    return list(in_whole_rows(values).to_delayed(optimize_graph=False).ravel())
+def partitions(values: Matrix) -> list[Delayed]:
+    """Cut an array, a frame or a series into delayed parts of whole rows.
+
+    All selections of one frame then share their tasks, which Dask's optimizer would
+    plan apart. Of its shuffles, only "tasks" has a repeatable order.
+    """
+    if not is_dask_frame(values):
+        return list(in_whole_rows(values).to_delayed(optimize_graph=False).ravel())
+    with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+        parts = values.to_delayed(optimize_graph=False)
+    # The aliases that a cut by `.loc` leaves do not survive the fusing of an array's
+    # tasks. A bare key means the same, and does.
+    graph = {
+        key: task.target if type(task).__name__ == "Alias" else task
+        for key, task in parts[0].dask.items()
+    }
+    return [Delayed(part.key, graph) for part in parts]
 
 
 def join_parts(parts: Sequence[Matrix]) -> Matrix:
@@ -92,73 +171,71 @@ def join_parts(parts: Sequence[Matrix]) -> Matrix:
     return concat(parts)
 
 
-def gather(values: Matrix) -> Matrix:
-    """Bring labels or weights into memory, in the order of the rows of X."""
-    if not is_dask_frame(values):
-        return values.compute()
-    return join_parts(dask.compute(*_partitions(values)))
+def _describe(task: Callable[[Matrix], Any], rows: Matrix) -> tuple[Any, ...]:
+    """Return the hashes of the index and the fields of a `Part`, unless it is empty."""
+    if not (n_rows := rows.shape[0]):
+        return ()
+    return _index_hashes(rows), n_rows, sizeof(rows), _fingerprint(rows), task(rows)
 
 
-def _frame_as_array(X: Matrix) -> Matrix:
-    parts = _partitions(X.astype(float))
-    heights = dask.compute(*map(dask.delayed(len), parts))
-    pieces = [
-        da.from_delayed(part.to_numpy(), (height, len(X.columns)), float)
-        for part, height in zip(parts, heights, strict=True)
-    ]
-    return da.concatenate(pieces)
+def _scan_numbers(rows: Matrix) -> tuple[Matrix, Extremes | None]:
+    values = as_numeric(rows)
+    return values[:0].copy(), odd_extremes(values)
 
 
-def _partitions(frame: Matrix) -> list[Any]:
-    """Plan a data frame so that all selections of its columns share one row order.
-
-    Dask's optimizer plans each selection apart, and the plans break the ties of a
-    sort differently. Of its shuffles, only "tasks" has a repeatable order.
-    """
-    with dask.config.set({"dataframe.shuffle.method": "tasks"}):
-        parts = frame.to_delayed(optimize_graph=False)
-    # The aliases that a cut by `.loc` leaves do not survive the fusing of an array's
-    # tasks. A bare key means the same, and does.
-    graph = {key: getattr(task, "target", task) for key, task in parts[0].dask.items()}
-    return [Delayed(part.key, graph) for part in parts]
-
-
-def refuse_misaligned(*collections: Matrix) -> None:
-    """Refuse an array that Dask took from a shuffled frame apart from the others."""
-    plans = [
-        set() if is_dask_frame(x) else _shuffles(x) for x in collections if is_dask(x)
-    ]
-    if any(plan != plans[0] for plan in plans):
+def _reread(task: Callable[[Matrix], Any], fingerprint: bytes, rows: Matrix) -> Any:
+    """Do `task` on the rows of a part, if they are those of the first pass."""
+    if not rows.shape[0] or _fingerprint(rows) != fingerprint:
         raise ValueError(
-            "X, y, sample_weight or groups is a Dask array taken from a shuffled, "
-            "sorted or merged data frame, so its rows may come in another order than "
-            "the others'. Pass the frame's own columns (y=frame.y, not "
-            "frame.y.values), or persist the frame first."
+            "X gives other rows, or another order, each time that Dask computes it. "
+            f"{_PERSIST}"
+        )
+    return task(rows)
+
+
+def _fingerprint(rows: Matrix) -> bytes:
+    """Hash a few evenly spaced rows, in their order."""
+    places = np.linspace(0, rows.shape[0] - 1, _FINGERPRINT_ROWS).astype(np.intp)
+    few = as_container(take_rows(rows, places))
+    if isinstance(few, list):  # of texts
+        few = np.fromiter(few, dtype=object)[:, None]
+    values = read_anything(few, None).values if odd_columns(few) else as_numeric(few)
+    # Single precision forgives the rounding that a threaded sum leaves to chance.
+    with np.errstate(over="ignore"):
+        return row_hashes(values.astype(np.float32)).tobytes()
+
+
+def _index_hashes(values: Matrix) -> Array:
+    """Hash each label of a pandas index. Other containers give an empty array."""
+    if not hasattr(getattr(values, "index", None), "is_unique"):
+        return np.empty(0, dtype=np.uint64)
+    from pandas.util import hash_pandas_object
+
+    return hash_pandas_object(values.index, index=False).to_numpy()
+
+
+def _check_order(X: Matrix, index: Array, other: Matrix, other_index: Array) -> None:
+    """Refuse values whose rows are not, or may not be, in the order of those of X.
+
+    Indexes that hold the same labels decide. But an array has none, and a merge numbers
+    each partition anew: then both must come from the same shuffles, if from any.
+    """
+    is_same = np.array_equal(index, other_index)
+    if not is_same and np.array_equal(np.sort(index), np.sort(other_index)):
+        raise ValueError(
+            "y, sample_weight or groups has the index of X in another order, but rows "
+            f"are matched by position (dd.from_pandas sorts by the index). {_PERSIST}"
+        )
+    if other is None or np.isscalar(other) or _shuffles(X) == _shuffles(other):
+        return
+    if not (is_same and 0 < len(np.unique(index)) == len(index)):
+        raise ValueError(
+            "X is shuffled, sorted or merged apart from y, sample_weight or groups, "
+            f"and no index shows that their rows are in the same order. {_PERSIST}"
         )
 
 
-def _shuffles(array: Matrix) -> set[Any]:
-    keys = array.__dask_graph__()
+def _shuffles(values: Matrix) -> set[Any]:
+    """Return the keys of the tasks that shuffle a collection when it is computed."""
+    keys = partitions(values)[0].dask if is_dask(values) else ()
     return {key for key in keys if any(word in key_split(key) for word in _SHUFFLES)}
-
-
-def fingerprint(chunk: Matrix) -> Array:
-    """Summarize a few rows of a chunk, in a way that depends on their order."""
-    rows = np.linspace(0, chunk.shape[0] - 1, _FINGERPRINT_ROWS).astype(int)
-    sizes = abs(chunk[rows].astype(float))
-    values = sizes.data if sparse.issparse(sizes) else sizes
-    values[~(values < 1e300)] = 0
-    return sizes @ np.linspace(1, 2, chunk.shape[1])
-
-
-def guard_order(X: Matrix, fingerprints: list[Array]) -> Matrix:
-    """Make X fail if a later pass finds other rows, which y would no longer match."""
-    check = partial(_unchanged, np.array(fingerprints))
-    meta = da.utils.meta_from_array(X)
-    return da.map_blocks(check, X, meta=meta)
-
-
-def _unchanged(fingerprints: Array, chunk: Matrix, block_id: Any = None) -> Matrix:
-    if not np.allclose(fingerprint(chunk), fingerprints[block_id[0]], atol=0):
-        raise ValueError(CHANGING_ROWS)
-    return chunk

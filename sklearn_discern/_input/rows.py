@@ -1,5 +1,6 @@
 """From the user's X, y and weights to the rows that the block routines read."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,19 +8,20 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._engine.blocks import Rows
-from .._engine.moments import count_all_rows, profile
+from .._engine.moments import Profile, count_all_rows, with_profile
 from .._engine.sampling import proportional_quotas, stratified_sample
 from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask, refuse_lazy
 from .features import (
     MAX_MAGNITUDE,
+    Extremes,
     as_numeric,
     check_extremes,
     match_columns,
     odd_extremes,
 )
 from .labels import check_labels, scale_weights
-from .options import check_n_jobs, resolve_count
+from .options import check_n_jobs, check_size, resolve_count
 
 # The class centres alone take 2 GB at this limit.
 MAX_CENTRE_CELLS = 250_000_000
@@ -30,8 +32,10 @@ MAX_PAIR_CELLS = 100_000_000_000
 # A square matrix of this side takes 800 MB, and minutes to decompose.
 MAX_MATRIX_SIDE = 10_000
 
-# A profile is kept if there are this many rows for each class: it is then small.
-_PROFILED_ROWS = 1000
+_FEWER_CLASSES = (
+    "If y is an identifier, pass the class labels instead; else merge classes, or pass "
+    "fewer columns."
+)
 
 
 def check_rows(
@@ -54,43 +58,44 @@ def check_rows(
     check_n_jobs(n_jobs)
     if not accept_dask:
         refuse_lazy(X)
-    elif is_dask(X):
-        from .dask_arrays import refuse_misaligned
-
-        refuse_misaligned(X, y, sample_weight)
-    kind, values = _read(X, estimator, reset)
+    kind, values, extremes, (y, sample_weight) = _read(
+        X, estimator, reset, y, sample_weight
+    )
     classes, codes, weights = check_labels(
         y, values.shape[0], sample_weight, min_rows=min_rows
     )
-    _refuse_size(len(classes), values.shape[1], len(classes), MAX_CENTRE_CELLS)
+    n_cells = len(classes) * values.shape[1]
+    check_size(n_cells, MAX_CENTRE_CELLS, "values of class centres", _FEWER_CLASSES)
     weights, unit = scale_weights(weights)
     rows = kind(values, codes, len(classes), weights, unit, n_jobs=n_jobs)
-    if _passes_profile(rows):
-        return rows, classes
-    return _scanned(rows, X, allow_nan, names), classes
+    if profiled := _finite_profile(rows):
+        return profiled, classes
+    return _checked(rows, extremes, names or column_names(X), allow_nan), classes
 
 
 def unlabelled_rows(X: Matrix, estimator: Any = None) -> Rows:
     """Return checked, complete rows of one class, for a fitted estimator to read."""
-    kind, values = _read(X, estimator, reset=False)
+    kind, values, extremes, _ = _read(X, estimator, False)
     rows = kind(values, np.zeros(values.shape[0], dtype=np.int16), 1)
-    # Reading a Dask collection would not be lazy.
-    return rows if is_dask(X) else _scanned(rows, X, allow_nan=False)
+    return _checked(rows, extremes, column_names(X), allow_nan=False)
 
 
 def check_pair_work(rows: Rows) -> None:
     """Refuse to score too many columns for too many pairs of classes."""
-    _refuse_size(rows.n_classes, rows.X.shape[1], rows.n_classes**2, MAX_PAIR_CELLS)
+    n_scores = rows.n_classes**2 * rows.X.shape[1]
+    what = "scores (columns times pairs of classes)"
+    check_size(n_scores, MAX_PAIR_CELLS, what, _FEWER_CLASSES)
 
 
 def check_matrix_side(rows: Rows) -> None:
     """Refuse a discriminant analysis of data that are both too tall and too wide."""
-    if min(rows.X.shape) > MAX_MATRIX_SIDE:
-        raise ValueError(
-            f"Discriminant analysis needs at most {MAX_MATRIX_SIDE} rows or at most "
-            f"{MAX_MATRIX_SIDE} columns, but X has shape {rows.X.shape}. Reduce the "
-            "columns first, for example with DIDScorer(n_features_to_select=...)."
-        )
+    check_size(
+        min(rows.X.shape),
+        MAX_MATRIX_SIDE,
+        "rows and as many columns in a discriminant analysis",
+        "Reduce the columns first, for example with "
+        "DIDScorer(n_features_to_select=...).",
+    )
 
 
 def check_degrees(rows: Rows) -> None:
@@ -115,59 +120,48 @@ def draw_sample(
     return stratified_sample(codes, quotas, rng)
 
 
-def _read(X: Matrix, estimator: Any, reset: bool) -> tuple[type[Rows], Matrix]:
-    if not is_dask(X):
-        return Rows, as_numeric(X, estimator=estimator, reset=reset)
-    from .._engine.dask_rows import DaskRows
-    from .dask_arrays import as_row_chunks
+def _read(
+    X: Matrix, estimator: Any, reset: bool, *beside: Matrix
+) -> tuple[type[Rows], Matrix, list[Extremes | None] | None, Sequence[Matrix]]:
+    """Return the class of rows that suits X, its numbers, and the values `beside` it.
 
-    values = as_row_chunks(X)
+    A Dask collection takes a pass, which finds the `odd_extremes` of each chunk too.
+    """
+    if not is_dask(X):
+        return Rows, as_numeric(X, estimator=estimator, reset=reset), None, beside
+    from .._engine.dask_rows import DaskRows
+    from .dask_arrays import read_numbers
+
     if estimator is not None:
         match_columns(estimator, X, reset=reset)
-    return DaskRows, values
+    return DaskRows, *read_numbers(X, *beside)
 
 
-def _passes_profile(rows: Rows) -> bool:
-    """Vouch for ordinary dense data by the ranges in their profile, and keep that.
+def _finite_profile(rows: Rows) -> Rows | None:
+    """Return dense rows with their profile, if its ranges show no NaN or infinity.
 
     Nearly every method starts with the profile, so the check then costs no pass.
     """
-    if not (isinstance(rows.X, np.ndarray) and rows.X.dtype.kind == "f"):
-        return False
-    if len(rows.codes) < _PROFILED_ROWS * rows.n_classes or rows.codes.min() < 0:
-        return False
-    if odd_extremes(rows.X[:: len(rows.codes) // 16]) is not None:  # a hint of NaN
-        return False
+    is_dense = isinstance(rows.X, np.ndarray) and rows.X.dtype.kind == "f"
+    if not is_dense or rows.codes.min() < 0:
+        return None
+    if odd_extremes(rows.X[:: 1 + len(rows.codes) // 16]) is not None:  # a hint of NaN
+        return None
     with np.errstate(all="ignore"):
-        classes = profile(rows)
-    if not (np.abs([classes.low, classes.high]) <= MAX_MAGNITUDE).all():
-        return False
-    rows.profiled.extend(classes)
-    return True
+        rows = with_profile(replace(rows))
+    if not rows.profiled:
+        return None
+    classes = Profile(*rows.profiled)
+    return rows if np.abs([classes.low, classes.high]).max() <= MAX_MAGNITUDE else None
 
 
-def _scanned(
-    rows: Rows, X: Matrix, allow_nan: bool, names: list[Any] | None = None
+def _checked(
+    rows: Rows,
+    extremes: list[Extremes | None] | None,
+    names: list[Any] | None,
+    allow_nan: bool,
 ) -> Rows:
-    """Check every value in one pass, and note whether there is NaN."""
-    if is_dask(X):
-        from .dask_arrays import fingerprint, guard_order
-
-        found = rows.per_chunk(lambda c: (odd_extremes(c.X), fingerprint(c.X)))
-        pieces = [extremes for extremes, _ in found]
-        rows = replace(rows, X=guard_order(rows.X, [mark for _, mark in found]))
-    else:
-        pieces = rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
-    has_nan = check_extremes(
-        pieces, names=names or column_names(X), allow_nan=allow_nan
-    )
+    """Refuse infinity and note any NaN, in a pass unless the `extremes` are known."""
+    extremes = extremes or rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
+    has_nan = check_extremes(extremes, names=names, allow_nan=allow_nan)
     return replace(rows, has_nan=has_nan)
-
-
-def _refuse_size(n_classes: int, width: int, per_column: int, limit: int) -> None:
-    if per_column * width > limit:
-        raise ValueError(
-            f"With {n_classes} classes in y the limit is {limit // per_column} "
-            f"columns, but X has {width}. If y is an identifier, pass the class "
-            "labels instead; else merge classes, or pass fewer columns."
-        )

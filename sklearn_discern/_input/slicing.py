@@ -143,11 +143,8 @@ def repeat_down(X: Matrix, counts: Array) -> Matrix:
         return X.T.ravel().repeat(counts.ravel()).reshape(len(counts), -1).T
     if is_pandas(X):
         return _repeat_down_pandas(X, counts)
-    pairs = zip(X.get_columns() if is_polars(X) else X.columns, counts, strict=True)
-    if is_polars(X):
-        return type(X)([column.gather(_runs(runs)) for column, runs in pairs])
-    columns = [column.take(_runs(runs)) for column, runs in pairs]
-    return type(X).from_arrays(columns, schema=X.schema)
+    pairs = zip(nw.from_native(X).iter_columns(), counts, strict=True)
+    return nw.from_dict({x.name: x[_runs(runs)] for x, runs in pairs}).to_native()
 
 
 def cells(X: Matrix, rows: Array, columns: Array) -> Array:

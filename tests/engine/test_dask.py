@@ -17,6 +17,8 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
+from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -169,23 +171,24 @@ def test_metrics_and_samples_survive_pickling(metric, width):
     assert lazy == pytest.approx(sd.adjusted_did_score(X, y, **options))
 
 
-def test_parquet_larger_than_the_workers_memory_is_sampled(tmp_path, monkeypatch):
+def test_parquet_files_are_sampled_without_being_held(tmp_path, monkeypatch):
     monkeypatch.setattr(lazy_input, "SAMPLE_ROWS", 2000)
-    rng, limit = np.random.default_rng(0), 700_000_000
-    frame = pd.DataFrame(rng.random((25_000, 40))).add_prefix("c")
+    frame = pd.DataFrame(np.random.default_rng(0).random((5000, 40))).add_prefix("c")
     frame["text"] = np.where(frame["c0"] > 0.5, "high", None)
-    first = tmp_path / "0.parquet"
-    frame.assign(y=frame["c1"] > 0.8).to_parquet(first, use_dictionary=False)
-    for i in range(1, limit // first.stat().st_size + 2):
-        os.link(first, tmp_path / f"{i}.parquet")
-    table = dd.read_parquet(tmp_path)
-    with local_cluster(n_workers=1, memory_limit=limit) as client:
-        before = client.run(os.getpid)
-        with client.as_current(), dask.config.set(scheduler="dask.distributed"):
-            selector = sd.DiscernibilitySelector(1, random_state=0)
-            selector.fit(table.drop(columns="y"), table["y"], groups=table["c2"])
-        assert client.run(os.getpid) == before
+    frame["y"] = frame["c1"] > 0.8
+    frame.to_parquet(tmp_path / "0.parquet")
+    for i in range(1, 30):
+        os.link(tmp_path / "0.parquet", tmp_path / f"{i}.parquet")
+    table, held = dd.read_parquet(tmp_path), []
+
+    def count_bytes(key, result, graph, state, worker):
+        held.append(sum(map(sizeof, state["cache"].values())))
+
+    with Callback(posttask=count_bytes):
+        selector = sd.DiscernibilitySelector(1, random_state=0)
+        selector.fit(table.drop(columns="y"), table["y"], groups=table["c2"])
     assert list(selector.get_feature_names_out()) == ["c1"]
+    assert max(held) < 5 * sizeof(frame)
 
 
 def test_a_worker_may_die_part_way(client, tmp_path):
@@ -398,16 +401,91 @@ def test_an_array_taken_from_a_frame_is_aligned_or_refused(state, array):
     features = table[["a"]].to_dask_array() if array == "X" else table[["a"]]
     labels = table.y.values if array == "y" else table.y
     if state == "shuffled":
-        with pytest.raises(ValueError, match="shuffled.*persist the frame"):
+        with pytest.raises(ValueError, match="shuffled.*persist that whole frame"):
             sd.did_classif(features, labels)
     else:
         assert_allclose(sd.did_classif(features, labels), sd.did_classif(X[:, :1], y))
 
 
+def read_all(X, y):
+    return sd.did_classif(X, y)[0]
+
+
+def read_a_sample(X, y):
+    sample = lazy_input.sample_if_lazy(X, y)
+    return sd.did_classif(sample.X, sample.y)[0]
+
+
+@pytest.mark.parametrize("read", [read_all, read_a_sample])
+def test_labels_in_the_order_that_from_pandas_has_undone_are_refused(read):
+    frame = small_frame().sample(frac=1, random_state=0)
+    expected = read_all(frame[["a"]], frame.y)
+    for data in frame, frame.set_axis(frame.index.astype(str).astype(object)):
+        with pytest.raises(ValueError, match="the index of X in another order"):
+            read(dd.from_pandas(data[["a"]], npartitions=3), data.y)
+        unsorted = dd.from_pandas(data[["a"]], npartitions=3, sort=False)
+        assert read(unsorted, data.y) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("read", [read_all, read_a_sample])
+@pytest.mark.parametrize("apart", ["nothing", "X persisted", "y computed", "y array"])
+@pytest.mark.parametrize("reorder", ["sort", "merge", "disk", "disk merge"])
+def test_rows_never_meet_the_wrong_labels(reorder, apart, read):
+    frame = small_frame().assign(tied=np.arange(len(y)) % 2)
+    table = dd.from_pandas(frame, npartitions=4)
+    keys = dd.from_pandas(pd.DataFrame({"key": range(9)}), npartitions=2)
+    merge = partial(table.merge, keys, on="key", broadcast=False)
+    table = {
+        "sort": lambda: table.sort_values("tied"),
+        "merge": merge,
+        "disk": lambda: table.shuffle("key", shuffle_method="disk"),
+        "disk merge": lambda: merge(shuffle_method="disk"),
+    }[reorder]()
+    features = table[["a"]].persist() if apart == "X persisted" else table[["a"]]
+    labels = table.y.compute() if apart.startswith("y") else table.y
+    try:
+        outcome = read(features, np.array(labels) if apart == "y array" else labels)
+    except ValueError as error:
+        outcome = str(error)
+    if isinstance(outcome, str):
+        assert "persist that whole frame" in outcome
+        assert apart != "nothing" or "disk" in reorder
+    else:
+        assert outcome == pytest.approx(read_all(frame[["a"]], frame.y))
+
+
+def test_tables_that_are_sorted_apart_are_taken_if_their_indexes_agree():
+    frame = small_frame().assign(id=np.random.default_rng(0).permutation(len(y)))
+    features = dd.from_pandas(frame[["id", "a"]], npartitions=3).set_index("id")
+    labels = dd.from_pandas(frame[["id", "y"]], npartitions=2).set_index("id").y
+    assert read_all(features, labels) == pytest.approx(read_all(X[:, :1], y))
+
+
+@pytest.mark.parametrize("name", ["target", "key", "index"])
+def test_no_name_of_a_column_or_a_task_is_special(name):
+    def read_p2p_loans(block):
+        return block
+
+    frame = pd.DataFrame({"a": X[:, 0], name: y})
+    table = dd.from_pandas(frame, npartitions=2).persist()
+    loans = da.from_array(X[:, :1], 90).map_blocks(read_p2p_loans)
+    for features in table[["a"]], loans:
+        assert read_all(features, table[name]) == pytest.approx(read_all(X[:, :1], y))
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_a_category_of_numbers_is_read_as_in_memory(known):
+    frame = small_frame()[["key", "a"]]
+    stored = frame.astype({"key": "category"})
+    table = dd.from_pandas(stored if known else frame, npartitions=3)
+    table = table if known else table.astype({"key": "category"})
+    assert_allclose(sd.did_classif(table, y), sd.did_classif(stored, y))
+
+
 def test_rows_that_change_between_passes_are_refused():
     rng = np.random.default_rng(0)
     unstable = da.from_array(X, (60, -1)).map_blocks(rng.permutation, dtype=float)
-    with pytest.raises(ValueError, match="another order.*Persist"):
+    with pytest.raises(ValueError, match="another order.*persist"):
         sd.did_score(unstable, y)
 
 

@@ -15,6 +15,7 @@ from scipy import sparse
 import sklearn_discern as sd
 from sklearn_discern._input.features import check_features
 from sklearn_discern._input.labels import check_labels, check_weights, model_labels
+from sklearn_discern._input.table import read_table
 
 X = np.arange(18.0).reshape(6, 3)
 HOLED = np.where(X == 4, np.nan, X)
@@ -91,6 +92,34 @@ def test_what_is_no_number_is_refused_by_column(library, value):
 def test_unusable_rows_are_refused_by_their_cause(data, message):
     with pytest.raises((TypeError, ValueError), match=message):
         check_features(data)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: pd.DataFrame({"shop": pd.array(x, "Int64")}),
+        lambda x: pd.DataFrame({"shop": pd.array(x, "uint64[pyarrow]")}),
+        lambda x: pd.DataFrame(
+            {"shop": pd.Series(x, dtype="Int64").astype("category")}
+        ),
+        lambda x: pl.DataFrame({"shop": x}),
+        lambda x: pl.DataFrame({"shop": x}).cast(pl.Int128),
+        lambda x: pa.table({"shop": x}),
+    ],
+)
+def test_huge_integers_with_a_gap_stay_apart_as_categories(make):
+    shops = [2**60, 2**60 + 1, 2**60 + 2]
+    table = read_table(make([*shops, None] * 2), ["shop"])
+    assert table.levels == {0: [*shops, None]}
+    assert_array_equal(table.values.T, [[0, 1, 2, np.nan] * 2])
+
+
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["cat", "bee", "ant"])])
+def test_an_arrow_table_from_polars_keeps_its_categories(dtype):
+    frame = pl.DataFrame({"word": [None, *WORDS[1:]], "x": y / 2}).cast({"word": dtype})
+    table, expected = read_table(pa.table(frame)), read_table(frame)
+    assert table.levels == expected.levels
+    assert_array_equal(table.take(y).values, expected.values[y])
 
 
 def test_duplicate_names_are_refused_by_name():

@@ -50,7 +50,6 @@ def test_data_in_memory_pass_through():
         a is b for a, b in zip(sample, [NOISE, SORTED, weights, ROWS], strict=False)
     )
     assert not sample.notes
-    assert sample.restored_weights is weights
     assert rng.rand() == np.random.RandomState(0).rand()
 
 
@@ -71,62 +70,44 @@ def test_rows_keep_their_labels_weights_and_groups():
 def test_sorted_classes_keep_their_shares_however_x_is_cut():
     sample = draw(frame_of())
     assert_array_equal(np.bincount(sample.y), [1400, 600])
-    assert sample.restored_weights is None
     assert_array_equal(draw(NOISE, n_parts=8).X, NOISE[sample.kept])
     assert (draw(NOISE, seed=1).kept != sample.kept).any()
 
 
-@pytest.mark.parametrize(("n_rare", "n_kept"), [(3, 3), (400, 100)])
-def test_a_rare_class_is_enriched_and_can_be_weighed_back(n_rare, n_kept):
+@pytest.mark.parametrize(("n_rare", "n_kept"), [(3, 3), (60, 20), (400, 40)])
+def test_a_rare_class_stays_in_the_sample_and_is_counted_in_full(n_rare, n_kept):
     y = np.where(n_rare > ROWS, 2, SORTED)
     sample = draw(NOISE, y)
-    assert len(sample.y) == pytest.approx(SIZE, abs=1)
+    assert len(sample.y) == pytest.approx(SIZE, abs=20)
     assert np.count_nonzero(sample.y == 2) == n_kept
-    assert_allclose(np.bincount(sample.y, sample.stands_for), np.bincount(y))
-    restored = np.bincount(sample.y, sample.restored_weights) / len(sample.y)
-    assert_allclose(restored, np.bincount(y) / N_ROWS)
-    assert "Class 2 is rare" in sample.notes[0]
+    assert_array_equal(sample.class_sizes(sample.y), np.bincount(y))
 
 
 def test_a_rare_class_inside_mixed_groups_does_not_swell_the_sample():
-    y = ROWS % 200 == 0
+    y = ROWS % 2000 == 0
     sample = draw(NOISE, y, groups=ROWS // 10)
-    assert sample.y.sum() == 100
+    assert sample.y.sum() == 10
     assert len(sample.y) == pytest.approx(SIZE, rel=0.2)
 
 
-@pytest.mark.parametrize("container", ["frame", "categories", "array", "sparse"])
-def test_copies_in_different_partitions_stay_together(container):
-    rows = ROWS % 5000
-    X = frame_of(rows) if container in ("frame", "categories") else NOISE[rows]
-    if container == "categories":  # whose levels each partition finds for itself
-        X = dd.from_pandas(X, npartitions=7).astype({"text": "category"})
-    if container == "sparse":
-        X = da.from_array(X, (3000, -1)).map_blocks(sparse.csr_matrix)
-    sample = draw(X, rows % 2, n_parts=7)
-    assert set(np.bincount(rows[sample.kept])) == {0, 4}
-    assert sample.X.shape[0] == pytest.approx(SIZE, rel=0.15)
-    if container == "categories":
-        assert sample.X["text"].cat.categories.size == 11
+def test_parts_are_joined_in_their_own_container():
+    table = dd.from_pandas(frame_of(), npartitions=7).astype({"text": "category"})
+    assert draw(table).X["text"].cat.categories.size == 11
+    sample = draw(da.from_array(NOISE, (3000, -1)).map_blocks(sparse.csr_matrix))
+    assert_array_equal(sample.X.toarray(), NOISE[sample.kept])
 
 
-def test_rows_that_agree_by_chance_are_drawn_one_by_one():
-    flags = np.random.default_rng(0).random((N_ROWS, 11)) < 0.5
-    assert_array_equal(draw(flags).kept, draw(NOISE).kept)
-
-
-def test_a_few_huge_cases_are_all_represented():
+def test_a_few_huge_groups_are_all_represented():
     sites = ROWS % 4
     sample = draw(NOISE, groups=sites)
     assert_allclose(np.bincount(sample.groups), SIZE / 4, rtol=0.15)
-    blank = draw(np.where(sites[:, None], NOISE, 0))
-    assert np.mean(blank.X[:, 0] == 0) == pytest.approx(0.25, abs=0.04)
 
 
-def test_a_row_is_as_likely_whatever_the_size_of_its_case():
+def test_a_row_is_as_likely_whatever_the_size_of_its_group():
     groups = np.repeat(np.arange(2040), [400] * 40 + [2] * 2000)
-    rng, codes = np.random.RandomState(0), np.zeros(N_ROWS, dtype=int)
-    kept = np.mean([lazy._choose(codes, groups, [400], rng) for _ in range(50)], 0)
+    X, y = da.from_array(NOISE), ROWS % 2
+    masks = [draw(X, y, groups=groups, size=400, seed=i).kept for i in range(50)]
+    kept = np.mean(masks, axis=0)
     assert_allclose([kept[:16_000].mean(), kept[16_000:].mean()], 0.02, rtol=0.1)
 
 
@@ -190,7 +171,7 @@ def test_positions_in_folds_and_parameters_follow_the_sample():
 def test_bad_input_is_refused():
     rng = np.random.default_rng(0)
     unstable = da.from_array(NOISE, (5000, -1)).map_blocks(rng.permutation, dtype=float)
-    with pytest.raises(ValueError, match="another order.*Persist"):
+    with pytest.raises(ValueError, match="another order.*persist"):
         draw(unstable)
     with pytest.raises(ValueError, match="inconsistent numbers"):
         draw(NOISE, SORTED[1:])
@@ -221,8 +202,34 @@ def test_a_lazy_table_has_the_levels_and_values_of_one_in_memory(kind, listed):
     assert_array_equal(further, read_like(frame, fewer).values)
 
 
-def test_a_lazy_table_refuses_too_many_levels(monkeypatch):
-    X = dd.from_pandas(frame_of(ROWS[:300]), npartitions=4)
-    monkeypatch.setattr("sklearn_discern._input.dask_table._MOST_LEVELS", 10)
-    with pytest.raises(ValueError, match="'text' of X has more than 10 distinct"):
-        read_table(X, scan=False)
+def test_a_lazy_table_refuses_too_many_levels():
+    names = pd.DataFrame({"name": np.arange(100_001).astype(str)})
+    with pytest.raises(ValueError, match="column 'name'.*limit of 100,000"):
+        read_table(dd.from_pandas(names, npartitions=2), ["name"], scan=False)
+
+
+@pytest.mark.parametrize("n_parts", [1, 13])
+def test_a_lazy_table_sets_aside_what_one_in_memory_does(n_parts):
+    frame = frame_of(ROWS[:300]).assign(
+        patient=ROWS[:300] + 1000,
+        day=pd.date_range("2020", periods=300),
+        comment=[f"note on case {i}" for i in range(300)],
+        twice=[f"ward {i % 150}" for i in range(300)],
+    )
+    expected = read_table(frame, quiet=True)
+    with pytest.warns(UserWarning, match="'patient'.*'day'.*'comment'"):
+        table = read_table(dd.from_pandas(frame, npartitions=n_parts), scan=False)
+    assert (table.aside, table.levels) == (expected.aside, expected.levels)
+    assert_array_equal(table.values.compute(), expected.values)
+
+
+def test_only_some_parts_are_searched_for_an_identifier():
+    reads = []
+
+    def read(part):
+        reads.append(part)
+        return pd.DataFrame({"id": np.arange(30_000) + 30_000 * part, "a": 1.0})
+
+    source = dd.from_map(read, range(20), meta={"id": int, "a": float})
+    assert read_table(source, scan=False, quiet=True).aside == {0: "identifier"}
+    assert sorted(reads) == [0, 5, 10, 15]
