@@ -16,6 +16,7 @@ MIGRATIONS: dict[str, list[tuple[str, dict[str, Any]]]] = {
     ],
     "C45Classifier": [("classes_", {"_aside": {}})],
     "CategoryCodes": [("levels_", {"aside_": {}})],
+    "LabelAudit": [("classes_", {"_further": {}})],
     "DIDScorer": [("n_features_to_select", {"ranks": False})],
 }
 

@@ -109,18 +109,25 @@ class Cases:
 
 
 def find_cases(
-    values: Matrix, codes: Array, groups: Matrix = None, weights: Array | None = None
+    values: Matrix,
+    codes: Array,
+    groups: Matrix = None,
+    weights: Array | None = None,
+    *,
+    known: Array | None = None,
 ) -> Cases:
     """Join the rows of each group, and the copies of each row.
 
     `values` are a table's, or None if rows cannot be compared. `codes` are the classes,
     with -1 for a row that takes no part, or all 0 if there are none. `weights` are as
     the user gave them. Copies whose labels differ are one case, but not one content.
+    `known` gives the first row that each is known to copy, as by its free text.
     """
     named, numbers = check_groups(groups, len(codes))
     originals, repeats = np.arange(len(codes)), np.ones(len(codes))
     if values is not None:
         originals, repeats = find_copies(values, codes, weights)
+    originals = originals if known is None else originals[known]
     contents = _renumbered(originals * (int(codes.max()) + 2) + codes)
     if numbers is None:
         return Cases(_renumbered(originals), contents, repeats)

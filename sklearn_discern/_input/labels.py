@@ -150,6 +150,11 @@ def check_target(y: Matrix, n_rows: int, *, multilabel: bool = False) -> Array:
             "Pass the labels, and not their name; for a one-hot y, y.argmax(axis=1)."
         )
     _check_length(values, "y", n_rows)
+    if values.dtype == object and {list, set, np.ndarray} & set(map(type, values.flat)):
+        raise ValueError(
+            "y holds lists, which give a row several labels, but each row needs "
+            "exactly one. Take the labels one at a time, each as a column of yes or no."
+        )
     missing = _missing(values).any(axis=tuple(range(1, values.ndim)))
     if missing.any():
         raise ValueError(
@@ -193,7 +198,10 @@ def as_array(values: Matrix) -> Array:
         return with_none(values.data, np.ma.getmaskarray(values))
     if getattr(values, "null_count", None) and hasattr(values, "to_pylist"):
         return np.array(values.to_pylist(), dtype=object)  # pyarrow may lose its nulls
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:  # lists of unequal lengths, which the caller refuses
+        return np.fromiter(values, dtype=object)
     if array.dtype.kind == "T":  # NumPy's StringDType, which scikit-learn refuses
         return array.astype(object)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
