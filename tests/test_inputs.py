@@ -167,13 +167,15 @@ def test_identifiers_and_dates_are_set_aside_and_change_nothing(method):
         name=[f"id{i}" for i in range(60)],
         day=pd.Timestamp("2020-01-01") + pd.to_timedelta(y[rows], "D"),
     )
+    # A user's own model gets its own columns.
+    options = {"estimator": None} if "estimator" in method.parameters else {}
     with pytest.warns(UserWarning, match="'row'.*'day'.*'name'") as caught:
-        actual = method(raw, y[rows])
+        actual = method(raw, y[rows], **options)
     assert len(caught) == 1
     if method.gives == "columns":
         assert_array_equal(actual[..., 4:], 0)
         actual = actual[..., :4]
-    assert_same(actual, method(frame, y[rows]))
+    assert_same(actual, method(frame, y[rows], **options))
 
 
 @each(lambda m: m.pairs)

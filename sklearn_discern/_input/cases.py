@@ -82,7 +82,9 @@ class Cases:
         fresh = len(counts) + np.arange(len(rows))
         contents = _renumbered(np.where(counts[rows] > 1, fresh, self.contents[rows]))
         groups = None if self.groups is None else self.groups[rows]
-        ids = contents if groups is None else self.ids[rows]
+        ids = self.ids[rows]
+        if groups is None:
+            ids = _renumbered(np.where(counts[rows] > 1, fresh, ids))
         return rows, type(self)(ids, contents, np.ones(len(rows)), groups)
 
     def class_counts(self, codes: Array, n_classes: int) -> Array:
