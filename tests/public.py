@@ -125,7 +125,7 @@ METHODS = [
         "LabelAudit", "rows", {"cv": 2}, nan=True, random=True, text=True, pairs=False
     ),
     Method("StepwiseWilksSelector", "columns", pairs=False),
-    Method("StructureMatrixImportance", "columns", pairs=False),
+    Method("StructureMatrixImportance", "columns", nan=True, text=True, pairs=False),
     Method("TreeBenefitImportance", "columns", nan=True, pairs=False),
     Method("PositionalSensitivity", "columns", {"estimator": NETWORK}, pairs=False),
     Method(
