@@ -350,9 +350,9 @@ def test_a_thousand_classes_work(method):
 @pytest.mark.parametrize(
     ("function", "n_classes", "shape", "message"),
     [
-        (sd.did_score, 1000, (2000, 250_001), "limit is 250000 columns"),
-        (sd.adjusted_did_classif, 1000, (2000, 100_001), "limit is 100000 columns"),
-        (sd.StructureMatrixImportance().fit, 2, (10_001, 10_001), "at most 10000 rows"),
+        (sd.did_score, 1000, (2000, 250_001), "limit of 250,000,000.*merge classes"),
+        (sd.adjusted_did_classif, 1000, (2000, 100_001), "limit of 100,000,000,000"),
+        (sd.StructureMatrixImportance().fit, 2, (10_001, 10_001), "limit of 10,000"),
         (sd.hid_classif, 2, (10_000, 1001), "sample_size=9995 or less"),
     ],
 )

@@ -426,7 +426,7 @@ def _in_order(values: list[Any]) -> list[Any]:
 
 
 def _is_inexact(column: Column) -> bool:
-    return column.kind in "iu" and bool(
+    return column.kind in "iuO" and bool(
         np.any(np.abs(column.numbers()) >= _EXACT_INTEGERS)
     )
 
