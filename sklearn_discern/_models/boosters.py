@@ -6,8 +6,10 @@ The libraries are never imported: whoever holds such a model has loaded them.
 import json
 import re
 import sys
+from contextlib import suppress
 from typing import Any
 
+from scipy import sparse
 from scipy.special import softmax
 
 from .._typing import Array, Matrix
@@ -49,14 +51,14 @@ def objective_of(model: Any) -> str | None:
     """Name what a fitted model of these libraries has minimised. None for others."""
     library = library_of(model)
     if library == "lightgbm":
-        header = booster_of(model).model_to_string(num_iteration=1)
-        found = re.search(r"^objective=(\w+)", header, flags=re.MULTILINE)
-        return found[1] if found else "custom"
+        return next(iter(_lightgbm_header(model, "objective")), "custom")
     if library == "xgboost":
         return _xgboost_settings(booster_of(model))["objective"]["name"]
-    if library == "catboost":
-        return model.get_all_params().get("loss_function", "custom").partition(":")[0]
-    return None
+    if library != "catboost":
+        return None
+    if "params" not in model.get_metadata():  # a sum of models keeps only the classes
+        return None if len(model.classes_) else "regression"
+    return model.get_all_params().get("loss_function", "custom").partition(":")[0]
 
 
 def stored_columns(model: Any) -> tuple[int | None, list[str] | None]:
@@ -77,9 +79,35 @@ def stored_columns(model: Any) -> tuple[int | None, list[str] | None]:
     return getattr(model, "n_features_in_", None), None if names is None else [*names]
 
 
+def stored_categories(model: Any, given: list[int]) -> dict[int, list[Any]]:
+    """Map the columns that LightGBM or XGBoost learnt as categories to their levels.
+
+    `given` are the category columns of the present frame. Levels that the model has not
+    kept are an empty list. Codes that it learnt from an array are plain numbers.
+    """
+    booster = booster_of(model)
+    if library_of(model) == "lightgbm":
+        levels = booster.pandas_categorical or []
+        # It pairs those with the category columns in turn, and marks the unordered.
+        ranges = _lightgbm_header(model, "feature_infos")
+        marked = [j for j, x in enumerate(ranges) if x[0] != "[" and x != "none"]
+        is_paired = len(given) == len(levels) and set(marked) <= set(given)
+        return dict(zip(given if is_paired else marked, levels, strict=False))
+    marked = [j for j, kind in enumerate(booster.feature_types or ()) if kind == "c"]
+    found: dict[int, list[Any]] = {
+        j: [] for j in marked if booster.feature_names or j in given
+    }
+    # The levels are kept from XGBoost 3.1 on, and come out through pyarrow.
+    with suppress(AttributeError, ImportError, ValueError):
+        arrays = booster.get_categories(export_to_arrow=True).to_arrow()
+        found |= {j: x.to_pylist() for j, (_, x) in enumerate(arrays) if x is not None}
+    return found
+
+
 def native_probabilities(booster: Any, X: Matrix) -> Array:
     """Predict with a native booster: for two classes, perhaps only the second."""
     library = library_of(booster)
+    X = sparse.csr_matrix(X) if sparse.issparse(X) else X  # XGBoost takes no csr_array
     if library == "lightgbm":
         return booster.predict(X)
     if library == "catboost":
@@ -112,6 +140,13 @@ def xgboost_rows(model: Any, X: Matrix) -> Any:
         nthread=getattr(model, "n_jobs", None),
         enable_categorical=True,
     )
+
+
+def _lightgbm_header(model: Any, key: str) -> list[str]:
+    """Return the words of one line of a saved model: none if it lacks that line."""
+    text = booster_of(model).model_to_string(num_iteration=1)
+    line = re.search(rf"^{key}=(.*)", text, flags=re.MULTILINE)
+    return line[1].split() if line else []
 
 
 def _xgboost_settings(booster: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
+from sklearn.feature_selection import RFECV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
@@ -18,7 +19,7 @@ from sklearn.utils.metadata_routing import (
 )
 
 from .._input.containers import number_of_rows
-from .._input.labels import model_labels
+from .._input.labels import check_target, match_classes, model_labels
 from .._input.messages import listed, warn
 from .._input.slicing import take_parameters, take_rows
 from .._typing import Array, Matrix
@@ -41,7 +42,8 @@ def fit_model(
     `params` go to its `fit`, as it requests them if metadata routing is on. The
     `weights` go too unless it declines them, and the `groups` if it splits by them.
     All that has a value a row is cut to the `rows`. Labels that the model would
-    refuse are numbered, and the result knows them as its `classes`.
+    refuse are numbered, also in an `eval_set`, and the result knows them as its
+    `classes`.
     """
     arguments = _arguments(given, weights, groups, dict(params or {}))
     if rows is None:
@@ -50,6 +52,9 @@ def fit_model(
         arguments = take_parameters(arguments, rows, number_of_rows(X))
         X, y = take_rows(X, rows), y[rows]
     learnt, classes = _learnt_labels(given, y)
+    for name, pairs in arguments.items():
+        if classes is not None and name.endswith("eval_set") and pairs:
+            arguments[name] = [_numbered(*pair, classes) for pair in pairs]
     # CatBoost copies its lists of columns, which `clone` takes for a fault.
     copy = deepcopy if library_of(given.final) == "catboost" else clone
     estimator = copy(given.estimator)
@@ -76,8 +81,9 @@ def _arguments(
     """Name the arguments as the `fit` of the whole model takes them."""
     is_routed = get_config()["enable_metadata_routing"]
     groups = params.pop("groups", groups)
-    if groups is not None and (name := _groups_parameter(model.estimator, is_routed)):
-        params = {name: groups, **params}
+    if groups is not None:
+        names = _groups_parameters(model.estimator, is_routed)
+        params = dict.fromkeys(names, groups) | params
     if params and is_routed:
         mapping = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=model.name).add(
@@ -93,19 +99,28 @@ def _requests(estimator: Any, method: str, name: str) -> bool:
     return bool(get_routing_for_object(estimator).consumes(method, [name]))
 
 
-def _groups_parameter(estimator: Any, is_routed: bool) -> str | None:
-    if is_routed:
-        return "groups" if _requests(estimator, "fit", "groups") else None
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        inner = _groups_parameter(last, False) if hasattr(last, "fit") else None
-        return inner and f"{step}__{inner}"
-    if is_search(estimator):
+def _groups_parameters(estimator: Any, is_routed: bool) -> list[str]:
+    """Name the arguments of `fit` that take groups to the parts that use them."""
+    if is_routed:  # a pipeline does not report the request of an RFECV among its steps
+        steps = (
+            estimator.named_steps.values() if isinstance(estimator, Pipeline) else []
+        )
+        is_wanted = any(_requests(x, "fit", "groups") for x in [estimator, *steps])
+    elif isinstance(estimator, Pipeline):
+        return [
+            f"{name}__{inner}"
+            for name, step in estimator.steps
+            if hasattr(step, "fit")
+            for inner in _groups_parameters(step, is_routed)
+        ]
+    elif is_search(estimator) or isinstance(estimator, RFECV):
         # scikit-learn's splitters warn of groups that they do not use.
         cv = getattr(estimator, "cv", None)
         is_foreign = hasattr(cv, "split") and library_of(cv) != "sklearn"
-        return "groups" if is_foreign or _requests(cv, "split", "groups") else None
-    return "groups" if "groups" in signature(estimator.fit).parameters else None
+        is_wanted = is_foreign or _requests(cv, "split", "groups")
+    else:
+        is_wanted = "groups" in signature(estimator.fit).parameters
+    return ["groups"] if is_wanted else []
 
 
 def _weight_parameter(model: Model, is_routed: bool) -> str | None:
@@ -144,6 +159,11 @@ def _learnt_labels(model: Model, y: Array) -> tuple[Array, Array | None]:
     classes, codes = np.unique(y, return_inverse=True)
     is_numbered = y.dtype.kind in "iu" and np.array_equal(codes, y)
     return codes, None if is_numbered else classes
+
+
+def _numbered(X: Matrix, y: Matrix, classes: Array) -> tuple[Matrix, Array]:
+    """Number the labels of validation rows as those that the model learns."""
+    return X, match_classes(check_target(y, number_of_rows(X)), classes)
 
 
 def _needs_numbers(model: Model) -> bool:

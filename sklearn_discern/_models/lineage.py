@@ -43,37 +43,18 @@ class Columns(NamedTuple):
 
 
 def trace_columns(model: Model, names: Array) -> Columns:
-    """Follow the user's columns, by name, to the inputs of the final model.
+    """Name the inputs of the final model, as the user's columns if they are those.
 
-    They map one to one if each input is a different column of the user's. A column
-    that the pipeline drops then stays in the results, with zero importance.
+    They are if each comes from a different column, and has kept its name. A column that
+    the pipeline drops then stays in the results, with zero importance.
     """
-    width, traced = model.width, True
-    outputs: Array | None = names
-    for step, following in pairwise([*model.steps, model.final]):
-        try:
-            outputs = None if outputs is None else step.get_feature_names_out(outputs)
-        except (AttributeError, ValueError):
-            outputs = None
-        if outputs is None:  # the next step may know what it was given
-            outputs, traced = getattr(following, "feature_names_in_", None), False
-    if outputs is None:
-        outputs = np.array([f"{UNNAMED}{j}" for j in range(width)])
-    positions = {name: j for j, name in enumerate(names)}
-    sources = [_source(name, positions) for name in outputs]
-    # One column's name can spell another's encoding, as "a_b" does level b of "a".
-    known = trace_sources(model, len(names)) if traced else None
-    traced &= known is None or known.tolist() == sources
-    if not traced or None in sources or len(set(sources)) != width:
-        return Columns(np.array(outputs, dtype=object), None)
-    return Columns(names, np.array(sources))
-
-
-def _source(name: str, positions: dict[str, int]) -> int | None:
-    """Find a column under the prefixes that a ColumnTransformer adds."""
-    while name not in positions and "__" in name:
-        name = name.split("__", 1)[1]
-    return positions.get(name)
+    inputs, sources = _input_names(model, names), trace_sources(model, len(names))
+    if sources is None or len(set(sources)) < len(inputs):
+        return Columns(inputs, None)
+    # A ColumnTransformer puts a prefix and "__" before each name.
+    pairs = zip(inputs, names[sources], strict=True)
+    is_renamed = not all(f"__{new}".endswith(f"__{old}") for new, old in pairs)
+    return Columns(inputs, None) if is_renamed else Columns(names, sources)
 
 
 def trace_sources(model: Model, width: int) -> Array | None:
@@ -84,6 +65,18 @@ def trace_sources(model: Model, width: int) -> Array | None:
     """
     sources = _follow(model.steps, width, model.width)
     return None if sources is None or _UNKNOWN in sources else sources
+
+
+def _input_names(model: Model, names: Array) -> Array:
+    """Return the names that the steps give to the inputs of the final model."""
+    outputs: Any = names
+    for step, following in pairwise([*model.steps, model.final]):
+        outputs = _names_out(step, outputs)
+        if not outputs:  # the next step may know what it was given
+            outputs = list(getattr(following, "feature_names_in_", []))
+    if len(outputs) != model.width:
+        outputs = [f"{UNNAMED}{j}" for j in range(model.width)]
+    return np.array(outputs, dtype=object)
 
 
 def _follow(steps: list[Any], n_in: int, n_out: int | None) -> Array | None:
@@ -122,14 +115,27 @@ def _step_sources(step: Any, n_in: int, n_out: int | None) -> Array | None:
 
 def _column_transformer_sources(step: ColumnTransformer) -> Array:
     sources = np.full(max(x.stop for x in step.output_indices_.values()), _UNKNOWN)
-    for name, branch, _ in step.transformers_:
+    names = list(getattr(step, "feature_names_in_", range(step.n_features_in_)))
+    is_left = np.ones(len(names), dtype=bool)
+    for name, branch, selection in step.transformers_:
+        inputs = _positions(is_left if name == "remainder" else selection, names)
+        is_left[inputs] = False
         outputs = step.output_indices_[name]
         if width := outputs.stop - outputs.start:
-            # Only here are names, masks, slices and selectors resolved to positions.
-            inputs = step._transformer_to_input_indices[name]
             own = _follow(_chain(branch), len(inputs), width)
             sources[outputs] = np.append(inputs, _UNKNOWN)[own]
     return sources
+
+
+def _positions(selection: Any, names: list[Any]) -> Array:
+    """Resolve the names, positions, mask or slice that select a branch's columns."""
+    places = {name: j for j, name in enumerate(names) if isinstance(name, str)}
+    if not isinstance(selection, slice):
+        chosen = [places.get(x, x) for x in np.atleast_1d(selection).tolist()]
+        return np.arange(len(names))[chosen]
+    start, stop = selection.start, selection.stop
+    stop = places[stop] + 1 if stop in places else stop  # a name includes its column
+    return np.arange(len(names))[places.get(start, start) : stop : selection.step]
 
 
 def _chain(branch: Any) -> list[Any]:

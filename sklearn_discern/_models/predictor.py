@@ -8,12 +8,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
-from .._input.columns import category_columns
+from .._input.columns import category_columns, read_column
 from .._input.containers import column_names, number_of_rows
 from .._input.features import refuse_text
 from .._input.labels import check_target, locate_labels
-from .._input.messages import listed
+from .._input.messages import listed, named, plain_spelling
 from .._input.slicing import take_rows
+from .._input.table import refuse_recoded
 from .._typing import Array, Matrix
 from .boosters import (
     OF_PROBABILITIES,
@@ -22,12 +23,16 @@ from .boosters import (
     library_of,
     native_probabilities,
     objective_of,
+    stored_categories,
     stored_columns,
 )
 from .model import Model, has_tags, is_fitted, read_model
 
 # A row's probabilities may miss a sum of 1 by this much, as rounded ones do.
 _ROUNDING = 0.02
+
+# So many rows are asked about twice.
+_PROBE_ROWS = 32
 
 _PASS_A_FUNCTION = (
     "SeparationImportance.from_estimator, explain_rows and find_interactions take a "
@@ -48,42 +53,34 @@ def read_predictor(
     """Read a fitted classifier, a native booster or a function, for rows like X.
 
     `classes` is the user's name for each of its outputs. Without that, and without
-    ``classes_``, they are the sorted labels `seen` in y, or else 0, 1, ...
+    ``classes_``, they are the sorted labels `seen` in y. Without y, they are the sorted
+    column names of the frame that it returns, or else 0, 1, ...
     """
     while isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator
     model = read_model(estimator)
     check_classifier(model, fitted=False, trainable=False)
-    sample = take_rows(X, np.arange(min(2, number_of_rows(X))))
+    n_rows = number_of_rows(X)
+    rows = np.unique(np.linspace(0, n_rows - 1, _PROBE_ROWS).astype(np.intp))
     if not is_fitted(estimator):
         if library_of(model.final) == "catboost" and not is_fitted(model.final):
             raise not_fitted(estimator)
         try:  # not every model shows in scikit-learn's way that it is fitted
-            _ask(model, sample)
+            _ask(model, take_rows(X, rows))
         except AttributeError as error:  # of which NotFittedError is a kind
             raise not_fitted(estimator) from error
     check_classifier(model, fitted=True)
     compare_columns(model, X)
     if (own := model.own_classes) is not None:
-        return model if classes is None else _named(model, classes, len(own))
-    if not has_probabilities(model):
+        model = model if classes is None else _named(model, classes, len(own))
+    elif has_probabilities(model):
+        model = _guess_classes(model, _ask(model, take_rows(X, rows)), seen, classes)
+    else:
         raise TypeError(
             f"{model.name} has neither predict_proba nor classes_. {_PASS_A_FUNCTION}"
         )
-    width = _as_table(model, _ask(model, sample)).shape[1]
-    if classes is not None:
-        return _named(model, classes, width)
-    numbers = np.arange(width)
-    # A booster has learnt 0, 1, ..., so a y of those may lack some.
-    if seen is None or (is_native(model.final) and set(seen) < set(numbers)):
-        return model._replace(labels=numbers)
-    if len(seen) != width:
-        raise ValueError(
-            f"{model.name} gives the probabilities of {width} classes, but y has "
-            f"{len(seen)}: {listed(seen)}. Pass classes=[...], with the label of each "
-            "of its columns in order."
-        )
-    return model._replace(labels=seen)
+    _check_row_by_row(model, X, rows)
+    return model
 
 
 def check_classifier(model: Model, *, fitted: bool, trainable: bool = True) -> None:
@@ -149,7 +146,7 @@ def compare_columns(model: Model, X: Matrix) -> None:
             f"the same order: expected {listed(known)}; got {listed(names)}."
         )
     if library_of(model.first) in ("lightgbm", "xgboost"):
-        refuse_text(X, skip=category_columns(X), advice=AS_FITTED)
+        _compare_categories(model.first, X, names)
 
 
 def not_fitted(estimator: Any) -> NotFittedError:
@@ -173,10 +170,10 @@ def probabilities(model: Model, X: Matrix, classes: Array | None = None) -> Arra
     `classes` are by default the model's. One that it has not learnt gets 0. The
     model may write to X.
     """
-    known, table = model.classes, _ask(model, X)
+    known, answer = model.classes, _ask(model, X)
     if not has_probabilities(model):
-        table = np.reshape(table, (-1, 1)) == model.own_classes
-    table = _as_table(model, table)
+        answer = np.reshape(answer, (-1, 1)) == model.own_classes
+    table = _as_table(model, answer)[:, _class_columns(answer, known)]
     if table.shape != (number_of_rows(X), len(known)) or not np.isfinite(table).all():
         raise ValueError(
             f"{model.name} must give each row a finite probability for each of its "
@@ -209,6 +206,86 @@ def why_no_probabilities(table: Array, *, must_sum: bool = True) -> str | None:
     if must_sum and abs(worst - 1) > _ROUNDING:
         return f"those of a row add up to {worst:.3g}"
     return None
+
+
+def _compare_categories(booster: Any, X: Matrix, names: list[Any]) -> None:
+    """Refuse a frame whose categories LightGBM or XGBoost would misread."""
+    given = category_columns(X)
+    refuse_text(X, skip=given, advice=AS_FITTED)
+    learnt = stored_categories(booster, given)
+    retyped = set(given) ^ learnt.keys()
+    for j in set(given) & learnt.keys():
+        column = read_column(X, j)
+        refuse_recoded(column, learnt[j], names[j])
+        # Unlike our own methods, a booster does not take "7" for 7.
+        levels = [*learnt[j][:1], *(column.distinct or [])[:1]]
+        if len({isinstance(level, str) for level in levels}) > 1:
+            retyped.add(j)
+    if retyped:
+        raise ValueError(
+            f"Column {listed(named(sorted(retyped), names))} of X has another dtype, "
+            f"or levels of another type, than in fitting. {AS_FITTED}"
+        )
+
+
+def _guess_classes(
+    model: Model, answer: Any, seen: Array | None, classes: Matrix
+) -> Model:
+    """Label the outputs of a model that has no ``classes_``, from one `answer`."""
+    width, names = _as_table(model, answer).shape[1], _output_names(answer)
+    if classes is not None:
+        return _named(model, classes, width)
+    is_named = len(names) == width
+    own = np.unique(check_target(names, width)) if is_named else np.arange(width)
+    # A booster has learnt 0, 1, ..., so a y of those may lack some.
+    is_certain = is_named or is_native(model.final)
+    if seen is None or (is_certain and set(seen) < set(own)):
+        return model._replace(labels=own)
+    if len(seen) != width:
+        raise ValueError(
+            f"{model.name} gives the probabilities of {width} classes, but y has "
+            f"{len(seen)}: {listed(seen)}. Pass classes=[...], with the label of each "
+            "of its columns in order."
+        )
+    return model._replace(labels=seen)
+
+
+def _check_row_by_row(model: Model, X: Matrix, rows: Array) -> None:
+    """Refuse a model whose answer for a row depends on the rest of its batch.
+
+    The half of the `rows` that is likeliest in the last class is asked about again, in
+    another order.
+    """
+    first = probabilities(model, take_rows(X, rows))
+    half = np.argsort(first[:, -1])[len(rows) // 2 :][::-1]
+    second = probabilities(model, take_rows(X, rows[half]))
+    if not np.allclose(first[half], second, rtol=_ROUNDING, atol=_ROUNDING**2):
+        raise ValueError(
+            f"{model.name} gives a row other probabilities when it is asked again "
+            "among other rows. It must return the rows in the order given, and treat "
+            "each by itself: with no sorting, scaling by the batch, or dropout."
+        )
+
+
+def _output_names(answer: Any) -> list[Any]:
+    """Return the column names of a frame of probabilities, unless they are 0, 1, ..."""
+    names = column_names(answer) or []
+    return [] if all(str(x) == str(j) for j, x in enumerate(names)) else names
+
+
+def _class_columns(answer: Any, classes: Array) -> list[int] | slice:
+    """Find each class's column in `_as_table`: by name, if the answer names them."""
+    if not (names := _output_names(answer)):
+        return slice(None)
+    flags = {"false": "0", "true": "1"}
+    found, wanted = (
+        [flags.get(x, x) for x in map(plain_spelling, labels)]
+        for labels in (names, classes.tolist())
+    )
+    if len(found) == 1:  # its complement stands before it
+        found = [x for x in wanted if x not in found] + found
+    is_match = sorted(found) == sorted(wanted)
+    return [found.index(x) for x in wanted] if is_match else slice(None)
 
 
 def _ask(model: Model, X: Matrix) -> Any:

@@ -19,9 +19,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, scale
 from sklearn.utils import estimator_html_repr
 
-from sklearn_discern import SeparationImportance, TreeBenefitImportance
+from sklearn_discern import SeparationImportance, TreeBenefitImportance, explain_rows
 from sklearn_discern._models.fitting import fit_model
 from sklearn_discern._models.model import read_model
 from sklearn_discern._models.predictor import probabilities, read_predictor
@@ -138,6 +139,8 @@ def test_boosters_of_each_kind_predict_as_their_wrappers(model):
     for rows in X, sparse.csr_matrix(X):
         found = probabilities(read_predictor(native(model), rows), rows)
         assert_allclose(found, model.predict_proba(rows), atol=1e-6)
+    rows = sparse.csr_array(X)
+    assert_allclose(probabilities(read_predictor(native(model), rows), rows), found)
 
 
 @pytest.mark.parametrize("model", [light(), extreme()])
@@ -210,6 +213,44 @@ def test_other_columns_than_a_booster_s_are_refused(library, inspect):
             inspect(booster, packed, y)
 
 
+@pytest.mark.parametrize(
+    "word",
+    [
+        FRAME["word"].cat.codes,
+        FRAME["word"].cat.codes.astype("category"),
+        FRAME["word"].cat.rename_categories(str.upper),
+        FRAME["word"].cat.rename_categories(" {}".format),
+    ],
+    ids=["codes", "category of codes", "upper case", "leading space"],
+)
+@pytest.mark.parametrize("inspect", [benefit, shares])
+@pytest.mark.parametrize("library", [lightgbm, xgboost])
+def test_levels_that_a_booster_does_not_know_are_refused(library, inspect, word):
+    model = stopped_early(library, 2)
+    for form in model, native(model):
+        with pytest.raises(ValueError, match="Column 'word' of X"):
+            inspect(form, FRAME.assign(word=word), y)
+
+
+@pytest.mark.parametrize("make", [light, extreme])
+def test_a_booster_takes_numbers_and_categories_only_as_it_learnt_them(make):
+    numbers = FRAME.assign(word=FRAME["word"].cat.codes + 5)
+    category = numbers.astype({"word": "category"})
+    text = category.assign(word=category["word"].cat.rename_categories(str))
+    for fitted_on, rows in (numbers, category), (category, text), (text, category):
+        with pytest.raises(ValueError, match="Column 'word' of X has another dtype"):
+            shares(make().fit(fitted_on, y), rows, y)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("make", [light, extreme])
+def test_some_of_a_booster_s_levels_are_enough_in_any_script(make, ordered):
+    words = pd.Categorical(FRAME["word"], ordered=ordered)
+    frame = FRAME.assign(word=words.rename_categories(["éé", "ab", "x", "yz"]))
+    model, rows = make().fit(frame, y), frame["word"].isin(["éé", "ab"])
+    assert shares(model, frame[rows], y[rows]).sum() > 0
+
+
 @pytest.mark.filterwarnings("ignore:.*valid feature names")
 def test_names_that_a_library_invents_or_respells_are_no_mismatch():
     frame = pd.DataFrame(X, columns=list("abc"))
@@ -254,6 +295,15 @@ def test_catboost_is_taken_after_loading(labels, tmp_path):
             benefit(loaded, FRAME, labels)
         with pytest.raises(ValueError, match="in the same order"):
             shares(loaded, FRAME.iloc[:, ::-1], labels)
+
+
+def test_a_sum_of_catboost_models_is_taken_if_they_classify():
+    total = catboost.sum_models([cat(random_seed=i).fit(X, y) for i in range(2)])
+    expected = shares(lambda X: expit(total.predict(X)), X, y)
+    assert_allclose(shares(total, X, y), expected, atol=1e-12)
+    regressor = catboost.CatBoostRegressor(**cat().get_params()).fit(X, y)
+    with pytest.raises(ValueError, match="not probabilities"):
+        shares(catboost.sum_models([regressor]), X, y)
 
 
 class Logistic:
@@ -313,6 +363,58 @@ class Secretive(ClassifierMixin, BaseEstimator):
 )
 def test_anything_that_predicts_is_taken(model):
     assert_allclose(shares(model, X, y), shares(LINEAR, X, y))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda X: LINEAR.predict_proba(X[np.argsort(X[:, 0])]),
+        lambda X: LINEAR.predict_proba(X[::-1]),
+        lambda X: LINEAR.predict_proba(scale(X)),
+        lambda X: LINEAR.predict_proba(scale(X))[:, 1] / 100,
+        make_pipeline(FunctionTransformer(scale), LogisticRegression()).fit(X, y),
+    ],
+    ids=["sorted", "reversed", "scaled", "scaled and rare", "in a pipeline"],
+)
+def test_a_model_that_does_not_treat_each_row_by_itself_is_refused(model):
+    with pytest.raises(ValueError, match="asked again among other rows"):
+        shares(model, X, y)
+
+
+def test_half_precision_passes_for_the_same_answer():
+    def rounded(X):
+        p = LINEAR.predict_proba(X)[:, 1]
+        return p.astype(np.float16) if len(X) % 32 else p
+
+    assert_allclose(shares(rounded, X, y), shares(LINEAR, X, y), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("library", "names", "labels"),
+    [
+        (pd.DataFrame, [True, False], [False, True]),
+        (pd.DataFrame, [True, False], [0, 1]),
+        (pd.DataFrame, [2, 1], [1, 2]),
+        (pd.DataFrame, ["yes", "no"], ["no", "yes"]),
+        (pl.DataFrame, ["true", "false"], [False, True]),
+    ],
+)
+def test_the_column_names_of_a_function_s_answer_are_read(library, names, labels):
+    def both(X):
+        return library(dict(zip(names, LINEAR.predict_proba(X).T[::-1], strict=True)))
+
+    expected, labels = shares(LINEAR, X, y), np.array(labels)
+    assert_allclose(shares(both, X, labels[y]), expected)
+    assert_allclose(shares(both, X, labels[y], classes=labels), expected)
+    assert_allclose(
+        shares(lambda X: both(X)[names[1]].to_frame(), X, labels[y]), expected
+    )
+    assert list(read_predictor(both, X).classes) == names[::-1]
+    found, known = (
+        explain_rows(model, X[:2], reference=X[:20], random_state=0)
+        for model in (both, LINEAR)
+    )
+    assert_allclose(found.contributions, known.contributions, atol=1e-12)
 
 
 def test_a_model_without_classes_can_be_fitted():

@@ -4,10 +4,12 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import VotingClassifier
+from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
@@ -16,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from sklearn_discern import TreeBenefitImportance
+from sklearn_discern import SeparationImportance, TreeBenefitImportance
 from sklearn_discern._input.labels import match_classes, scale_weights
 from sklearn_discern._models.fitting import fit_model
 from sklearn_discern._models.model import read_model
@@ -73,6 +75,31 @@ def test_groups_are_accepted_whether_or_not_a_search_splits_by_them(cv, routing)
     with config_context(enable_metadata_routing=routing):
         fitted = fit_model(read_model(model), X, y, ROWS, groups=GROUPS)
     assert_array_equal(fitted.predict(X), y)
+
+
+@pytest.mark.parametrize("cv", [2, GroupKFold(2)])
+@pytest.mark.parametrize("as_step", [False, True])
+@pytest.mark.parametrize("routing", [False, True])
+def test_groups_reach_an_rfecv(cv, as_step, routing):
+    if routing and as_step and sklearn.__version__.startswith("1.6."):
+        pytest.skip("This Pipeline routes nothing to an RFECV among its steps.")
+    model = RFECV(DecisionTreeClassifier(), cv=cv)
+    model = make_pipeline(model, DecisionTreeClassifier()) if as_step else model
+    with config_context(enable_metadata_routing=routing):
+        inspector = SeparationImportance(model, cv=2, n_draws=30, random_state=0)
+        assert inspector.fit(X, y, groups=GROUPS).ranking_[0] == 1
+
+
+@pytest.mark.parametrize("names", [[1, 2, 3], ["a", "b", "c"]])
+@pytest.mark.parametrize("prefix", ["", "xgbclassifier__"])
+def test_the_labels_of_an_eval_set_are_numbered_with_y(names, prefix):
+    def losses(labels):
+        model = XGBClassifier(n_estimators=5, early_stopping_rounds=2, n_jobs=1)
+        model = read_model(make_pipeline(model) if prefix else model)
+        params = {f"{prefix}eval_set": [(X[:9], labels[:9])], f"{prefix}verbose": False}
+        return fit_model(model, X, labels, ROWS, params=params).final.evals_result()
+
+    assert losses(np.array(names)[y]) == losses(y)
 
 
 @pytest.mark.parametrize(
