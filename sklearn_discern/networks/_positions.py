@@ -6,23 +6,27 @@ They are rows with a class each, and a weight within that class.
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
+from sklearn.impute import SimpleImputer
 
-from .._engine.blocks import Rows, dense, has_nan
-from .._engine.moments import class_means, divide
-from .._models.default_steps import fit_default_steps
+from .._engine.blocks import Rows
+from .._engine.moments import class_means
+from .._engine.sampling import capped_quotas, stratified_sample
+from .._models.default_steps import RangeScaler
 from .._typing import Array, Matrix
 from ._bidirectional import BidirectionalMLPClassifier
-from ._columns import Ends
-from ._probe import Probe
+from ._probe import Ends, Probe
 
-# A class is tried at up to this many places, each the mean of a few close rows.
-_N_PLACES, _N_CLOSE = 60, 5
+# A sample has at most this many rows, and fewer if it would take more than this many
+# values to move each of their cells.
+_SAMPLE_ROWS, _SAMPLE_VALUES = 400, 2 * 10**7
 
-# The model knows a class if it assigns it more than this share of those places.
-_KNOWN_SHARE = 0.9
+
+def sample_rows(rows: Rows, probe: Probe) -> Array:
+    """Return a mask of some rows of each class: the same ones each time."""
+    size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // (rows.X.shape[1] * probe.cost))
+    quotas = capped_quotas(rows.codes, size, at_least=5)
+    return stratified_sample(rows.codes, quotas, np.random.RandomState(0))
 
 
 def centroids(rows: Rows, ends: Ends) -> Rows:
@@ -33,11 +37,12 @@ def centroids(rows: Rows, ends: Ends) -> Rows:
 
 def clusters(rows: Rows, ends: Ends, n_clusters: int, seed: int) -> Rows:
     """Take the k-means centres of each class, weighted by their rows."""
-    _, scaled = fit_default_steps(_filled(rows), None, keep_zeros=True)
+    scaler = RangeScaler(keep_zeros=True).set_output(transform="default")
+    scaled = replace(rows, X=scaler.fit_transform(rows.X))
     found = np.zeros(len(rows.codes), dtype=np.intp)
     for code in np.unique(rows.codes):
-        part = replace(rows, X=scaled).take(members := rows.codes == code)
-        found[members] = _k_means(part.X, part.row_weights, n_clusters, seed)
+        part = scaled.take(members := rows.codes == code)
+        found[members] = _k_means(_filled(part.X), part.row_weights, n_clusters, seed)
     pairs, codes = np.unique(
         np.column_stack([rows.codes, found]), axis=0, return_inverse=True
     )
@@ -52,48 +57,14 @@ def prototypes(rows: Rows, probe: Probe, seed: int) -> Rows:
         return Rows(own, np.arange(len(own)), rows.n_classes)
     network = BidirectionalMLPClassifier(random_state=seed)
     # Prototypes settle long before the loss does, so running out of passes is no news.
-    network._fit(_filled(rows), rows.codes, rows.weights)
+    network._fit(_filled(rows.X), rows.codes, rows.weights)
     return Rows(network.prototypes_, network.classes_, rows.n_classes)
 
 
-def lobed_classes(rows: Rows, centres: Rows, probe: Probe, units: Array) -> list[int]:
-    """Find the classes that the model knows where their rows lie, but not at `centres`.
-
-    A centre must lose even if the classes are taken to be of one size, as that of a
-    rare class may just be outvoted. The means of close rows stand for the rows
-    themselves, which a model may have learnt by heart.
-    """
-    sizes = np.bincount(rows.codes, rows.weights, rows.n_classes)
-    priors = np.where(sizes > 0, sizes, sizes.max()) / sizes.max()
-    wins = [probe.accepts(centres.X, centres.codes, p) for p in (1.0, priors)]
-    lobed = []
-    for code in centres.codes[~np.any(wins, axis=0)]:
-        members = np.flatnonzero(rows.codes == code)
-        if len(members) <= _N_CLOSE:  # their only mean is the centre
-            continue
-        some = dense(rows.X[members[:: -(-len(members) // _N_PLACES)]])
-        offsets = np.nan_to_num(divide(some - centres.X[centres.codes == code], units))
-        close = np.argsort(cdist(offsets, offsets))[:, :_N_CLOSE]
-        places = probe.snapped(some[close].mean(axis=1))
-        if probe.accepts(places, np.full(len(places), code)).mean() > _KNOWN_SHARE:
-            lobed.append(code)
-    return lobed
-
-
-def _filled(rows: Rows) -> Matrix:
-    """Replace NaN by the mean of its class, or else by that of all the rows."""
-    X, codes = rows.X, rows.codes
-    if not has_nan(X):
-        return X
-    overall = np.nan_to_num(class_means(rows.pooled()))
-    means = class_means(rows)
-    means = np.where(np.isnan(means), overall, means)
-    if not sparse.issparse(X):
-        return np.where(np.isnan(X), means[codes], X)
-    cells = X.tocoo(copy=True)
-    missing = np.isnan(cells.data)
-    cells.data[missing] = means[codes[cells.row[missing]], cells.col[missing]]
-    return cells.tocsr()
+def _filled(X: Matrix) -> Matrix:
+    """Replace NaN by the mean of its column."""
+    imputer = SimpleImputer(keep_empty_features=True).set_output(transform="default")
+    return imputer.fit_transform(X.astype(float))
 
 
 def _k_means(X: Matrix, weights: Array, n_clusters: int, seed: int) -> Array:

@@ -3,32 +3,53 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.special import logit
 from sklearn.base import is_regressor
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    RobustScaler,
+    StandardScaler,
+)
 
 from .._engine.blocks import batches, dense
 from .._engine.moments import divide
 from .._input.containers import Container, input_names, wrap
-from .._input.messages import listed, warn
+from .._input.messages import listed
+from .._input.options import check_size
+from .._models.default_steps import RangeScaler
 from .._models.lineage import trace_columns
-from .._models.model import Model, is_fitted
+from .._models.model import Model, is_fitted, is_passthrough
 from .._typing import Array, Matrix
 from ._bidirectional import BidirectionalMLPClassifier
-from ._columns import Ends, is_linear
 from ._layers import ACTIVATIONS, LINKS, Network, Response
 from ._targets import ONE_OUTPUT
 
-# The most values in a result: 8 GB.
-MAX_VALUES = 10**9
+# The least and the greatest value of each column.
+Ends: TypeAlias = tuple[Array, Array]
 
-# The most values in the dithered rows that a model is asked to predict.
-MAX_DITHERED_VALUES = 10**11
+SCALERS = (MaxAbsScaler, MinMaxScaler, RangeScaler, RobustScaler, StandardScaler)
+
+# The most values in a result (8 GB), and in the dithered rows that a model predicts.
+_MAX_VALUES, _MAX_DITHERED_VALUES = 10**9, 10**11
+
+
+def is_linear(step: Any) -> bool:
+    """Tell whether a step only shifts, scales or drops the present values."""
+    if type(step) in SCALERS:
+        return not getattr(step, "clip", False)
+    if type(step) is SimpleImputer:
+        fills_nan = str(step.missing_values) in ("nan", "<NA>")
+        return fills_nan and not step.add_indicator
+    return is_passthrough(step) or isinstance(step, SelectorMixin)
 
 
 def is_network(final: Any) -> bool:
@@ -127,14 +148,6 @@ class Probe:
         """Return the output that stands for each class."""
         return np.zeros_like(codes) if self.kind == "regression" else codes
 
-    def accepts(self, X: Array, codes: Array, priors: Array | float = 1.0) -> Array:
-        """Tell whether a classifier, rid of `priors`, assigns each row to its class."""
-        scores, logits = self.scores(X), is_network(self._final)
-        if self.kind == "multilabel":
-            return scores[np.arange(len(X)), codes] > (0 if logits else 0.5)
-        scores = scores - np.log(priors) if logits else scores / priors
-        return scores.argmax(axis=1) == codes
-
     def prototypes(self) -> Array | None:
         """Return a bidirectional network's own prototypes, if they map back to X."""
         final, sources = self._final, self._sources
@@ -183,22 +196,18 @@ class Probe:
     def check_work(self, n_rows: int, n_targets: int, method: str) -> None:
         """Refuse a method that the model does not allow, and work that explodes."""
         width = len(self.spans)
-        if n_rows * n_targets * width > MAX_VALUES:
-            raise ValueError(
-                f"The sensitivities would be {n_rows * n_targets:,} x {width:,} "
-                f"values, above the limit of {MAX_VALUES:,}. Pass fewer rows, or "
-                "use positions='clusters'."
-            )
+        remedy = "Pass fewer rows or positions."
+        check_size(n_rows * n_targets * width, _MAX_VALUES, "sensitivities", remedy)
         if self.reads_weights:
             return
         if method == "gradient":
             raise ValueError(_why_no_gradient(self.model))
-        if 2 * n_rows * width**2 > MAX_DITHERED_VALUES:
-            raise ValueError(
-                f"Dithering {width:,} features at {n_rows:,} positions would pass the "
-                f"model more than the limit of {MAX_DITHERED_VALUES:,} values. Use "
-                "fewer positions or features, or a network with only scalers in front."
-            )
+        check_size(
+            2 * n_rows * width**2,
+            _MAX_DITHERED_VALUES,
+            "values in dithered rows",
+            "Use fewer positions or features, or a network with only scalers in front.",
+        )
 
     def slopes(self, X: Matrix, targets: Array, method: str, dither: float) -> Array:
         """Return the change per full range of each feature, as rows x t x features."""
@@ -209,12 +218,7 @@ class Probe:
         try:
             return self._in_batches(partial(differences, inside=False), X, targets)
         except ValueError:  # say, the logarithm of a negative number
-            found = self._in_batches(partial(differences, inside=True), X, targets)
-        warn(
-            "The model fails on dithered values outside the range of X, so the dither "
-            "of PositionalSensitivity stops at the ends of that range."
-        )
-        return found
+            return self._in_batches(partial(differences, inside=True), X, targets)
 
     def _in_batches(
         self, slopes: Callable[[Array, Array], Array], X: Matrix, targets: Array

@@ -38,17 +38,20 @@ def method_notes(
     positions: str,
     scale: str,
     stepped: Array,
+    categories: Array,
     quartiles: Array | None,
 ) -> list[str]:
-    """Say how the sensitivities were measured. `stepped` names columns."""
+    """Say how the sensitivities were measured. The arrays of text name features."""
     notes = [f"Response: {response}. Method: {method}. Positions: {positions}."]
     if scale == "std":
         notes.append("Sensitivities are per standard deviation of each feature.")
     if len(stepped):
         notes.append(
-            f"In {listed(stepped)} the steps go to the next values that occur. If "
-            "those are category codes, ignore their signs."
+            f"In {listed(stepped)} the model is flat between values, so the steps are "
+            "longer. If those are category codes, ignore their signs."
         )
+    if len(categories):
+        notes.append(f"A category has a magnitude and no sign: {listed(categories)}.")
     if quartiles is not None:
         edges = ", ".join(f"{edge:g}" for edge in quartiles)
         notes.append(f"The classes are the quartiles of y, cut at {edges}.")

@@ -4,69 +4,79 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
-from .._engine.blocks import Rows, dense
+from .._engine.blocks import Rows, dense, has_nan
 from .._engine.moments import class_means, relative
-from .._input.containers import column_names, number_of_rows, refuse_lazy
+from .._input.cases import find_cases
+from .._input.containers import (
+    column_names,
+    frame_like,
+    number_of_rows,
+    refuse_lazy,
+    wrap,
+)
+from .._input.encoding import TableEncoder
+from .._input.feature_groups import resolve_columns
 from .._input.features import match_columns
-from .._input.labels import check_target, check_weights
+from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
+from .._input.labels import check_target, check_weights, model_labels
 from .._input.messages import listed, warn
 from .._input.options import check_choice, check_number
+from .._input.table import Table, is_default, read_like, read_table
 from .._models.fitting import ignore_keywords
 from .._models.inspector import ModelInspector
-from .._models.lineage import Columns, trace_columns
+from .._models.lineage import Columns
 from .._models.model import Model, read_model
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._blind_spots import (
-    inflated_columns,
-    missed_columns,
-    refuse_dtype_reader,
-    stepped_columns,
-    trial_rows,
-)
-from ._columns import (
-    check_inputs,
+from ._default_network import fit_default_network, in_training_format
+from ._features import (
+    Features,
+    check_columns,
     column_spreads,
     find_container,
-    has_rare_column,
     needs_encoding,
-    needs_numbers,
+    own_encoder,
+    trace_features,
 )
-from ._default_network import fit_default_network
-from ._positions import centroids, clusters, lobed_classes, prototypes
-from ._probe import Probe, resolve_response
+from ._levels import find_levels, refuse_dtype_reader
+from ._positions import centroids, clusters, prototypes, sample_rows
+from ._probe import SCALERS, Probe, resolve_response
 from ._report import headings, method_notes, rankings_by_class
 from ._targets import Targets, find_targets, match_model
 
-_POSITIONS = ["centroids", "bidirectional", "clusters", "samples"]
+_POSITIONS = ["auto", "centroids", "bidirectional", "clusters", "samples"]
 
 
 class PositionalSensitivity(ModelInspector):
     """How a model's output for each class responds to each feature.
 
-    A sensitivity is the change in the response for a class per full range, or per
-    standard deviation, of a feature in X, at a position that is typical of that class.
-    The units of the features thus drop out. To inspect a model that is already fitted,
-    use :meth:`from_estimator`.
+    A sensitivity is the change in the response for a class per standard deviation of a
+    feature, at positions that are typical of that class. The units of the features thus
+    drop out. With no `estimator` this trains a small network on X as it comes, and is a
+    feature selector. To inspect a model that is already fitted, use
+    :meth:`from_estimator`.
 
-    Slopes suit smooth models. If they miss a feature that the model uses, `fit` warns
-    and names it; :class:`SeparationImportance` has no such blind spots.
+    Slopes suit smooth models. For trees, use :class:`SeparationImportance`.
 
     Parameters
     ----------
     estimator : estimator, default=None
         A multi-layer perceptron, any other classifier with `predict_proba` or
         regressor with one output, or a pipeline or search that ends in one. It is
-        cloned and fitted, unless it is frozen. By default, Nejad and Gedeon's
-        network: five logistic units, on columns scaled to [0, 1].
-    positions : {"centroids", "bidirectional", "clusters", "samples"} or \
-array-like of shape (n_positions, n_features), default="centroids"
+        cloned and fitted, unless it is frozen. By default, a network of 16 tanh units
+        with a penalty on each feature's weights as a group. That one takes categories
+        and gaps, and sets aside identifiers, dates and free text.
+    positions : {"auto", "centroids", "bidirectional", "clusters", "samples"} or \
+array-like of shape (n_positions, n_features), default="auto"
         Where to measure:
 
+        - "auto": at a fixed sample of each class's own rows, about 400 in all. Only
+          the means of each class are stored.
         - "centroids": at the mean of each class.
         - "bidirectional": at the prototypes of a
           :class:`BidirectionalMLPClassifier`, which is the model itself if it is
@@ -83,15 +93,19 @@ array-like of shape (n_positions, n_features), default="centroids"
     dither : float, default=0.05
         The step to each side, as a share of the feature's range, in (0, 1]. If a
         feature has few values and the model is flat between them, as a tree is, the
-        step goes on to the next value that occurs.
-    scale : {"range", "std", "auto"}, default="range"
-        The unit of each feature: its range, as in the paper, or its standard
-        deviation, which keeps rare and skewed features from leading. "auto" is "std"
-        if some feature varies in under 5% of the rows, and else "range".
+        step goes on to the next value that occurs. With ``positions="auto"`` it goes on
+        to the next octile in the other features in which the model is flat.
+    scale : {"std", "range", "auto"}, default="std"
+        The unit of each feature: its standard deviation ("auto" means the same), or
+        its range, as in the paper. A range favours rare and skewed features.
     response : {"auto", "log_odds", "probability"}, default="auto"
         What responds: the log-odds of the class against the rest, or its
         probability, which saturates. "auto" is the log-odds for a network and the
         probability for other classifiers. A regressor's response is its prediction.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns that hold categories: by default those of text or of string
+        categories, or else their names, their positions or a mask. Each is one
+        feature, with a magnitude and no sign. Your own `estimator` must encode them.
     n_features_to_select : int or float, default=None
         The number, or the fraction, of features that `transform` keeps; by default
         all. Ties go to the lower column index.
@@ -102,7 +116,8 @@ array-like of shape (n_positions, n_features), default="centroids"
     Attributes
     ----------
     estimator_ : estimator
-        The fitted model. The default one is a pipeline that takes X as it is.
+        The fitted model. The default one is a pipeline that takes X as it is, and
+        whose probabilities are those for classes of equal size.
     classes_ : ndarray of shape (n_classes,)
         The model's classes. For a multilabel model, the column numbers of y. For a
         regressor, the values of y if there are at most 10, and else its quartiles,
@@ -112,24 +127,24 @@ array-like of shape (n_positions, n_features), default="centroids"
     scale_ : {"range", "std"}
         The unit that was used.
     positions_ : {ndarray, sparse array} of shape (n_positions, n_features)
-        The positions. With "samples" this is X itself where possible, not a copy.
+        The positions; with "auto", the centroids of the classes. A category is NaN.
+        Behind an encoder of your own, they are in the encoded units.
     position_classes_ : ndarray of shape (n_positions,)
         The class of each position.
     position_sensitivities_ : ndarray of shape (n_positions, n_features)
-        The sensitivities at each position, for its class.
+        The sensitivities at each position, for its class; with "auto", their means.
     sensitivities_ : ndarray of shape (n_classes, n_features)
-        Their signed mean within each class.
+        Their signed mean within each class. A category has no sign, and gets NaN.
     class_importances_ : ndarray of shape (n_classes, n_features)
         Their mean magnitude within each class, in which opposite signs do not cancel.
     relative_sensitivities_ : ndarray of shape (n_classes, n_features)
         `sensitivities_`, with each row scaled so that its largest magnitude is 100.
     feature_importances_ : ndarray of shape (n_features,)
         The mean of `class_importances_` over the classes, scaled to sum to 1; or all
-        zero, if the model responds to nothing. Behind an encoder these are of the
-        encoded columns, which ``SelectFromModel`` and ``RFE`` cannot match to X.
+        zero, if the model responds to nothing.
     importance_names_ : ndarray of shape (n_features,)
-        The names of the features above: the columns of X, or the transformed
-        columns of a pipeline that encodes text or categories.
+        The names of the features above. They are the columns of X, unless a pipeline
+        counts words, or mixes columns after encoding them: then they are its outputs.
     ranking_ : ndarray of shape (n_features,)
         The rank of each feature, from 1.
     support_ : ndarray of shape (n_features,)
@@ -160,18 +175,31 @@ array-like of shape (n_positions, n_features), default="centroids"
     (3, 4)
     >>> inspector.get_feature_names_out()
     array(['petal length (cm)', 'petal width (cm)'], dtype=object)
+
+    In a search over a pipeline, on a frame with text and gaps:
+
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn.pipeline import Pipeline
+    >>> from sklearn_discern import C45Classifier
+    >>> X["garden"] = ["north", "south", None] * 50
+    >>> X.iloc[::10, 0] = float("nan")
+    >>> pipeline = Pipeline([("select", inspector), ("classify", C45Classifier())])
+    >>> search = GridSearchCV(pipeline, {"select__n_features_to_select": [1, 2]}, cv=3)
+    >>> bool(search.fit(X, y).best_score_ > 0.9)
+    True
     """
 
     def __init__(
         self,
         estimator: Any = None,
         *,
-        positions: str | Matrix = "centroids",
+        positions: str | Matrix = "auto",
         n_clusters: int = 3,
         method: str = "dither",
         dither: float = 0.05,
-        scale: str = "range",
+        scale: str = "std",
         response: str = "auto",
+        categorical_features: Any = "from_dtype",
         n_features_to_select: float | None = None,
         random_state: Seed = None,
     ) -> None:
@@ -182,6 +210,7 @@ array-like of shape (n_positions, n_features), default="centroids"
         self.dither = dither
         self.scale = scale
         self.response = response
+        self.categorical_features = categorical_features
         self.n_features_to_select = n_features_to_select
         self.random_state = random_state
 
@@ -194,7 +223,7 @@ array-like of shape (n_positions, n_features), default="centroids"
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows as the model takes them. They set the positions and the ranges.
+            Rows as the model takes them. They set the positions and the units.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
             Their classes, their labels as columns of 0 and 1, or a regressor's target.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -209,32 +238,19 @@ array-like of shape (n_positions, n_features), default="centroids"
             The fitted inspector.
         """
         self._check_parameters()
+        if X is None:
+            raise ValueError(
+                "PositionalSensitivity needs X and y, to place the classes and to find "
+                "the spread of each feature; got X=None."
+            )
+        refuse_lazy(X)
         self._method, self._dither = self.method, self.dither
         self._where = self.positions if isinstance(self.positions, str) else "given"
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        given = None if self.estimator is None else read_model(self.estimator)
-        weights = check_weights(sample_weight, _count_rows(given, X))
-        model, targets = self._fit_estimator(given, X, y, weights, seed, fit_params)
-        inputs, columns = self._inspected_columns(model, X)
-        values = check_inputs(self._inspected_part(model), inputs)
-        rows, names = targets.rows(values), _inspected_names(columns)
-        deviations = self._set_units(values, weights, rows)
-
-        probe = self._probe(model, levels={})
-        probe.check_work(len(np.unique(rows.codes)), 1, self.method)
-        index = trial_rows(rows, probe)
-        trial = Rows(dense(rows.X[index]), rows.codes[index], rows.n_classes)
-        refuse_dtype_reader(probe, inputs, values, targets.members[index], names)
-        self._levels = stepped_columns(probe, rows.X, trial.X, self.dither)
-        probe.levels = self._levels
-
-        positions = self._find_positions(model, rows, probe, seed)
-        found = self._measure(
-            probe, positions.X, probe.targets(positions.codes[:, None])
-        )
-        importances = self._store(positions, found[:, 0], columns)
-        self._warn_of_positions(rows, positions, probe, deviations)
-        self._warn_of_columns(probe, trial, importances, deviations, names)
+        if self.estimator is None:
+            self._fit_default(X, y, sample_weight, seed, fit_params)
+        else:
+            self._fit_given(X, y, sample_weight, seed, fit_params)
         return self
 
     def sensitivity_at(self, X: Matrix) -> Array:
@@ -252,14 +268,13 @@ array-like of shape (n_positions, n_features), default="centroids"
         -------
         sensitivities : ndarray of shape (n_rows, n_classes, n_features)
             In the order of `classes_` and `importance_names_`. A regressor has one
-            response, so its middle axis has length 1.
+            response, so its middle axis has length 1. A category gets NaN.
         """
         check_is_fitted(self)
-        model = self._model
-        rows, probe = self._read_rows(model, X, "X"), self._probe(model, self._levels)
+        rows, probe = self._read_rows(X, "X"), self._probe()
         shape = rows.shape[0], probe.n_outputs
         found = self._measure(probe, rows, np.broadcast_to(np.arange(shape[1]), shape))
-        return Columns(self.importance_names_, self._sources).place(found)
+        return self._features(self.importance_names_).signed(found)
 
     def summary(self) -> Summary:
         """Rank the features within each class, as in Nejad and Gedeon's Table 4.
@@ -279,21 +294,25 @@ array-like of shape (n_positions, n_features), default="centroids"
             method=self._method,
             positions=self._where,
             scale=self.scale_,
-            stepped=_inspected_names(Columns(names, self._sources))[list(self._levels)],
+            stepped=names[np.unique(self._features(names).sources[list(self._levels)])],
+            categories=names[np.isnan(self.sensitivities_[0])],
             quartiles=self._edges if classes.dtype.kind == "U" else None,
         )
         overall = self._ranked_table("Feature importances", dict(sizes))
-        return rankings_by_class(
-            names, classes, self.relative_sensitivities_, notes, overall
-        )
+        return rankings_by_class(names, classes, self._relative(), notes, overall)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan |= self.estimator is None
+        return tags
 
     def _findings(self) -> Findings:
+        unit = " per standard deviation" if self.scale_ == "std" else ""
         return self._model_findings(
             self.feature_importances_,
             "share of sensitivity",
             by_class=self.sensitivities_,
-            class_label="sensitivity"
-            + " per standard deviation" * (self.scale_ == "std"),
+            class_label=f"sensitivity{unit}",
             is_slope=True,
         )
 
@@ -303,198 +322,237 @@ array-like of shape (n_positions, n_features), default="centroids"
         check_number(self.n_clusters, "n_clusters", 1, integer=True)
         check_choice(self.method, "method", ["dither", "gradient"])
         check_number(self.dither, "dither", 0, 1, closed="right")
-        check_choice(self.scale, "scale", ["range", "std", "auto"])
+        check_choice(self.scale, "scale", ["std", "range", "auto"])
         check_choice(self.response, "response", ["auto", "log_odds", "probability"])
         self._check_shared_parameters()
 
-    def _fit_estimator(
+    def _fit_default(
+        self, X: Matrix, y: Matrix, weights: Matrix, seed: int, params: dict[str, Any]
+    ) -> None:
+        """Encode X, train the default network on it, and inspect that."""
+        ignore_keywords(params)
+        table = in_training_format(read_table(X, self.categorical_features))
+        n_rows = table.values.shape[0]
+        y, weights = check_target(y, n_rows), check_weights(weights, n_rows)
+        targets = find_targets(y, n_rows, weights, regression=False)
+        codes = np.full(n_rows, -1)
+        codes[targets.members] = targets.codes
+
+        cases = None
+        if (groups := params.get("groups")) is not None:
+            cases = find_cases(table.values, codes, groups, weights)
+        encoder = TableEncoder(self.categorical_features)
+        encoded = encoder.learn(table, codes, cases, weights)
+        rows, labels = targets.rows(encoded), model_labels(targets.classes)
+        shifts = encoder.shifts_ if rows.is_sparse else np.zeros(encoded.shape[1])
+        network = fit_default_network(rows, shifts, encoder.sources_, labels, seed)
+        steps = [
+            ("encode", encoder.set_output(transform="default")),
+            ("model", network),
+        ]
+        self._adopt(Pipeline(steps), X, y[codes >= 0])
+
+        self._keep_columns(table)
+        self._encoded = True
+        self._inspect(X, encoded, table, targets, weights, seed)
+        if has_nan(table.values):
+            leaks = are_deciding(*count_gaps(table.values, codes)) & self.support_
+            warn_of_leaking_gaps(np.flatnonzero(leaks), table.names)
+
+    def _fit_given(
+        self, X: Matrix, y: Matrix, weights: Matrix, seed: int, params: dict[str, Any]
+    ) -> None:
+        """Fit the user's model, unless it is frozen, and inspect it."""
+        given = read_model(self.estimator)
+        # Refuse what can be refused before a long fit.
+        if given.is_settled and (not given.steps or type(given.first) in SCALERS):
+            check_columns(given, X)
+        weights = check_weights(weights, number_of_rows(X))
+        if given.is_settled:
+            self._find_targets(given, X, y, weights)
+        model = self._fit_model(given, X, y, weights, params)
+        targets = match_model(self._find_targets(model, X, y, weights), model)
+
+        self._encoded = needs_encoding(model, X)
+        self._has_categories, self._aside, table = self._encoded, {}, None
+        if encoder := own_encoder(model):
+            table = read_like(X, encoder.levels_, aside=encoder.aside_)
+        inputs = model.transform(X) if self._encoded else X
+        self._inspect(X, inputs, table, targets, weights, seed)
+
+    def _find_targets(
+        self, model: Model, X: Matrix, y: Matrix, weights: Array | None
+    ) -> Targets:
+        regression = resolve_response(model, self.response) == "prediction"
+        return find_targets(y, number_of_rows(X), weights, regression=regression)
+
+    def _inspect(
         self,
-        given: Model | None,
         X: Matrix,
-        y: Matrix,
+        inputs: Matrix,
+        table: Table | None,
+        targets: Targets,
         weights: Array | None,
         seed: int,
-        params: dict[str, Any],
-    ) -> tuple[Model, Targets]:
-        """Check y, fit the model, and sort the rows into its classes."""
-        n_rows = number_of_rows(X)
-        if given is None:
-            ignore_keywords(params)
-            y = check_target(y, n_rows)  # refuses a multilabel y
-            targets = find_targets(y, n_rows, weights, regression=False)
-            network = fit_default_network(X, targets, weights, seed)
-            model = self._adopt(network, X, y if weights is None else y[weights > 0])
-        else:
-            if given.is_settled:  # refuse before a long fit
-                regression = resolve_response(given, self.response) == "prediction"
-                find_targets(y, n_rows, weights, regression=regression)
-            model = self._fit_model(given, X, y, weights, params)
-        self.response_ = resolve_response(model, self.response)
-        regression = self.response_ == "prediction"
-        targets = find_targets(y, n_rows, weights, regression=regression)
-        targets = match_model(targets, model)
-        self.classes_ = targets.classes
-        self._kind, self._edges = targets.kind, targets.edges
-        return model, targets
+    ) -> None:
+        """Measure the fitted model, and store the results.
 
-    def _inspected_columns(self, model: Model, X: Matrix) -> tuple[Matrix, Columns]:
-        """Return the rows to inspect: X if it is all quantities, else X transformed."""
-        names = self._user_names(model)
-        columns = Columns(names, None)
-        self._encoded = needs_encoding(model, X)
-        if self._encoded:
-            X, columns = model.transform(X), trace_columns(model, names)
-        self._container = find_container(self._inspected_part(model), X)
-        self._sources = columns.sources
-        return X, columns
-
-    def _inspected_part(self, model: Model) -> Model:
-        """Return the part of the model that lies after the inspected columns."""
-        return model._replace(steps=[]) if self._encoded else model
-
-    def _set_units(self, values: Matrix, weights: Array | None, rows: Rows) -> Array:
-        """Measure the columns. Return their deviations, as shares of their ranges."""
+        `inputs` are X in the inspected columns. `table` is X as the shared encoder
+        reads it, if the model has that.
+        """
+        self.response_ = resolve_response(self._model, self.response)
+        self.scale_ = "range" if self.scale == "range" else "std"
+        self.classes_, self._kind = targets.classes, targets.kind
+        self._edges = targets.edges
+        values = check_columns(self._inspected_model, inputs)
+        features, are_columns_of_x = self._find_features(X, values.shape[1])
+        self._sources, self._unsigned = features.sources, features.unsigned
+        self._container = find_container(self._inspected_model, inputs)
         self._ends, deviations = column_spreads(values, weights)
-        self.scale_ = self.scale
-        if self.scale == "auto":
-            self.scale_ = "std" if has_rare_column(rows.X) else "range"
         self._units = deviations if self.scale_ == "std" else 1.0
-        return deviations
+        self._levels: dict[int, Array] = {}
 
-    def _probe(self, model: Model, levels: dict[int, Array]) -> Probe:
+        rows, probe = targets.rows(values), self._probe()
+        probe.check_work(len(np.unique(rows.codes)), 1, self.method)
+        is_sampled = sample_rows(rows, probe)
+        sample = rows.take(is_sampled)
+        if not probe.reads_weights:
+            index, names = targets.members[is_sampled], features.names[features.sources]
+            refuse_dtype_reader(probe, inputs, values, index, names)
+            self._levels = find_levels(
+                probe, rows.X, sample.X, self.dither, octiles=self._where == "auto"
+            )
+            probe.levels = self._levels
+
+        positions = sample if self._where == "auto" else self._place(rows, probe, seed)
+        outputs = probe.targets(positions.codes[:, None])
+        slopes = self._measure(probe, positions.X, outputs)[:, 0]
+        means = _average(positions, slopes)
+        self.sensitivities_ = features.signed(means)
+        sizes = _average(positions, slopes, absolute=True)
+        self.class_importances_ = Columns(features.names, features.sources).place(sizes)
+        joint, joint_sizes = features.joint_magnitudes(slopes, values, weights)
+        if len(joint):
+            self.class_importances_[:, joint] = _average(positions, joint_sizes)
+        is_signed = ~np.isnan(self.sensitivities_)
+        self.relative_sensitivities_ = np.where(is_signed, self._relative(), np.nan)
+
+        if self._where == "auto":
+            positions = centroids(rows, self._ends)
+            slopes = means[positions.codes]
+        self.position_classes_ = self.classes_[positions.codes]
+        self.position_sensitivities_ = features.signed(slopes)
+        self.positions_ = positions.X
+        if table is not None:
+            self.positions_ = self._decode(
+                positions, targets.rows(table.values), rows.is_sparse
+            )
+        elif self._encoded and are_columns_of_x:
+            self.positions_ = features.signed(dense(positions.X), np.nan)
+
+        totals = self.class_importances_.sum(axis=0)
+        columns = Columns(
+            features.names, features.sources if are_columns_of_x else None
+        )
+        self._set_model_importances(totals / (totals.sum() or 1), columns)
+        if len(
+            blank := np.delete(self.classes_, positions.codes if totals.any() else [])
+        ):
+            warn(
+                f"PositionalSensitivity reports 0 for class {listed(blank)}: no "
+                "position belongs to it, or the model does not respond to a small step "
+                "in any feature there."
+            )
+
+    def _find_features(self, X: Matrix, width: int) -> tuple[Features, bool]:
+        """Name the features, and tell whether they are the columns of X."""
+        names, declared = self._user_names(self._model), np.array([], dtype=np.intp)
+        if not is_default(option := self.categorical_features):
+            declared = resolve_columns(
+                option, "categorical_features", len(names), column_names(X)
+            )
+        if self._encoded:
+            return trace_features(self._model, X, names, declared)
+        return Features(names, np.arange(width), declared), True
+
+    def _features(self, names: Array) -> Features:
+        sources = np.arange(len(names)) if self._sources is None else self._sources
+        return Features(names, sources, np.array(self._unsigned, dtype=np.intp))
+
+    @property
+    def _inspected_model(self) -> Model:
+        """The part of the model that lies after the inspected columns."""
+        return self._model._replace(steps=[]) if self._encoded else self._model
+
+    def _probe(self) -> Probe:
         return Probe(
-            self._inspected_part(model),
+            self._inspected_model,
             self._container,
             self._ends,
             self._kind,
             1 if self._kind == "regression" else len(self.classes_),
             self.response_,
-            levels,
+            self._levels,
         )
 
-    def _measure(self, probe: Probe, X: Matrix, targets: Array) -> Array:
-        slopes = probe.slopes(X, targets, self._method, self._dither)
+    def _measure(self, probe: Probe, X: Matrix, outputs: Array) -> Array:
+        """Return slopes in the chosen unit, of shape (*outputs.shape, n_columns)."""
+        slopes = probe.slopes(X, outputs, self._method, self._dither)
         return np.multiply(slopes, self._units, out=slopes)
 
-    def _read_rows(self, model: Model, X: Matrix, name: str) -> Matrix:
-        """Check further rows of the user's, and bring them to the inspected space."""
+    def _read_rows(self, X: Matrix, name: str) -> Matrix:
+        """Check further rows of the user's, and bring them to the inspected columns."""
         refuse_lazy(X)
-        if column_names(X) is not None and hasattr(self, "feature_names_in_"):
+        names, shape = getattr(self, "feature_names_in_", None), np.shape(X)
+        if names is not None and column_names(X) is not None:
             match_columns(self, X, reset=False)
-        if self._encoded:
-            X = model.transform(X)
-        rows = check_inputs(self._inspected_part(model), X)
-        if rows.shape[1] != len(self._ends[0]):
+        if len(shape) == 2 and shape[1] != self.n_features_in_:
             raise ValueError(
-                f"{name} has {rows.shape[1]} features, but PositionalSensitivity is "
-                f"expecting {len(self._ends[0])} features as input."
+                f"{name} has {shape[1]} features, but PositionalSensitivity is "
+                f"expecting {self.n_features_in_} features as input."
             )
-        return rows
+        if self._encoded and names is not None and isinstance(X, np.ndarray | list):
+            X = wrap(X, frame_like(X, list(names)))
+        inputs = self._model.transform(X) if self._encoded else X
+        return check_columns(self._inspected_model, inputs)
 
-    def _find_positions(
-        self, model: Model, rows: Rows, probe: Probe, seed: int
-    ) -> Rows:
-        if not isinstance(self.positions, str):
-            given = dense(self._read_rows(model, self.positions, "positions")).copy()
+    def _place(self, rows: Rows, probe: Probe, seed: int) -> Rows:
+        """Find the positions that an option other than "auto" asks for."""
+        if self._where == "given":
+            given = dense(self._read_rows(self.positions, "positions")).copy()
             scores = probe.scores(given)
             codes = scores.argmax(axis=1)
             if self._edges is not None:
                 codes = np.searchsorted(self._edges, probe.respond(scores, codes))
             return Rows(given, codes, rows.n_classes)
-        if self.positions == "samples":
+        if self._where == "samples":
             return rows
-        if self.positions == "centroids":
+        if self._where == "centroids":
             found = centroids(rows, self._ends)
-        elif self.positions == "clusters":
+        elif self._where == "clusters":
             found = clusters(rows, self._ends, self.n_clusters, seed)
         else:
             found = prototypes(rows, probe, seed)
         return replace(found, X=probe.snapped(found.X))
 
-    def _store(self, positions: Rows, found: Array, columns: Columns) -> Array:
-        """Average by class and overall. Return the inspected columns' importances."""
-        self.positions_ = positions.X
-        if columns.sources is not None:
-            self.positions_ = columns.place(dense(positions.X), np.nan)
-        self.position_classes_ = self.classes_[positions.codes]
-        self.position_sensitivities_ = columns.place(found)
-        signed, sizes = (
-            np.nan_to_num(class_means(replace(positions, X=found), absolute=absolute))
-            for absolute in (False, True)
-        )
-        self.sensitivities_ = columns.place(signed)
-        self.class_importances_ = columns.place(sizes)
-        self.relative_sensitivities_ = relative(self.sensitivities_)
-        importances = sizes.sum(axis=0) / (sizes.sum() or 1)
-        if not self._encoded:
-            columns = Columns(columns.names, np.arange(len(columns.names)))
-        self._set_model_importances(columns.place(importances), columns)
-        return importances
+    def _decode(self, positions: Rows, rows: Rows, is_sparse: bool) -> Array:
+        """Turn encoded positions into the units of `rows`, which are not encoded."""
+        encoder = self._model.first
+        decoded = class_means(rows)[positions.codes]
+        decoded[:, [*encoder.levels_, *encoder.aside_]] = np.nan
+        if self._where not in ("auto", "centroids"):
+            shifts = encoder.shifts_ if is_sparse else 0
+            values = (dense(positions.X) + shifts) * encoder.scales_ + encoder.centres_
+            is_number = encoder.kinds_ == "number"
+            decoded[:, encoder.sources_[is_number]] = values[:, is_number]
+        return decoded
 
-    def _warn_of_positions(
-        self, rows: Rows, positions: Rows, probe: Probe, deviations: Array
-    ) -> None:
-        if len(empty := np.delete(self.classes_, positions.codes)):
-            warn(
-                f"No position belongs to class {listed(empty)}, so "
-                "PositionalSensitivity reports 0 for it. Pass rows of every class, or "
-                "use sensitivity_at."
-            )
-        place = {"centroids": "centroid", "bidirectional": "prototype"}.get(self._where)
-        if place is None or self._kind == "regression":
-            return
-        if lobed := lobed_classes(rows, positions, probe, deviations * probe.spans):
-            warn(
-                f"The model does not assign the {place} of class "
-                f"{listed(self.classes_[lobed])} to that class, as it does most of its "
-                "rows, so the sensitivities there are not typical of it. The class may "
-                "have several lobes: try PositionalSensitivity(positions='clusters') "
-                "or 'samples'."
-            )
-
-    def _warn_of_columns(
-        self,
-        probe: Probe,
-        trial: Rows,
-        importances: Array,
-        deviations: Array,
-        names: Array,
-    ) -> None:
-        if len(missed := missed_columns(probe, trial, importances, deviations)):
-            other = "" if self._where == "samples" else "Try positions='samples'. "
-            warn(
-                f"The model relies on column {listed(names[missed])}, which "
-                "PositionalSensitivity scores 0 or ranks below columns that matter far "
-                "less. Small steps at these positions miss what the model does, as "
-                f"they can with trees, bins and categories. {other}"
-                "SeparationImportance measures any classifier without this blind spot."
-            )
-        elif not importances.any():
-            warn(
-                "The model does not respond to any feature, so PositionalSensitivity "
-                "reports 0 for all. Check that it has learnt something."
-            )
-        inflated = inflated_columns(importances, deviations)
-        if self.scale_ == "range" and len(inflated):
-            warn(
-                f"Column {listed(names[inflated])} is rare or skewed, and owes its "
-                "high rank to a range that few rows cover. To measure per standard "
-                "deviation instead, use PositionalSensitivity(scale='std')."
-            )
+    def _relative(self) -> Array:
+        """Scale each class's largest to 100, taking a category's magnitude."""
+        signed = self.sensitivities_
+        return relative(np.where(np.isnan(signed), self.class_importances_, signed))
 
 
-def _count_rows(given: Model | None, X: Matrix) -> int:
-    """Count the rows, and check them unless a pipeline is there to do so."""
-    if X is None:
-        raise ValueError(
-            "PositionalSensitivity needs X and y, to place the classes and to find the "
-            "range of each feature; got X=None."
-        )
-    refuse_lazy(X)
-    if given is None or needs_numbers(given):
-        return check_inputs(given, X).shape[0]
-    return number_of_rows(X)
-
-
-def _inspected_names(columns: Columns) -> Array:
-    return columns.names if columns.sources is None else columns.names[columns.sources]
+def _average(positions: Rows, values: Array, *, absolute: bool = False) -> Array:
+    """Average a row of values for each position by class: 0 for a class with none."""
+    return np.nan_to_num(class_means(replace(positions, X=values), absolute=absolute))

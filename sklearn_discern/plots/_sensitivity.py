@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._base import findings
-from .._engine import moments
+from .._engine.moments import divide
 from .._typing import Matrix
 from . import _drawing as drawing
 
@@ -14,6 +14,8 @@ _DIRECTION_KEY = (
     "red: a higher value of the feature favours the class\n"
     "blue: a higher value counts against the class"
 )
+_MAGNITUDE_KEY = "grey: a category, which has a magnitude and no sign"
+_BLANK_KEY = "blank: a category, which has no sign"
 _HELP_KEY = "green: helps to find the class; brown: harms"
 _LABEL_WIDTH = 32
 
@@ -24,7 +26,8 @@ class SensitivityDisplay:
     Parameters
     ----------
     sensitivities : array-like of shape (n_classes, n_features)
-        The signed values. Of more than 60 classes, only some are named.
+        The signed values, or NaN where there is no sign. Of more than 60 classes, only
+        some are named.
     classes : array-like of shape (n_classes,)
         The class labels.
     feature_names : array-like of shape (n_features,)
@@ -34,6 +37,8 @@ class SensitivityDisplay:
     is_slope : bool, default=True
         Whether the sign is a direction, drawn red for up and blue for down. If not,
         it tells help from harm, drawn green and brown.
+    magnitudes : array-like of shape (n_classes, n_features), default=None
+        What to draw, in grey, where there is no sign. By default, nothing.
 
     Attributes
     ----------
@@ -57,8 +62,6 @@ class SensitivityDisplay:
     >>> display = SensitivityDisplay.from_estimator(fitted)
     """
 
-    is_slope = True  # for a Display that was pickled without it
-
     def __init__(
         self,
         sensitivities: Matrix,
@@ -67,12 +70,14 @@ class SensitivityDisplay:
         *,
         label: str = "sensitivity",
         is_slope: bool = True,
+        magnitudes: Matrix = None,
     ) -> None:
         self.sensitivities = sensitivities
         self.classes = classes
         self.feature_names = feature_names
         self.label = label
         self.is_slope = is_slope
+        self.magnitudes = magnitudes
 
     @classmethod
     def from_estimator(
@@ -112,14 +117,23 @@ class SensitivityDisplay:
                 "that of SeparationImportance, TreeBenefitImportance or "
                 "PositionalSensitivity."
             )
-        if relative and found.is_slope:
-            values, label = moments.relative(values), f"relative {label}"
+        magnitudes = estimator.class_importances_ if found.is_slope else None
+        if relative and magnitudes is not None:
+            drawn = np.where(np.isnan(values), magnitudes, np.abs(values))
+            factors = divide(100, drawn.max(axis=1, keepdims=True))
+            values, magnitudes = values * factors, magnitudes * factors
+            label = f"relative {label}"
         classes = drawing.class_names(np.asarray(found.classes), display_labels)
         if found.classes_agree:
             values, label = values[:1], f"{label}, the same for both classes"
             classes = np.array([" and ".join(map(str, classes))])
         display = cls(
-            values, classes, found.names, label=label, is_slope=found.is_slope
+            values,
+            classes,
+            found.names,
+            label=label,
+            is_slope=found.is_slope,
+            magnitudes=magnitudes,
         )
         return display.plot(**kwargs)
 
@@ -150,11 +164,15 @@ class SensitivityDisplay:
             The display, which keeps its artists.
         """
         values = np.asarray(self.sensitivities)
-        shown = drawing.top(np.abs(values).mean(axis=0), top_n)
+        is_unsigned = np.isnan(values)
+        if self.magnitudes is not None:
+            values = np.where(is_unsigned, self.magnitudes, values)
+        sizes = np.nan_to_num(np.abs(values))
+        shown = drawing.top(sizes.mean(axis=0), top_n)
         height = 3 + 0.22 * min(len(values), drawing.MOST_TICKS)
         self.ax_ = drawing.axes_or_new(ax, 4 + 0.33 * len(shown), height)
         self.figure_ = self.ax_.figure
-        limit = np.abs(values[:, shown]).max() or 1
+        limit = sizes[:, shown].max() or 1
         colours = drawing.DIRECTION_MAP if self.is_slope else drawing.HELP_MAP
         self.im_, self.text_ = drawing.heatmap(
             self.ax_,
@@ -168,8 +186,14 @@ class SensitivityDisplay:
         label = fill(self.label, _LABEL_WIDTH)
         self.colorbar_ = drawing.colorbar(self.ax_, self.im_, label)
         count = drawing.counted("features", len(shown), values.shape[1])
-        key = _DIRECTION_KEY if self.is_slope else _HELP_KEY
-        keys = [key] * ("cmap" not in kwargs)
+        keys = []
+        if "cmap" not in kwargs:
+            keys.append(_DIRECTION_KEY if self.is_slope else _HELP_KEY)
+        if is_unsigned[:, shown].any():
+            unsigned = np.where(is_unsigned, values, np.nan)[:, shown]
+            style = {"aspect": self.ax_.get_aspect(), "interpolation": "nearest"}
+            self.ax_.imshow(unsigned, cmap="Greys", vmin=0, vmax=limit, **style)
+            keys.append(_BLANK_KEY if self.magnitudes is None else _MAGNITUDE_KEY)
         self.ax_.set_xlabel("\n".join([count or "feature", *keys]))
         self.ax_.set_ylabel("class")
         return self

@@ -33,7 +33,6 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import get_tags
 
 from sklearn_discern import BidirectionalMLPClassifier, PositionalSensitivity
-from sklearn_discern.networks import _probe
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
@@ -43,7 +42,7 @@ pytestmark = [
 X, y = load_iris(return_X_y=True)
 WHOLE = np.rint(X * 10)
 NAMES = ["a", "<b>x</b>", "cost $c$", "幅"]
-POSITIONS = ["centroids", "clusters", "samples", "bidirectional"]
+POSITIONS = ["centroids", "clusters", "samples", "bidirectional", "auto"]
 inspect = PositionalSensitivity.from_estimator
 
 
@@ -200,7 +199,7 @@ def mixed():
 
 
 @pytest.mark.parametrize(("method", "codes"), [("dither", False), ("gradient", True)])
-def test_encoded_columns_are_inspected_after_the_encoder(mixed, method, codes):
+def test_encoded_columns_are_joined_into_the_users(mixed, method, codes):
     frame = mixed.assign(kind=np.sign(y)) if codes else mixed
     encoder = make_column_transformer(
         (OneHotEncoder(), ["kind"]), remainder=StandardScaler()
@@ -208,11 +207,38 @@ def test_encoded_columns_are_inspected_after_the_encoder(mixed, method, codes):
     model = network(encoder).fit(frame, y)
     found = inspect(model, frame, y, method=method)
     inner = inspect(model[-1], encoder.transform(frame), y, method=method)
-    assert_array_equal(found.importance_names_, encoder.get_feature_names_out())
-    assert_allclose(found.sensitivities_, inner.sensitivities_)
-    assert found.sensitivity_at(frame[:2]).shape == (2, 3, 6)
+    assert found.importance_names_.tolist() == list(frame)
+    assert_allclose(found.sensitivities_[:, :4], inner.sensitivities_[:, 2:])
+    assert np.isnan(found.sensitivities_[:, 4]).all()
+    assert found.sensitivity_at(frame[:2]).shape == (2, 3, 5)
+    # Per standard deviation of a flag, the two indicators move together.
+    slopes = inner.sensitivity_at(encoder.transform(frame))[np.arange(150), y]
+    sizes = np.abs(slopes[:, 1] - slopes[:, 0]).reshape(3, 50).mean(axis=1)
+    assert_allclose(found.class_importances_[:, 4], sizes)
+    pd.testing.assert_frame_equal(found.transform(frame), frame)
+
+
+def test_columns_that_are_mixed_after_encoding_cannot_be_selected(mixed):
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["kind"]), remainder="passthrough"
+    )
+    found = inspect(network(encoder, PCA(2)).fit(mixed, y), mixed, y)
+    assert found.importance_names_.tolist() == ["pca0", "pca1"]
     with pytest.raises(ValueError, match="cannot select columns"):
         found.get_support()
+
+
+def test_a_number_keeps_its_sign_beside_its_gap_marker(mixed):
+    mixed.loc[::7, "c"] = np.nan
+    imputer = SimpleImputer(add_indicator=True)
+    encoder = make_column_transformer((OneHotEncoder(), ["kind"]), (imputer, ["c"]))
+    model = network(encoder).fit(mixed, y)
+    found, inner = (
+        inspect(model, mixed, y),
+        inspect(model[-1], encoder.transform(mixed), y),
+    )
+    assert_allclose(found.sensitivities_[:, 2], inner.sensitivities_[:, 2])
+    assert not found.class_importances_[:, [0, 1, 3]].any()
 
 
 def test_an_ordinal_encoder_keeps_the_users_columns(mixed):
@@ -223,7 +249,7 @@ def test_an_ordinal_encoder_keeps_the_users_columns(mixed):
     found = inspect(model, mixed, y, n_features_to_select=3)
     inner = inspect(model[-1], encoder.transform(mixed), y)
     assert found.get_feature_names_out().tolist() == ["b", "d", "kind"]
-    assert_allclose(found.sensitivities_[:, [4, 3, 1]], inner.sensitivities_)
+    assert_allclose(found.class_importances_[:, [4, 3, 1]], inner.class_importances_)
     assert found.sensitivity_at(mixed[:2]).shape == (2, 3, 5)
 
 
@@ -265,7 +291,7 @@ def test_nan_reaches_a_model_that_takes_it():
 @pytest.mark.parametrize(
     ("model", "nan", "takes_sparse"),
     [
-        (None, False, True),
+        (None, True, True),
         (network(), False, True),
         (network(StandardScaler()), False, False),
         (network(MaxAbsScaler(), SimpleImputer()), True, True),
@@ -300,7 +326,7 @@ def test_weights_reach_the_default_network():
 
 
 def test_a_class_that_y_lacks_keeps_its_row(model):
-    with pytest.warns(UserWarning, match="No position belongs to class 0"):
+    with pytest.warns(UserWarning, match="reports 0 for class 0"):
         found = inspect(model, X[50:], y[50:])
     assert found.position_classes_.tolist() == [1, 2]
     assert found.class_importances_.any(axis=1).tolist() == [False, True, True]
@@ -381,13 +407,14 @@ def test_dask_is_refused(model):
             call()
 
 
-def test_work_that_would_explode_is_refused(model, monkeypatch):
-    monkeypatch.setattr(_probe, "MAX_VALUES", 1000)
-    monkeypatch.setattr(_probe, "MAX_DITHERED_VALUES", 1000)
-    with pytest.raises(ValueError, match="450 x 4 values"):
-        inspect(model, X, y).sensitivity_at(X)
-    with pytest.raises(ValueError, match="Dithering 4 features at 150 positions"):
-        PositionalSensitivity(LogisticRegression(), positions="samples").fit(X, y)
+def test_work_that_would_explode_is_refused():
+    rows, labels = sparse.eye_array(40_000, 30_000, format="csr"), np.arange(40_000) % 2
+    linear = LogisticRegression().fit(rows[:10], labels[:10])
+    with pytest.raises(ValueError, match="dithered rows, above the limit"):
+        inspect(linear, rows[:99], labels[:99], positions="samples")
+    mlp = network().set_params(max_iter=1).fit(rows[:10], labels[:10])
+    with pytest.raises(ValueError, match="1,200,000,000 sensitivities, above the"):
+        inspect(mlp, rows, labels, positions="samples")
 
 
 def test_every_row_needs_no_array_over_classes():

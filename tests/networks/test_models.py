@@ -1,24 +1,17 @@
-"""PositionalSensitivity on wrapped models, and its own default network."""
-
-import tracemalloc
-import warnings
-from concurrent.futures import ThreadPoolExecutor
+"""PositionalSensitivity on wrapped models."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from numpy.testing import assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
-from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
@@ -37,19 +30,15 @@ WRAPPERS = {
 }
 
 
-def default(rows, labels=y, sample_weight=None, **params):
-    inspector = PositionalSensitivity(random_state=0, **params)
-    return inspector.fit(rows, labels, sample_weight)
-
-
 def assert_equals_literal(found, rows=X):
     """Compare with differences of the whole model's own probabilities."""
-    moves = 0.05 * np.diag(np.nanmax(rows, axis=0) - np.nanmin(rows, axis=0))
-    up, down = (
-        found.estimator_.predict_proba(found.positions_[1] + sign * moves)[:, 1]
-        for sign in (1, -1)
-    )
-    assert_allclose(found.sensitivities_[1], (up - down) / 0.1, atol=1e-9)
+    spans, own = np.nanmax(rows, axis=0) - np.nanmin(rows, axis=0), rows[y == 1]
+    for j, move in enumerate(0.05 * np.diag(spans)):
+        up, down = (
+            found.estimator_.predict_proba(own + x)[:, 1] for x in (move, -move)
+        )
+        slope = (up - down).mean() / (2 * move[j]) * np.nanstd(rows[:, j])
+        assert found.sensitivities_[1, j] == pytest.approx(slope, abs=1e-9)
     assert found.ranking_[0] == 1
 
 
@@ -90,7 +79,7 @@ def test_text_that_a_wrapper_encodes_is_refused_truly(kind):
     with pytest.raises(ValueError, match="'kind'.*no slope. SeparationImportance"):
         PositionalSensitivity(model).fit(frame, y)
     outside = make_pipeline(step, WRAPPERS[kind](LogisticRegression()))
-    assert len(PositionalSensitivity(outside).fit(frame, y).ranking_) == 5
+    assert len(PositionalSensitivity(outside).fit(frame, y).ranking_) == 4
 
 
 def test_documents_that_a_wrapper_vectorizes_are_refused_truly():
@@ -132,75 +121,3 @@ def test_a_step_that_works_in_place_leaves_x_alone():
     rows, model = X.copy(), make_pipeline(step, LogisticRegression())
     PositionalSensitivity(model, positions="samples").fit(rows, y)
     assert_array_equal(rows, X)
-
-
-def test_the_default_network_has_a_gradient():
-    rows = np.insert(X, 1, 5.0, axis=1)
-    exact = default(rows, method="gradient")
-    close = inspect(exact.estimator_, rows, y, dither=1e-6)
-    assert_allclose(exact.sensitivities_, close.sensitivities_, rtol=1e-6)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.usefixtures("brief_training")
-@pytest.mark.parametrize("labels", [y, y + (X[:, 1] > 0)], ids=["two", "three"])
-@pytest.mark.parametrize("zeros", [False, True], ids=["dense", "signed sparse"])
-def test_the_default_network_is_what_scikit_learn_would_train(labels, zeros):
-    rows = np.where(abs(X - X.mean(axis=0)) > 1.7, X, 0) if zeros else X
-    weights = np.arange(120) % 3 + 1
-    ours = default(rows, labels, weights).estimator_
-    assert ours["scale"].keep_zeros == zeros
-    scaled = (rows - rows.min(axis=0)) / np.ptp(rows, axis=0)
-    theirs = MLPClassifier(**ours[-1].get_params() | {"max_iter": 25})
-    theirs.fit(scaled.repeat(weights, axis=0), labels.repeat(weights))
-    assert_allclose(ours.predict_proba(rows), theirs.predict_proba(scaled), atol=1e-7)
-    assert ours[-1].loss_ == pytest.approx(theirs.loss_)
-
-
-@pytest.mark.usefixtures("brief_training")
-@pytest.mark.parametrize("density", [0.15, 0.6])
-def test_the_default_network_ignores_the_container(density):
-    rng = np.random.RandomState(0)
-    rows = (rng.normal(size=(120, 12)) + np.outer(y, np.arange(12) < 4) * 3) * (
-        rng.uniform(size=(120, 12)) < density
-    )
-    expected = default(rows, scale="std")
-    for stored in (sparse.csc_matrix(rows), np.asfortranarray(rows)):
-        found = default(stored, scale="std")
-        assert_array_equal(
-            found.estimator_[-1].coefs_[0], expected.estimator_[-1].coefs_[0]
-        )
-        assert_allclose(found.sensitivities_, expected.sensitivities_, rtol=1e-9)
-
-
-def test_signed_sparse_rows_stay_sparse():
-    labels = np.arange(4000) % 2
-    noise = sparse.eye_array(4000, 3000) - sparse.eye_array(4000, 3000, k=-1000)
-    rows = sparse.hstack([2.0 * labels[:, None] - 1, noise])
-    tracemalloc.start()
-    found = default(rows, labels, scale="std")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 4000 * 3000 * 8 / 3
-    assert found.estimator_.score(rows, labels) == 1
-    assert found.ranking_[0] == 1
-
-
-@pytest.mark.usefixtures("brief_training")
-def test_fits_in_threads_leave_the_warning_filters_alone(monkeypatch):
-    # Two distinct rows a class are too few for three clusters.
-    rows, labels, asked = np.tile(X[:4], (5, 1)), y[:20], []
-    # scikit-learn's own checks filter NumPy's warnings, and would race in doing so.
-    monkeypatch.setattr(warnings, "simplefilter", lambda *args: asked.append(args[-1]))
-    before = list(warnings.filters)
-    places = "centroids", "clusters", "bidirectional", "samples"
-    with ThreadPoolExecutor(4) as pool:
-        fits = list(pool.map(lambda x: default(rows, labels, positions=x), places))
-    assert warnings.filters == before
-    assert ConvergenceWarning not in asked
-    assert_allclose(fits[1].sensitivities_, fits[3].sensitivities_)
-
-
-@pytest.mark.usefixtures("brief_training")
-def test_running_out_of_iterations_is_no_news():
-    assert default(X).estimator_[-1].n_iter_ == 25

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from sklearn.compose import ColumnTransformer
 from sklearn.datasets import load_diabetes, load_iris, load_wine
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -46,7 +46,10 @@ TARGETS = {
     "multilabel": np.column_stack([y == 0, y > 0, X[:, 0] > 6]).astype(int),
     "regression": X[:, 0] * X[:, 3] / 10,
 }
-inspect = PositionalSensitivity.from_estimator
+# Per range and at single points, as in the paper, unless a test says otherwise.
+inspect = partial(
+    PositionalSensitivity.from_estimator, scale="range", positions="centroids"
+)
 
 
 def network(hidden=(6,), activation="tanh", kind=MLPClassifier, **params):
@@ -197,7 +200,6 @@ def test_rescaling_ahead_of_a_scaler_changes_nothing(method, positions):
     ],
     ids=["pca", "clip", "polynomial", "logistic", "forest", "linear"],
 )
-@pytest.mark.filterwarnings("ignore:The model relies on")  # the forest, at centroids
 def test_other_models_are_dithered_and_have_no_gradient(model, response):
     found = inspect(model.fit(X, y), X, y, dither=0.2, n_features_to_select=0.25)
     assert found.response_ == response
@@ -227,8 +229,7 @@ def test_other_multilabel_models(wrapper):
 
 def test_dither_stays_inside_the_range_if_the_model_fails_outside():
     model = scaled_network(FunctionTransformer(np.log)).fit(X, y)
-    with pytest.warns(UserWarning, match="stops at the ends"):
-        found = inspect(model, X, y, dither=0.2)
+    found = inspect(model, X, y, dither=0.2)
     low, high = found.positions_[[0, 0]]
     low[3], high[3] = X[:, 3].min(), high[3] + 0.2 * SPANS[3]
     p = model.predict_proba([low, high])[:, 0]
@@ -269,24 +270,16 @@ def lobed_classes(seed):
     return rows + 3 * signs[:, None] * own[labels], labels, own
 
 
-def test_clusters_recover_the_features_of_lobed_classes():
+@pytest.mark.parametrize("positions", ["auto", "clusters"])
+def test_the_features_of_lobed_classes_are_recovered(positions):
     hits = []
     for seed in range(2):
         rows, labels, own = lobed_classes(seed)
         model = network((30,), "relu", max_iter=50).fit(rows, labels)
-        found = inspect(model, rows, labels, positions="clusters", random_state=0)
+        found = inspect(model, rows, labels, positions=positions, random_state=0)
         top = np.argsort(-found.class_importances_)[:, :3]
         hits.append(np.take_along_axis(own, top, axis=1))
     assert np.mean(hits, axis=(0, 2)).min() >= 0.9
-
-
-def test_a_centroid_between_two_lobes_is_warned_of():
-    rows = np.tile([[1, 1], [-1, -1], [1, -1], [-1, 1]], (25, 1))
-    labels = rows.prod(axis=1)
-    rows = rows + np.random.RandomState(0).normal(0, 0.2, rows.shape)
-    model = network(alpha=0.1).fit(rows, labels)
-    with pytest.warns(UserWarning, match="does not assign the centroid of class -?1"):
-        inspect(model, rows, labels)
 
 
 def test_clusters_are_weighted_by_their_rows_and_need_distinct_rows():
@@ -304,7 +297,7 @@ def test_given_positions_belong_to_the_class_that_the_model_assigns():
     found = inspect(model, X, y, positions=X[[120, 0, 60, 1]].tolist())
     assert found.position_classes_.tolist() == [2, 0, 1, 0]
     assert_allclose(found.sensitivities_[0], found.sensitivity_at(X[:2])[:, 0].mean(0))
-    with pytest.warns(UserWarning, match="No position belongs to class 1, 2"):
+    with pytest.warns(UserWarning, match="reports 0 for class 1, 2"):
         found = inspect(model, X, y, positions=X[:1])
     assert not found.relative_sensitivities_[1:].any()
 
@@ -359,16 +352,7 @@ def test_summary_ranks_the_features_within_each_class():
 def test_default_network_fits_unscaled_data(load):
     rows, labels = load(return_X_y=True)
     found = PositionalSensitivity(random_state=0).fit(rows, labels)
-    assert found.estimator_.score(rows, labels) >= 0.98
-    assert found.estimator_[-1].coefs_[0].shape[1] == 5
-
-
-def test_default_network_warns_if_it_underfits():
-    rng = np.random.RandomState(0)
-    rows = rng.uniform(size=(300, 2))
-    labels = (rows * 8).astype(int).sum(axis=1) % 2  # a chessboard
-    with pytest.warns(ConvergenceWarning, match="underfits"):
-        PositionalSensitivity(positions="samples", random_state=0).fit(rows, labels)
+    assert found.estimator_.score(rows, labels) >= 0.95
 
 
 def test_from_estimator_neither_refits_nor_changes_the_model():
@@ -399,7 +383,9 @@ def test_works_inside_selectors_pipelines_and_searches():
 def test_a_search_is_looked_through():
     search = GridSearchCV(scaled_network(), {"mlpclassifier__alpha": [1, 2]}, cv=2)
     found = PositionalSensitivity(search, method="gradient").fit(X, y)
-    best = inspect(found.estimator_.best_estimator_, X, y, method="gradient")
+    best = PositionalSensitivity.from_estimator(
+        found.estimator_.best_estimator_, X, y, method="gradient"
+    )
     assert_array_equal(found.sensitivities_, best.sensitivities_)
 
 

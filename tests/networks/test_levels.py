@@ -1,6 +1,6 @@
-"""A column that the model uses never scores 0 in silence, nor noise in its place."""
+"""Steps among the levels of a column, and the units of a step."""
 
-from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
     VotingClassifier,
 )
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OneHotEncoder
@@ -25,10 +24,11 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from sklearn_discern import PositionalSensitivity
 
-inspect = PositionalSensitivity.from_estimator
+inspect = partial(
+    PositionalSensitivity.from_estimator, scale="range", positions="centroids"
+)
 y = np.arange(400) % 2
 NOISE = np.random.RandomState(0).normal(size=(400, 3))
-MISSED = "relies on column 'x0'.*SeparationImportance"
 
 
 def table(first):
@@ -84,7 +84,7 @@ def test_a_dummy_steps_between_its_two_values(kind):
         found.position_sensitivities_[y == 1, 0], (high - low)[y == 1], 1e-6
     )
     assert found.ranking_[0] == 1
-    assert "In 'x0' the steps go to the next values" in repr(found.summary())
+    assert "In 'x0' the model is flat" in repr(found.summary())
     assert_array_equal(
         found.sensitivity_at(X[1:2])[0, 1], found.position_sensitivities_[1]
     )
@@ -121,9 +121,12 @@ def test_smooth_models_and_fine_columns_keep_the_plain_dither():
     ],
     ids=["strict", "lenient", "foreign", "native"],
 )
-def test_codes_that_the_model_encodes_step_among_their_values(model, n_levels):
+@pytest.mark.parametrize("positions", ["auto", "samples"])
+def test_codes_that_the_model_encodes_step_among_their_values(
+    model, n_levels, positions
+):
     X, labels = table(codes(n_levels)), codes(n_levels) >= n_levels / 2
-    found = inspect(model.fit(X, labels), X, labels, positions="samples")
+    found = inspect(model.fit(X, labels), X, labels, positions=positions)
     assert found.feature_importances_[0] > 0.7
 
 
@@ -135,36 +138,18 @@ def test_centres_lie_on_the_levels():
 
 
 @pytest.mark.parametrize(
-    ("model", "first"),
+    "model",
     [
-        (DecisionTreeClassifier(max_depth=1), NOISE[::-1, 0] + 6 * y),
-        (RandomForestClassifier(10, random_state=0), NOISE[::-1, 0] + 6 * y),
-        (wrapped(KBinsDiscretizer(2, strategy="uniform")), NOISE[::-1, 0] + 6 * y),
-        (wrapped(OneHotEncoder(handle_unknown="ignore")), codes(300) * np.pi),
-        (HistGradientBoostingClassifier(max_iter=3), np.where(y, np.nan, 1)),
+        DecisionTreeClassifier(max_depth=1),
+        RandomForestClassifier(10, random_state=0),
+        wrapped(KBinsDiscretizer(2, strategy="uniform")),
     ],
-    ids=["stump", "forest", "bins", "many levels", "missingness"],
+    ids=["stump", "forest", "bins"],
 )
-def test_what_no_step_finds_is_named(model, first):
-    with pytest.warns(UserWarning, match=MISSED):
-        PositionalSensitivity(model).fit(table(first), y)
-
-
-def test_a_rare_value_that_matters_is_named():
-    X = table(np.where(np.arange(400) == 7, 9, NOISE[::-1, 0]))
-    target = X[:, 1] + 50 * (X[:, 0] > 8)
-    step = FunctionTransformer(lambda X: np.column_stack([X[:, 0] > 8, X[:, 1]]))
-    with pytest.warns(UserWarning, match=MISSED):
-        PositionalSensitivity(make_pipeline(step, LinearRegression())).fit(X, target)
-
-
-def test_a_network_that_saturates_on_a_dummy_is_named():
-    X = table(y)
-    model = MLPClassifier(2, "tanh", solver="lbfgs", tol=1e9).fit(X, y)
-    model.coefs_ = [np.array([[20, 0], [0, 0.05], [0, 0], [0, 0]]), np.full((2, 1), 3)]
-    model.intercepts_ = [np.array([-10, 0]), np.zeros(1)]
-    with pytest.warns(UserWarning, match=MISSED):
-        inspect(model, X, y)
+def test_a_threshold_far_from_the_centroids_is_found_by_default(model):
+    found = PositionalSensitivity(model).fit(table(NOISE[::-1, 0] + 6 * y), y)
+    assert found.ranking_[0] == 1
+    assert found.sensitivities_[1, 0] > 0
 
 
 @pytest.mark.parametrize("levels", [[0, 1, 2, 3], list("abcd")], ids=["codes", "text"])
@@ -190,23 +175,6 @@ def test_a_model_that_tells_integers_from_floats_is_refused(container):
         PositionalSensitivity(wrapped(step)).fit(frame, y)
 
 
-@pytest.mark.parametrize("model", [None, LogisticRegression()], ids=["mlp", "linear"])
-def test_a_rare_class_that_is_outvoted_draws_no_warning(model):
-    labels = np.arange(400) % 20 == 0
-    X = table(NOISE[::-1, 0] + labels)
-    found = PositionalSensitivity(model, random_state=0).fit(X, labels)
-    assert not found.estimator_.predict(found.positions_).any()
-
-
-def test_a_rare_class_with_lobes_is_named():
-    labels = np.arange(400) % 10 == 0
-    X = table(NOISE[::-1, 0] + 6 * labels * np.sign(np.arange(400) % 20 - 1))
-    with pytest.warns(UserWarning) as caught:
-        PositionalSensitivity(random_state=0).fit(X, labels)
-    assert "centroid of class True" in str(caught[0].message)
-    assert "PositionalSensitivity(positions='clusters')" in str(caught[0].message)
-
-
 @pytest.mark.parametrize("method", ["dither", "gradient"])
 def test_std_is_the_change_per_weighted_standard_deviation(method):
     X, weights = table(y + NOISE[::-1, 0]) * [1, 10, 0, 1e-3], codes(3)
@@ -223,27 +191,6 @@ def test_a_dummy_held_by_one_row_leads_only_by_range():
     X[1, 3] = 1
     model = LogisticRegression().fit(X, y)
     model.coef_[0, 3] = 7.5
-    with pytest.warns(UserWarning, match="'x3' is rare or skewed.*scale='std'"):
-        assert inspect(model, X, y).ranking_[3] == 1
+    assert inspect(model, X, y).ranking_[3] == 1
     for rows in (X, sparse.csr_array(X), X - [0, 0, 0, 0.01]):
-        assert inspect(model, rows, y, scale="auto").ranking_[3] == 4
-
-
-def test_auto_keeps_the_range_for_continuous_columns():
-    X, labels = load_breast_cancer(return_X_y=True)
-    found = PositionalSensitivity(scale="auto", random_state=0).fit(X, labels)
-    assert found.scale_ == "range"
-    plain = inspect(found.estimator_, X, labels)
-    assert_array_equal(found.sensitivities_, plain.sensitivities_)
-
-
-@pytest.mark.parametrize(("slope", "is_named"), [(0.47, True), (0.53, False)])
-def test_a_skewed_leader_is_named_if_another_is_twice_as_important(slope, is_named):
-    X = table(np.where(np.arange(400) == 7, 40, NOISE[::-1, 0]))
-    X = (X - X.mean(axis=0)) / X.std(axis=0)
-    target = X @ [slope, 1, 0.9, 0.1]
-    model = LinearRegression().fit(X, target)
-    warns = pytest.warns(UserWarning, match="'x0' is rare or skewed.*scale='std'")
-    with warns if is_named else nullcontext():
-        assert inspect(model, X, target).ranking_[0] == 1
-    assert inspect(model, X, target, scale="std").ranking_[0] == 3
+        assert PositionalSensitivity.from_estimator(model, rows, y).ranking_[3] == 4
