@@ -5,32 +5,46 @@
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr, expit, roots_legendre, softmax
-from sklearn.utils import gen_batches
 
+from .._engine.blocks import batches
 from .._typing import Array
 from ._nodes import Nodes, subtree_sums, topmost_splits
 
 # The most points at which the softmax is sampled on the way to a row's margins.
 MAX_POINTS = 64
 
-# Of a Jacobian over many classes, only this many columns are held at a time.
-_MARGINS_AT_ONCE = 32
-
 # A margin that moves less than this has a slope, but too few digits for a secant.
 _SMALL_MOVE = 1e-6
 
+# A benefit below this share of the largest possible one is rounding.
+ROUNDING = 1e-13
 
-def count_into_nodes(
-    nodes: Nodes, leaves: Array, codes: Array, weights: Array, n_classes: int
-) -> Array:
-    """Count rows into every node, from the leaf (trees x rows) that each reaches."""
-    cells = (leaves * n_classes + codes).ravel()
-    weights = np.broadcast_to(weights, leaves.shape).ravel()
-    in_leaves = np.bincount(cells, weights, len(nodes.owners) * n_classes)
-    return subtree_sums(nodes, in_leaves.reshape(-1, n_classes))
+
+class Plan(NamedTuple):
+    """What to measure, with no "auto" left, and where its results go."""
+
+    measure: str
+    evaluation: str
+    attribution: str
+    confidence: float | None
+    columns: Array  # the column of the results that each input of the model goes to
+    width: int  # the number of those
+
+
+class Benefits(NamedTuple):
+    """The results for a model. Each array's last axis is the features."""
+
+    benefits: Array
+    spread: Array  # their standard deviation across the trees
+    class_benefits: Array  # (n_classes, n_features)
+    gains: Array
+    min_depths: Array
+    node_benefits: list[Array]  # one array a tree
+    leaf_maps: list[Array]  # one a tree if they were pruned: see `cut`
 
 
 def errors_avoided(nodes: Nodes, counts: Array, labels: Array) -> Array:
@@ -74,6 +88,12 @@ def separation_added(nodes: Nodes, rates: Array, values: Array) -> Array:
     return benefits
 
 
+def mean_over_classes(separations: Array, present: Array) -> Array:
+    """Average separations, of shape (n_classes, n_features), over some classes."""
+    means = separations[present].mean(axis=0)
+    return np.where(np.abs(means) <= ROUNDING, 0, means)
+
+
 def sigmoid_slopes(base: Array, margins: Array) -> Array:
     """Return the secant of the sigmoid, from the base margin to each row's."""
     moves = margins - base
@@ -102,7 +122,7 @@ def softmax_slopes(base: Array, margins: Array) -> Iterator[Array]:
     missed = (softmax(margins, axis=1) - softmax(base)).T - found
     missed /= np.square(moves).sum(axis=0) + _SMALL_MOVE**2
     p, weighted = p.transpose(2, 1, 0).copy(), weighted.transpose(2, 0, 1).copy()
-    for some in gen_batches(len(base), _MARGINS_AT_ONCE):
+    for some in batches(len(base), margins.size):
         products = p[:, some] @ weighted
         for j, product in enumerate(products.swapaxes(0, 1), some.start):
             slopes = (missed * moves[j]).T - product
@@ -143,5 +163,6 @@ def information_gains(nodes: Nodes, counts: Array) -> Array:
 
 
 def _shares(counts: Array) -> Array:
+    """Return each node's class shares, which are all 0 if it is empty."""
     totals = counts @ np.ones(counts.shape[1])
     return counts / np.where(totals > 0, totals, 1)[:, None]

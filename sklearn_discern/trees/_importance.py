@@ -1,59 +1,72 @@
 """Importance as what a model's splits achieve: errors avoided, or separation added."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.base import is_regressor
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
-from .._input.cases import Cases, check_groups
-from .._input.columns import text_columns
-from .._input.containers import number_of_rows
-from .._input.features import match_columns
-from .._input.labels import Labels, check_labels, check_target, model_labels
-from .._input.options import check_n_jobs
+from .._engine.blocks import Rows
+from .._input.cases import Cases, check_groups, find_cases
+from .._input.columns import category_columns, text_columns
+from .._input.containers import column_names, is_frame, number_of_rows, refuse_lazy
+from .._input.features import check_features, compact_csr, match_columns, refuse_text
+from .._input.labels import (
+    Labels,
+    check_labels,
+    check_target,
+    check_weights,
+    locate_labels,
+    match_classes,
+    scale_weights,
+)
+from .._input.messages import listed
+from .._input.options import check_choice, check_n_jobs, check_number
 from .._input.slicing import as_container
+from .._input.table import find_aside, read_anything, read_table
+from .._models.boosters import library_of
 from .._models.class_order import warn_of_wrong_order
 from .._models.fitting import ignore_keywords
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns, trace_sources
-from .._models.model import Model, read_model, seeded
+from .._models.model import Model, has_tags, is_fitted, read_model, seeded
+from .._models.predictor import AS_FITTED
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._checks import (
-    check_model_input,
-    check_options_apply,
-    check_two_classes,
-    check_votes,
-    model_rows,
-    related_rows,
-    spread_sample,
-    warn_of_misleading_errors,
+from ._benefit import Benefits, Plan
+from ._boosters import agree, is_booster, measure_booster, spread_sample, unreadable
+from ._default_model import fit_default_model
+from ._forests import RoutedRows, measure_forest
+from ._read_forests import (
+    FORESTS,
+    SINGLE_TREES,
+    bagged_tree,
+    draws_rows,
+    is_constrained,
+    tree_option,
+    vote,
 )
-from ._counting import Counter, counter_for
-from ._default_tree import fit_default_tree
-from ._measures import Benefits, Plan, measure_booster, measure_forest
-from ._options import Options, resolve
-from ._read_boosters import is_booster, read_booster
-from ._read_forests import is_constrained, vote, weight_of_a_draw
 from ._report import BenefitReport
+from .c45._classifier import C45Classifier
 
 
 class TreeBenefitImportance(ModelInspector):
     """Feature importance as what the splits of a tree model achieve, by class.
 
-    The benefit of a node is the number of errors that the tree would make if the
-    node were a leaf, less the number that its subtree makes (Nejad and Gedeon
-    [1]_). For boosted trees, and where a class is rare, it is measured instead by
-    how much the node's split separates the classes' predicted probabilities. Either
-    is measured on training, held-out or out-of-bag rows, and is negative where a
-    split does harm.
+    By default it grows a small forest on any table, and credits each column with how
+    much its splits separate the classes' predicted probabilities on out-of-bag rows.
+    A split that does harm there is negative. In the rule of Nejad and Gedeon [1]_,
+    ``measure="errors"``, the benefit of a node is instead the number of errors that
+    the tree would make if the node were a leaf, less the number that its subtree makes.
 
-    Use :meth:`from_estimator` to inspect a model that is already fitted.
+    Use :meth:`from_estimator` to inspect a model that is already fitted. Read more in
+    the :ref:`user guide <tree_benefit>`.
 
     Parameters
     ----------
@@ -63,8 +76,10 @@ class TreeBenefitImportance(ModelInspector):
         ``GradientBoostingClassifier``, ``AdaBoostClassifier``, ``LGBMClassifier`` or
         ``XGBClassifier``; or a pipeline, search or threshold around one of these.
         It is cloned and fitted, unless it is frozen. :meth:`from_estimator` also
-        takes a ``lightgbm.Booster`` or an ``xgboost.Booster``. By default, an entropy
-        tree with at least two rows a leaf, on the rescaled columns that vary.
+        takes a ``lightgbm.Booster`` or an ``xgboost.Booster``. By default, a forest
+        of 40 trees on the encoded columns, each grown on half of the cases and on
+        about 1,000 rows at most. With ``measure="errors"``, or too few cases to halve,
+        it is one entropy tree with at least two rows a leaf.
     measure : {"auto", "errors", "separation"}, default="auto"
         What a split is credited with.
 
@@ -75,7 +90,8 @@ class TreeBenefitImportance(ModelInspector):
           probability of a class on its own rows less that on the other classes'.
           It is 0 for a useless model and 1 for a perfect one, and weighs the
           classes equally.
-        - "auto": "separation" for boosted trees, else "errors".
+        - "auto": "errors" for a single tree of your own on its training rows, and
+          "separation" everywhere else.
     evaluation : {"auto", "train", "data", "oob"}, default="auto"
         The rows that the benefits are measured on.
 
@@ -84,11 +100,12 @@ class TreeBenefitImportance(ModelInspector):
           store no counts, so the rows given are taken for the training rows.
         - "data": the `X` and `y` given to :meth:`fit`; with a frozen model these
           can be held-out rows.
-        - "oob": each tree's out-of-bag rows. It needs a bootstrap, and the
-          training rows in their original order. A row is not out of bag if the tree
-          drew a copy of it, or another row of its group.
-        - "auto": "train" if given the training rows or none, else "data". For a
-          frozen booster, whose training rows cannot be recognised, "data".
+        - "oob": each tree's out-of-bag rows. Your own model needs a bootstrap, and
+          the training rows in their original order. A row is not out of bag if the
+          tree drew a copy of it, or another row of its group.
+        - "auto": "oob" for separation, wherever that is possible. Otherwise "train"
+          if given the training rows or none, else "data". For a frozen booster,
+          whose training rows cannot be recognised, "data".
     attribution : {"auto", "subtree", "split"}, default="auto"
         How the benefits of nodes become those of features.
 
@@ -105,7 +122,13 @@ class TreeBenefitImportance(ModelInspector):
           the column that it came from, so each must come from only one.
         - "encoded": the model's own inputs, unless they are the columns of `X`
           one to one.
-        - "auto": "input" for separation, where that is possible; else "encoded".
+        - "auto": "input" for the default model, and for separation where that is
+          possible; else "encoded".
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns that the default model reads as categories. "from_dtype" takes
+        those of text and of string categories. Names, positions or a boolean mask take
+        exactly those columns, and None takes none. Identifiers, dates, lists and free
+        text are set aside with a warning. Your own `estimator` gets X as it is.
     confidence : float in (0, 1], default=None
         First prune the trees as C4.5 does [2]_, at this confidence level. C4.5's
         own is 0.25; lower prunes more. The model itself is not changed.
@@ -120,7 +143,7 @@ class TreeBenefitImportance(ModelInspector):
         The number of threads that measure the trees. Fitting and routing rows
         follow the model's own `n_jobs`.
     random_state : int, RandomState instance or None, default=None
-        Seeds the default tree, and any `random_state` that an unfrozen
+        Seeds the default model, and any `random_state` that an unfrozen
         `estimator` leaves at None.
 
     Attributes
@@ -167,7 +190,7 @@ class TreeBenefitImportance(ModelInspector):
     attribution_ : str
         The attribution that was used: "subtree" or "split".
     estimator_ : estimator
-        The fitted model, unpruned.
+        The fitted model, unpruned. The default one is a pipeline that takes X as it is.
     classes_ : ndarray of shape (n_classes,)
         The model's class labels.
     n_features_in_ : int
@@ -191,6 +214,12 @@ class TreeBenefitImportance(ModelInspector):
     >>> from sklearn.tree import DecisionTreeClassifier
     >>> from sklearn_discern import TreeBenefitImportance
     >>> X, y = load_iris(return_X_y=True)
+    >>> selector = TreeBenefitImportance(n_features_to_select=2, random_state=0)
+    >>> selector.fit(X, y).get_support(indices=True), selector.evaluation_
+    (array([2, 3]), 'oob')
+
+    A single tree of your own is measured as in the paper:
+
     >>> tree = DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0)
     >>> TreeBenefitImportance(tree).fit(X, y).benefits_
     array([ 0.,  0.,  2., 96.])
@@ -205,7 +234,8 @@ class TreeBenefitImportance(ModelInspector):
     """
 
     _is_in_bag = False  # whether separation is that of each tree on its own rows
-    _remarks: tuple[str, ...] = ()
+    _remarks: tuple[str, ...] = ()  # on the rows and columns, for the summary
+    _stand_ins: list[Array]  # the leaf maps of pruned trees, as pickles name them
 
     def __init__(
         self,
@@ -215,6 +245,7 @@ class TreeBenefitImportance(ModelInspector):
         evaluation: str = "auto",
         attribution: str = "auto",
         columns: str = "auto",
+        categorical_features: Any = "from_dtype",
         confidence: float | None = None,
         classes: Matrix = None,
         n_features_to_select: float | None = None,
@@ -226,6 +257,7 @@ class TreeBenefitImportance(ModelInspector):
         self.evaluation = evaluation
         self.attribution = attribution
         self.columns = columns
+        self.categorical_features = categorical_features
         self.confidence = confidence
         self.classes = classes
         self.n_features_to_select = n_features_to_select
@@ -247,14 +279,15 @@ class TreeBenefitImportance(ModelInspector):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows as the model takes them. May be None for a frozen tree or forest.
+            Rows as the model takes them: for the default one, any table. May be None
+            for a frozen tree or forest.
         y : array-like of shape (n_samples,)
             Their class labels, or None if `X` is.
         sample_weight : array-like of shape (n_samples,), default=None
             Their weights, in fitting the model and in measuring it.
         groups : array-like of shape (n_samples,), default=None
-            What each row belongs to, such as a patient. They count for
-            ``evaluation="oob"``, and go to an `estimator` that splits by them.
+            What each row belongs to, such as a patient. A group is out of bag only as
+            a whole. They also go to an `estimator` that splits by them.
         **fit_params : dict
             Passed to the `fit` of an unfrozen `estimator`: as it requests them, if
             metadata routing is on.
@@ -268,21 +301,27 @@ class TreeBenefitImportance(ModelInspector):
         X, y, weights = self._check_data(given, X, y, sample_weight)
         if X is not None:
             groups = check_groups(groups, len(y))[0]
+        self._is_in_bag, self._remarks, self._aside = False, (), {}
         if given is None:
             ignore_keywords(fit_params)
-            tree = fit_default_tree(X, model_labels(y), weights, self.random_state)
-            model = self._adopt(tree, X, y)
-        elif self._is_frozen and X is not None:
+            self._inspect_default_model(X, y, weights, groups)
+            return self
+        if X is not None:
+            check_labels(y, len(y), weights, min_rows=1)
+        if self._is_frozen and X is not None:
             ignore_keywords(fit_params)
             seen = check_labels(y, len(y), min_rows=1).classes
             model = self._read_frozen(X, seen, self.classes)
         else:
             model = self._fit_model(given, X, y, weights, fit_params, groups)
-        check_options_apply(model.final, self._options)
+        self._check_model(model.final)
         self.classes_, self._has_categories = model.classes, bool(text_columns(X))
         # A frozen model, or a frozen last step, is its own clone.
-        fitted_here = given is None or model.final is not given.final
-        self._measure(model, X, y, weights, groups, fitted_here)
+        fitted_here = model.final is not given.final
+        inspect = (
+            self._inspect_booster if is_booster(model.final) else self._inspect_forest
+        )
+        inspect(model, X, y, weights, groups, fitted_here)
         return self
 
     def summary(self) -> Summary:
@@ -303,10 +342,6 @@ class TreeBenefitImportance(ModelInspector):
             self, self._model, self._is_in_bag, is_pruned, self._remarks
         )
 
-    @property
-    def _options(self) -> Options:
-        return Options(*(getattr(self, name) for name in Options._fields))
-
     def _findings(self) -> Findings:
         return self._report.findings()._replace(on_input=self._one_to_one)
 
@@ -317,7 +352,7 @@ class TreeBenefitImportance(ModelInspector):
         """Return the labels that the model gives once pruned by `confidence`."""
         check_is_fitted(self)
         model = self._model
-        X = check_model_input(X, model)
+        X = _check_model_input(X, model)
         if not self._stand_ins:
             return model.predict(X)
         match_columns(self, X, reset=False)
@@ -326,21 +361,42 @@ class TreeBenefitImportance(ModelInspector):
 
     def _check_options(self) -> Model | None:
         """Check the parameters, and read the model if one is given."""
-        self._options.check()
+        check_choice(self.measure, "measure", ("auto", "errors", "separation"))
+        check_choice(self.columns, "columns", ("auto", "input", "encoded"))
+        check_choice(self.evaluation, "evaluation", ("auto", "train", "data", "oob"))
+        check_choice(self.attribution, "attribution", ("auto", "subtree", "split"))
+        if self.confidence is not None:
+            check_number(self.confidence, "confidence", 0, 1, closed="right")
         self._check_shared_parameters()
         check_n_jobs(self.n_jobs)
         check_random_state(self.random_state)
         if self.estimator is None:
-            check_options_apply(DecisionTreeClassifier(), self._options)
             return None
         given = read_model(seeded(self.estimator, self.random_state))
         if given.is_settled:  # refuse before a long fit
-            check_options_apply(given.final, self._options)
+            self._check_model(given.final)
         return given
+
+    def _check_model(self, model: Any) -> None:
+        """Refuse a model, fitted or not, that cannot be measured as the options ask."""
+        _check_supported(model)
+        name = type(model).__name__
+        if is_booster(model) and (self.measure == "errors" or self.confidence):
+            raise ValueError(
+                f"The trees of a {name} correct one another, so one tree has no errors "
+                "to count or to prune by. Use measure='separation' and confidence=None."
+            )
+        if self.evaluation == "oob" and not draws_rows(model):
+            raise ValueError(
+                f"evaluation='oob' needs a bootstrap, and the {name} draws none. Use a "
+                "forest or BaggingClassifier with bootstrap=True, or pass held-out "
+                "rows: TreeBenefitImportance.from_estimator(model, X_test, y_test)."
+            )
 
     def _check_data(
         self, given: Model | None, X: Matrix, y: Matrix, sample_weight: Matrix
     ) -> tuple[Matrix, Matrix, Array | None]:
+        """Return the checked X, y and weights, which may all be None."""
         if self.classes is not None and (X is None or not self._is_frozen):
             raise ValueError(
                 "classes names the outputs of a fitted model, for the labels in y. Use "
@@ -361,7 +417,7 @@ class TreeBenefitImportance(ModelInspector):
                     "TreeBenefitImportance.from_estimator(model, X_test, y_test)."
                 )
             return None, None, None
-        X = check_model_input(X, given)
+        X = _check_model_input(X, given)
         n_rows = number_of_rows(X)
         y = check_target(y, n_rows, multilabel=True)
         if y.ndim > 1:
@@ -370,9 +426,37 @@ class TreeBenefitImportance(ModelInspector):
                 "errors of one label: for a multi-output y, fit a model for each "
                 "column; for a one-hot y, pass y.argmax(axis=1)."
             )
-        return X, y, check_labels(y, n_rows, sample_weight, min_rows=1).weights
+        return X, y, check_weights(sample_weight, n_rows)
 
-    def _measure(
+    def _inspect_default_model(
+        self, X: Matrix, y: Array, weights: Array | None, groups: Matrix
+    ) -> None:
+        """Read the table, fit the default model to it, and measure that."""
+        table = read_table(X, self.categorical_features)
+        labels = check_labels(y, len(y), weights, min_rows=1)
+        cases = find_cases(table.values, labels.codes, groups, labels.weights)
+        pipeline, rows, out_of_bag = fit_default_model(
+            table, labels, cases, self.random_state, as_forest=self.measure != "errors"
+        )
+        model = self._keep(read_model(pipeline), X)
+        if out_of_bag is None:
+            self._check_model(model.final)
+        self.classes_ = labels.classes
+        self._settle("separation", "train" if out_of_bag is None else "oob")
+        columns = Columns(self._user_names(model), model.first.sources_)
+        if self.columns == "encoded":
+            columns = trace_columns(model, columns.names)
+        if columns.sources is not None:
+            self._keep_columns(table)
+        case_notes = cases.notes() if self.evaluation_ == "oob" else []
+        self._remarks = (*table.notes(), *case_notes)
+        routed = RoutedRows(model.final, rows, out_of_bag)
+        found = measure_forest(
+            model.final, routed, self._plan(model, columns), self.n_jobs
+        )
+        self._store(found, columns)
+
+    def _inspect_booster(
         self,
         model: Model,
         X: Matrix,
@@ -381,66 +465,105 @@ class TreeBenefitImportance(ModelInspector):
         groups: Matrix,
         fitted_here: bool,
     ) -> None:
-        """Settle the options, measure the trees and store the results."""
-        final, is_boosted = model.final, is_booster(model.final)
-        settle = partial(resolve, self._options, is_boosted=is_boosted)
-        options = settle(on_training_rows=fitted_here or X is None)
-        columns, rows = self._name_columns(model, options.columns), None
-        # The counts stored in the trees give the errors on the training rows.
-        is_stored = options.measure == "errors" and options.evaluation == "train"
-        if X is not None and (is_constrained(final) or not is_stored):
-            rows = model_rows(model, X, y, weights)
-            if options.measure == "separation":
-                check_two_classes(rows, self.classes_)
-        self._is_in_bag, self._remarks = False, ()
-        if is_boosted and rows is not None:  # without rows, a booster was refused
-            booster = read_booster(model, spread_sample(rows))
-            plan = _plan(options, model, columns)
-            found = measure_booster(booster, rows, plan, self.n_jobs)
-            if self.classes is None and model.own_classes is None:
-                self._remarks = warn_of_wrong_order(
-                    read_model(final, model.classes),
-                    as_container(rows.X),
-                    Labels(model.classes, rows.codes, rows.row_weights),
-                    related_rows(X, rows, weights, groups).ids,
+        """Measure the separation that a user's boosted trees give the rows."""
+        self._settle("separation", "train" if fitted_here else "data")
+        columns, rows = self._name_columns(model), _model_rows(model, X, y, weights)
+        _check_two_classes(rows, self.classes_)
+        found = measure_booster(model, rows, self._plan(model, columns), self.n_jobs)
+        if self.classes is None and model.own_classes is None:
+            self._remarks = warn_of_wrong_order(
+                read_model(model.final, model.classes),
+                as_container(rows.X),
+                Labels(model.classes, rows.codes, rows.row_weights),
+                _find_cases(X, rows, weights, groups).ids,
+            )
+        self._store(found, columns)
+
+    def _inspect_forest(
+        self,
+        model: Model,
+        X: Matrix,
+        y: Array,
+        weights: Array | None,
+        groups: Matrix,
+        fitted_here: bool,
+    ) -> None:
+        """Measure a user's tree or forest, on the best rows that there are."""
+        forest = model.final
+        routed = (
+            None if X is None else RoutedRows(forest, _model_rows(model, X, y, weights))
+        )
+        is_training = routed is None or fitted_here or routed.are_training_rows
+        is_papers = isinstance(forest, SINGLE_TREES) and (
+            is_training or self.evaluation == "train"
+        )
+        evaluation = "train" if is_training else "data"
+        if routed and draws_rows(forest) and self.measure != "errors":
+            evaluation = evaluation if routed.out_of_bag_obstacle() else "oob"
+        self._settle("errors" if is_papers else "separation", evaluation)
+        self._check_rows(forest, routed)
+        if self.evaluation_ == "train" and not is_training:
+            routed = None  # the counts stored in the trees must do
+        if routed and self.evaluation_ == "oob":
+            cases = _find_cases(X, routed.rows, weights, groups)
+            self._remarks = tuple(routed.find_out_of_bag(cases))
+        self._is_in_bag = routed is None and self.measure_ == "separation"
+        columns = self._name_columns(model)
+        found = measure_forest(forest, routed, self._plan(model, columns), self.n_jobs)
+        self._store(found, columns)
+
+    def _settle(self, measure: str, evaluation: str) -> None:
+        """Set the measure, evaluation and attribution, given what "auto" stands for."""
+        self.measure_ = measure if self.measure == "auto" else self.measure
+        self.evaluation_ = evaluation if self.evaluation == "auto" else self.evaluation
+        is_papers = self.measure_ == "errors" and self.evaluation_ == "train"
+        attribution = "subtree" if is_papers else "split"
+        self.attribution_ = (
+            attribution if self.attribution == "auto" else self.attribution
+        )
+
+    def _check_rows(self, forest: Any, routed: RoutedRows | None) -> None:
+        """Refuse rows, or the lack of them, on which a forest cannot be measured."""
+        evaluation = self.evaluation_
+        if routed is None and evaluation != "train":
+            raise ValueError(
+                f"evaluation={evaluation!r} needs rows: pass X and y, or use "
+                "evaluation='train' to read the counts stored in the trees."
+            )
+        if (
+            routed
+            and evaluation == "oob"
+            and (obstacle := routed.out_of_bag_obstacle())
+        ):
+            raise ValueError(obstacle)
+        needs_counts = is_constrained(forest) and (
+            evaluation == "train" or self.confidence
+        )
+        if needs_counts and not (routed and routed.are_training_rows):
+            raise ValueError(
+                "monotonic_cst alters the counts stored in a tree, so pruning and "
+                "evaluation='train' need the X, y and sample_weight that the model was "
+                "fitted on, in the same order. Pass those, or pass held-out rows with "
+                "evaluation='data' and confidence=None."
+            )
+        if routed and self.measure_ == "separation":
+            _check_two_classes(routed.rows, self.classes_)
+            X = spread_sample(routed.rows)
+            if not agree(vote(forest, X, []), forest.predict_proba(X)):
+                raise unreadable(
+                    forest, "its trees do not average to its own probabilities"
                 )
-        else:
-            counter = None if rows is None else Counter(final, rows)
-            is_open = self.evaluation == "auto" and options.evaluation == "data"
-            if counter is not None and is_open:
-                options = settle(on_training_rows=counter.has_training_rows)
-            counter = counter_for(final, counter, options, fitted_here)
-            cases = None
-            if rows is not None and options.evaluation == "oob":
-                cases = related_rows(X, rows, weights, groups)
-            plan = _plan(options, model, columns)
-            found = self._measure_forest(final, counter, cases, plan)
-        self._store(found, options, columns)
 
-    def _measure_forest(
-        self, model: Any, counter: Counter | None, cases: Cases | None, plan: Plan
-    ) -> Benefits:
-        self._is_in_bag = counter is None and plan.measure == "separation"
-        if counter is not None and plan.measure == "separation":
-            check_votes(model, counter.rows)
-        costs: Array | float = weight_of_a_draw(model)
-        if counter is not None and plan.evaluation != "train":
-            costs = counter.error_costs(self.classes_, oob=plan.evaluation == "oob")
-        if counter is not None and cases is not None:
-            self._remarks = tuple(counter.keep_together(cases))
-        found = measure_forest(model, counter, costs, plan, self.n_jobs)
-        if plan.measure == "errors":
-            is_training = plan.evaluation == "train"
-            warn_of_misleading_errors(found.errors, self.classes_, is_training)
-        return found
-
-    def _name_columns(self, model: Model, wanted: str) -> Columns:
+    def _name_columns(self, model: Model) -> Columns:
         """Name the results. Here many inputs of the model may share one source."""
         names = self._user_names(model)
-        sources = trace_sources(model, len(names)) if wanted == "input" else None
-        if sources is not None:
-            return Columns(names, sources)
-        columns = trace_columns(model, names)
+        by_input = self.columns == "input" or (
+            self.columns == "auto" and self.measure_ == "separation"
+        )
+        sources = trace_sources(model, len(names)) if by_input else None
+        columns = (
+            trace_columns(model, names) if sources is None else Columns(names, sources)
+        )
         if self.columns == "input" and columns.sources is None:
             raise ValueError(
                 "columns='input' needs each input of the model to come from one column "
@@ -450,14 +573,24 @@ class TreeBenefitImportance(ModelInspector):
             )
         return columns
 
-    def _store(self, found: Benefits, options: Options, columns: Columns) -> None:
-        self.measure_, self.evaluation_ = options.measure, options.evaluation
-        self.attribution_ = options.attribution
+    def _plan(self, model: Model, columns: Columns) -> Plan:
+        """Gather the settled options for the routines that measure."""
+        return Plan(
+            self.measure_,
+            self.evaluation_,
+            self.attribution_,
+            self.confidence,
+            np.arange(model.width) if columns.sources is None else columns.sources,
+            len(columns.names),
+        )
+
+    def _store(self, found: Benefits, columns: Columns) -> None:
+        """Set the fitted attributes, and rank the features by their signed benefits."""
         self.benefits_, self.benefits_std_ = found.benefits, found.spread
         self.class_benefits_ = found.class_benefits
         self.node_benefits_ = found.node_benefits
         self.gains_, self.min_depths_ = found.gains, found.min_depths
-        self._stand_ins = found.stand_ins
+        self._stand_ins = found.leaf_maps
         positive = np.maximum(self.benefits_, 0)
         importances = positive / (positive.sum() or 1)
         self._set_model_importances(importances, columns, ranked_by=self.benefits_)
@@ -468,13 +601,103 @@ class TreeBenefitImportance(ModelInspector):
         return tags
 
 
-def _plan(options: Options, model: Model, columns: Columns) -> Plan:
-    sources = columns.sources
-    return Plan(
-        options.measure,
-        options.evaluation,
-        options.attribution,
-        options.confidence,
-        np.arange(model.width) if sources is None else sources,
-        len(columns.names),
+def _check_supported(model: Any) -> None:
+    """Refuse a model, fitted or not, that is not made of classification trees."""
+    name, member = type(model).__name__, None
+    if isinstance(model, BaggingClassifier):
+        member = bagged_tree(getattr(model, "estimators_", [model.estimator])[0])
+    elif isinstance(model, AdaBoostClassifier):
+        member = model.estimator
+    if not isinstance(member, DecisionTreeClassifier | None):
+        name += f" of {type(member).__name__}"
+        objection = "its members are not scikit-learn's plain classification trees"
+    elif not (isinstance(model, FORESTS) or is_booster(model)):
+        objection = _objection(model)
+    elif getattr(model, "n_outputs_", 1) > 1:
+        raise ValueError(
+            f"The {name} is multi-output, but tree benefit counts the errors of "
+            "one label. Fit a model for each column of y, and inspect each."
+        )
+    else:
+        return
+    raise TypeError(
+        f"Tree benefit cannot inspect {name}: {objection}. It reads C45Classifier, "
+        "LightGBM, XGBoost, and scikit-learn's classifying trees, forests and "
+        "boosters. For any other classifier use SeparationImportance, and for a "
+        "regressor sklearn.inspection.permutation_importance."
     )
+
+
+def _objection(model: Any) -> str:
+    """Say why a model that is of no known kind cannot be inspected."""
+    if has_tags(model) and is_regressor(model):
+        return "a regressor has no classes to tell apart"
+    if read_model(model).members:
+        return "it wraps other models, and its predictions are not those of their trees"
+    if library_of(model) == "catboost" or "Boost" in type(model).__name__:
+        return "its trees are stored in a form that is not read here"
+    return "it is not made of classification trees"
+
+
+def _check_model_input(X: Matrix, model: Model | None) -> Matrix:
+    """Check X for a model (None: the default one), unless it encodes X itself."""
+    refuse_lazy(X)
+    if (
+        model is None
+        or model.steps
+        or not model.is_settled
+        or _encodes_columns(model.final, X)
+    ):
+        return X if hasattr(X, "shape") or hasattr(X, "__len__") else np.asarray(X)
+    if is_fitted(model.final):
+        refuse_text(X, advice=AS_FITTED)
+    # scikit-learn's trees take missing values only in dense input.
+    values = check_features(
+        X, allow_nan=is_booster(model.final) or not sparse.issparse(X)
+    )
+    if sparse.issparse(values):
+        return compact_csr(values)
+    return values if column_names(X) is None else X
+
+
+def _encodes_columns(model: Any, X: Matrix) -> bool:
+    """Tell whether the trees read some columns as categories. Refuse other text."""
+    option = tree_option(model, "categorical_features")
+    if isinstance(model, C45Classifier) or not isinstance(option, str | None):
+        return True
+    if column_names(X) is None or (option is None and not is_booster(model)):
+        return False
+    if coded := category_columns(X):
+        advice = AS_FITTED if is_fitted(model) else 'Convert it by astype("category").'
+        refuse_text(X, skip=coded, advice=advice)
+    return bool(coded)
+
+
+def _model_rows(model: Model, X: Matrix, y: Array, weights: Array | None) -> Rows:
+    """Return the rows as the final model sees them, labelled by its own classes."""
+    # A row of zero weight keeps its class, which class_weight="balanced" counts.
+    classes, codes, _ = check_labels(y, len(y), min_rows=1)
+    match_classes(classes[np.bincount(codes, weights) > 0], model.classes, needed=1)
+    codes = locate_labels(classes, model.classes)[codes]
+    X = model.transform(X)
+    X = X.tocsr() if sparse.issparse(X) else X
+    return Rows(X, codes, len(model.classes), *scale_weights(weights))
+
+
+def _find_cases(X: Matrix, rows: Rows, weights: Array | None, groups: Matrix) -> Cases:
+    """Find the groups, and the copies among the user's rows, or their texts."""
+    X = as_container(X)
+    values = read_anything(as_container(rows.X) if isinstance(X, list) else X).values
+    if is_frame(X):  # copies may have been numbered apart
+        values[:, list(find_aside(X))] = 0
+    return find_cases(values, rows.codes, groups, weights)
+
+
+def _check_two_classes(rows: Rows, classes: Array) -> None:
+    """Refuse rows in which the model knows only one class."""
+    present = np.unique(rows.codes[(rows.codes >= 0) & (rows.row_weights > 0)])
+    if len(present) < 2:
+        raise ValueError(
+            f"y has only 1 class that the model knows ({listed(classes[present])}), "
+            "and separation needs two. Encode y as it was when the model was fitted."
+        )

@@ -28,12 +28,6 @@ class Nodes(NamedTuple):
         return np.concatenate([self.roots[:0], *self.levels])
 
     @property
-    def depths(self) -> Array:
-        """The depth of each of `splits`."""
-        sizes = np.array([len(level) for level in self.levels], dtype=np.intp)
-        return np.repeat(np.arange(len(sizes)), sizes)
-
-    @property
     def is_leaf(self) -> Array:
         """A mask of the nodes that do not split."""
         mask = np.ones(len(self.owners), dtype=bool)
@@ -79,22 +73,21 @@ def lay_out_binary(lefts: Sequence[Array], rights: Sequence[Array]) -> Nodes:
     return lay_out(sizes, 2 * (left >= 0), children.ravel())
 
 
-def cut(nodes: Nodes, collapsed: Array) -> Nodes:
-    """Turn the collapsed nodes into leaves. Every node keeps its number."""
-    kept = ~collapsed[stand_ins(nodes, collapsed)]
-    return nodes._replace(
+def cut(nodes: Nodes, collapsed: Array) -> tuple[Nodes, Array]:
+    """Turn the collapsed nodes into leaves. Every node keeps its number.
+
+    Also return the leaf map: each node's highest collapsed ancestor, or else itself.
+    """
+    leaf_map = np.arange(len(nodes.owners))
+    for parents, children in nodes.branches:
+        gone = collapsed[leaf_map[parents]]
+        leaf_map[children[gone]] = leaf_map[parents[gone]]
+    kept = ~collapsed[leaf_map]
+    pruned = nodes._replace(
         levels=[level[kept[level]] for level in nodes.levels],
         branches=[(up[kept[up]], down[kept[up]]) for up, down in nodes.branches],
     )
-
-
-def stand_ins(nodes: Nodes, collapsed: Array) -> Array:
-    """Find each node's highest collapsed ancestor, or else the node itself."""
-    stand_in = np.arange(len(nodes.owners))
-    for parents, children in nodes.branches:
-        gone = collapsed[stand_in[parents]]
-        stand_in[children[gone]] = stand_in[parents[gone]]
-    return stand_in
+    return pruned, leaf_map
 
 
 def subtree_sums(nodes: Nodes, values: Array) -> Array:
@@ -137,3 +130,25 @@ def _preorder(nodes: Nodes) -> tuple[Array, Array]:
         starts[children] = starts[parents] + placed[parents]
         placed[parents] += sizes[children]
     return starts, sizes
+
+
+def depth_sums(trees: Trees, width: int) -> Array:
+    """Sum the depth of each feature's first test, and count the trees that have one.
+
+    The result has the shape (2, width). A tree that lacks a feature puts it below its
+    last split.
+    """
+    splits, levels = trees.nodes.splits, trees.nodes.levels
+    depths = np.repeat(np.arange(len(levels)), np.fromiter(map(len, levels), np.intp))
+    owners, features = trees.nodes.owners[splits], trees.features[splits]
+    heights = np.zeros(len(trees.numbers), dtype=np.intp)
+    np.maximum.at(heights, owners, depths + 1)
+    first = np.unique(owners * width + features, return_index=True)[1]
+    above = np.bincount(features[first], heights[owners[first]] - depths[first], width)
+    return np.array([heights.sum() - above, np.bincount(features[first], None, width)])
+
+
+def mean_depths(parts: list[Array], n_trees: int) -> Array:
+    """Average some `depth_sums` over their trees. An untested feature is infinite."""
+    depths, tested = np.sum(parts, axis=0)
+    return np.where(tested > 0, depths / n_trees, np.inf)

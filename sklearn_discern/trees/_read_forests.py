@@ -18,18 +18,14 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
-from .._engine.blocks import has_nan
+from .._engine.blocks import batches, has_nan
 from .._models.model import read_model
 from .._typing import Array, Matrix
 from ._nodes import Trees, lay_out, lay_out_binary
 from .c45._classifier import C45Classifier
 
-_SINGLE = DecisionTreeClassifier, C45Classifier
-FORESTS = *_SINGLE, RandomForestClassifier, ExtraTreesClassifier, BaggingClassifier
-
-# Trees are read in batches of about this many cells (nodes x classes, plus rows):
-# enough to spread NumPy's cost per call, and few enough to stay in the cache.
-_BATCH_CELLS = 2**18
+SINGLE_TREES = DecisionTreeClassifier, C45Classifier
+FORESTS = *SINGLE_TREES, RandomForestClassifier, ExtraTreesClassifier, BaggingClassifier
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class Routes(NamedTuple):
 
 def bagged_tree(member: Any) -> Any:
     """See through the resampler, if any, that a member of a bag is fitted behind."""
-    if isinstance(member, _SINGLE):
+    if isinstance(member, SINGLE_TREES):
         return member
     model = read_model(member)
     return member if model.steps else model.final
@@ -63,7 +59,7 @@ def trees_of(model: Any) -> list[Any]:
     """List the fitted trees of a model."""
     if isinstance(model, BaggingClassifier):
         return [bagged_tree(member) for member in model.estimators_]
-    return [model] if isinstance(model, _SINGLE) else model.estimators_
+    return [model] if isinstance(model, SINGLE_TREES) else model.estimators_
 
 
 def tree_option(model: Any, name: str) -> Any:
@@ -83,28 +79,40 @@ def draws_rows(model: Any) -> bool:
     return isinstance(model, BaggingClassifier) or getattr(model, "bootstrap", False)
 
 
-def draws_of(model: Any) -> list[Array] | None:
-    """List the rows that each tree drew, or None if the model cannot say."""
-    draws = getattr(model, "estimators_samples_", ())
-    # After a warm start, bagging knows only the draws of its newest trees.
-    return list(draws) if len(draws) == len(model.estimators_) else None
+def count_draws(model: Any, n_rows: int) -> Array | None:
+    """Count how often each tree drew each row, in the shape (n_trees, n_rows).
 
-
-def draw_odds(model: Any) -> Array | None:
-    """Return the weights that set the odds of drawing each row, if any did.
-
-    Older versions of scikit-learn draw evenly, and hand the weights to the trees.
+    Return None if the model cannot say, or was fitted on another number of rows.
     """
-    return getattr(model, "_sample_weight", None) if draws_rows(model) else None
+    n_trees = len(trees_of(model))
+    if not draws_rows(model):
+        return np.broadcast_to(1, (n_trees, n_rows))
+    draws = getattr(model, "estimators_samples_", ())
+    # After a warm start, bagging knows only the draws of its newest trees. Rows that
+    # are appended to the training rows are in no draw, so only their number shows them.
+    if len(draws) != n_trees or model._n_samples != n_rows:
+        return None
+    return np.array([np.bincount(x, minlength=n_rows).astype(np.int32) for x in draws])
+
+
+def _is_since(*release: int) -> bool:
+    """Tell whether scikit-learn is of some release, or a later one."""
+    return tuple(map(int, sklearn.__version__.split(".")[:2])) >= release
 
 
 def weight_of_a_draw(model: Any) -> float:
-    """Return the weight that each row stored in the trees stands for."""
-    odds = draw_odds(model)
-    # A fraction in `max_samples` is one of the total weight, not of the rows.
-    if odds is None or not isinstance(model.max_samples, Integral | None):
+    """Return the weight that each row stored in the trees stands for.
+
+    Weights set the odds of a draw, in bagging from scikit-learn 1.8 and in forests
+    from 1.9. Before that they went to the trees, whose counts then hold them.
+    """
+    is_bagging = isinstance(model, BaggingClassifier)
+    if not (draws_rows(model) and _is_since(1, 8 if is_bagging else 9)):
         return 1.0
-    return float(odds.mean())
+    odds = model._sample_weight
+    # A fraction in `max_samples` is one of the total weight, not of the rows.
+    is_fraction = not isinstance(model.max_samples, Integral | None)
+    return 1.0 if odds is None or is_fraction else float(odds.mean())
 
 
 def class_weights(model: Any, codes: Array, weights: Array) -> Array:
@@ -113,7 +121,7 @@ def class_weights(model: Any, codes: Array, weights: Array) -> Array:
     bagged = isinstance(model, BaggingClassifier)
     if isinstance(option, str):
         # Trees balance numbers of rows; only the forests that draw by weight do not.
-        by_weight = not bagged and hasattr(model, "_sample_weight")
+        by_weight = not (bagged or isinstance(model, SINGLE_TREES)) and _is_since(1, 9)
         sizes = np.bincount(codes, weights if by_weight else None, n_classes)
         even_share = sizes.sum() / np.count_nonzero(sizes)
         return even_share / np.where(sizes > 0, sizes, np.inf)
@@ -134,23 +142,22 @@ def route(model: Any, X: Matrix) -> Routes:
     return Routes(np.array([tree.apply(X[:, columns]) for tree, columns in pairs]))
 
 
-def may_have_strayed(model: Any, X: Matrix) -> bool:
+def may_misplace_rows(model: Any, X: Matrix) -> bool:
     """Tell whether fitting may have put some rows in other leaves than `route` does.
 
     Before 1.8, scikit-learn could misplace a few rows at a split with missing values.
     """
-    release = tuple(map(int, sklearn.__version__.split(".")[:2]))
-    if release >= (1, 8) or sparse.issparse(X) or isinstance(model, C45Classifier):
+    if _is_since(1, 8) or sparse.issparse(X) or isinstance(model, C45Classifier):
         return False
     return has_nan(check_array(X, ensure_all_finite=False))
 
 
-def vote(model: Any, X: Matrix, stand_ins: list[Array]) -> Array:
-    """Average the trees' class shares, at the leaves' stand-ins if there are any."""
+def vote(model: Any, X: Matrix, leaf_maps: list[Array]) -> Array:
+    """Average the trees' class shares, through the leaf maps if they are pruned."""
     routes = route(model, X)
     votes = np.zeros((routes.leaves.shape[1], len(model.classes_)))
     for t, tree in enumerate(trees_of(model)):
-        ends = stand_ins[t][routes.leaves[t]] if stand_ins else routes.leaves[t]
+        ends = leaf_maps[t][routes.leaves[t]] if leaf_maps else routes.leaves[t]
         votes += _class_shares(model, tree)[ends]
     if not isinstance(routes.rows, slice):
         parts = routes.fractions, (routes.rows, np.arange(len(votes)))
@@ -158,15 +165,11 @@ def vote(model: Any, X: Matrix, stand_ins: list[Array]) -> Array:
     return votes / len(routes.leaves)
 
 
-def plan_batches(model: Any, n_rows: int) -> list[slice]:
-    """Divide the trees into batches."""
-    if isinstance(model, _SINGLE):
-        return [slice(0, 1)]
-    sizes = np.array([tree.tree_.node_count for tree in trees_of(model)])
-    cells = sizes * len(model.classes_) + n_rows
-    batch = (np.cumsum(cells) - cells) // _BATCH_CELLS
-    starts = np.unique(batch, return_index=True)[1].tolist()
-    return list(map(slice, starts, [*starts[1:], len(sizes)]))
+def tree_batches(model: Any, n_rows: int) -> list[slice]:
+    """Divide the trees into batches, by the cells of their counts and their rows."""
+    trees = trees_of(model)
+    n_nodes = max(len(tree.tree_.feature) for tree in trees)
+    return list(batches(len(trees), n_nodes * len(model.classes_) + n_rows))
 
 
 def read_batch(model: Any, which: slice) -> Batch:
@@ -200,6 +203,7 @@ def read_batch(model: Any, which: slice) -> Batch:
 
 
 def _read_c45(tree: Any) -> Batch:
+    """Read the `tree_` of a C45Classifier as a batch of one."""
     n_children = np.where(tree.first_child < 0, 0, tree.n_children)
     shifts = tree.first_child - (np.cumsum(n_children) - n_children)
     children = np.repeat(shifts, n_children) + np.arange(n_children.sum())

@@ -9,7 +9,7 @@ from .._base import Findings
 from .._class_tables import class_table, feature_table
 from .._models.model import Model
 from .._summary import Summary
-from ._read_boosters import is_booster
+from ._boosters import is_booster
 from ._read_forests import tree_option
 
 _ROWS = {
@@ -23,10 +23,7 @@ _CREDIT = {
 }
 
 # Separation is printed as it is plotted. Its table keeps the attributes' scale of 1.
-_IN_POINTS: dict[str, Any] = {
-    "in_points": ["benefit", "std"],
-    "unprinted": ["importance"],
-}
+_IN_POINTS: dict[str, Any] = {"in_points": ["benefit", "std"]}
 _BY_CLASS_IN_POINTS: dict[str, Any] = {"in_points": True, "notes": ["In points."]}
 
 
@@ -44,11 +41,10 @@ class BenefitReport:
         """Tabulate the benefits, best feature first, and then by class."""
         fitted = self.fitted
         names, order = fitted.importance_names_, np.argsort(fitted.ranking_)
-        columns = {
-            "rank": fitted.ranking_,
-            "importance": fitted.feature_importances_,
-            "benefit": fitted.benefits_,
-        }
+        columns = {"rank": fitted.ranking_}
+        if self._in_errors:
+            columns["importance"] = fitted.feature_importances_
+        columns["benefit"] = fitted.benefits_
         if self._n_averaged > 1:
             columns["std"] = fitted.benefits_std_
         if not is_booster(self.model.final):
@@ -97,10 +93,12 @@ class BenefitReport:
 
     @property
     def _n_averaged(self) -> int:
+        """The number of trees in the mean: a booster's are added instead."""
         return 1 if is_booster(self.model.final) else len(self.fitted.node_benefits_)
 
     @property
     def _rows(self) -> str:
+        """The rows that were measured, in words."""
         if self.is_in_bag and self._n_averaged > 1:
             return "each tree's training rows"
         return _ROWS[self.fitted.evaluation_]
@@ -117,10 +115,18 @@ class BenefitReport:
             notes.append(f"Mean and spread over {self._n_averaged} trees.")
         if self.is_pruned:
             notes.append(f"Pruned as by C4.5 (confidence={fitted.confidence}).")
-        return notes + (self._error_notes() if self._in_errors else self._sum_notes())
+        return notes + (
+            self._error_notes() if self._in_errors else self._separation_notes()
+        )
 
     def _error_notes(self) -> list[str]:
+        """Say what the errors count, and where that misleads."""
         notes = []
+        if self.fitted.evaluation_ != "train":
+            notes.append(
+                "If a class is rare, useful splits change few labels and can rank "
+                "below noise. measure='separation' weighs the classes equally."
+            )
         if tree_option(self.model.final, "class_weight") is not None:
             notes.append("Rows are weighted by the model's class_weight.")
         if any(hasattr(wrapper, "response_method") for wrapper in self.model.wrappers):
@@ -128,14 +134,10 @@ class BenefitReport:
                 "Errors are those of each tree's likeliest class, whatever the model's "
                 "threshold. measure='separation' does not depend on a threshold."
             )
-        if self.fitted.attribution_ == "split" and self.fitted.benefits_.sum() < 0:
-            notes.append(
-                "On these rows a tree does worse than the majority class, so the "
-                "ranking may mislead. Try measure='separation'."
-            )
         return notes
 
-    def _sum_notes(self) -> list[str]:
+    def _separation_notes(self) -> list[str]:
+        """Say what the separations add up to, and how far to trust them."""
         notes = ["Separation is in points, from 0 (useless) to 100 (perfect)."]
         if self.fitted.attribution_ == "split":
             total = 100 * self.fitted.benefits_.sum()

@@ -1,6 +1,7 @@
 """TreeBenefitImportance against a literal implementation, on every kind of tree."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,9 +20,10 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from sklearn_discern import TreeBenefitImportance
 from sklearn_discern.trees import _read_forests as _trees
-from sklearn_discern.trees._pruning import predicted_errors
+from sklearn_discern.trees.c45._pruning import predicted_errors
 
-inspect = TreeBenefitImportance.from_estimator
+in_errors = partial(TreeBenefitImportance, measure="errors")
+inspect = partial(TreeBenefitImportance.from_estimator, measure="errors")
 
 MODELS = {
     "tree": DecisionTreeClassifier(random_state=0),
@@ -40,9 +42,6 @@ MODELS = {
     ),
 }
 BOOTSTRAPPED = [name for name, m in MODELS.items() if getattr(m, "bootstrap", False)]
-
-# For rows that are few, noisy or mislabelled on purpose.
-weak_trees = pytest.mark.filterwarnings("ignore:On these rows a single tree")
 
 
 def noisy(seed=0, n_classes=3):
@@ -122,8 +121,6 @@ def literal_tree(model, columns, X, y, weights, attribution, confidence):
     [(name, evaluation) for name in MODELS for evaluation in ("train", "data")]
     + [(name, "oob") for name in BOOTSTRAPPED],
 )
-@pytest.mark.filterwarnings("ignore:Class 2 is rare")
-@weak_trees
 def test_equals_the_literal_count(name, evaluation, attribution, confidence):
     X, y, X_new, y_new = (values[:60] for values in noisy())
     model = clone(MODELS[name]).fit(X, y)
@@ -149,7 +146,7 @@ def test_equals_the_literal_count(name, evaluation, attribution, confidence):
 def test_iris():
     X, y = load_iris(return_X_y=True)
     tree = DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0)
-    result = TreeBenefitImportance(tree).fit(X, y)
+    result = in_errors(tree).fit(X, y)
     assert_array_equal(result.benefits_, [0, 0, 2, 96])
     assert_array_equal(result.node_benefits_, [[96, 0, 46, 2, 0, 0, 0, 0, 0]])
     assert_array_equal(result.min_depths_, [np.inf, np.inf, 2, 0])
@@ -180,14 +177,14 @@ def test_split_benefits_add_up_to_the_gain_over_the_majority(seed, confidence):
             labels == majority
         )
         assert result.evaluation_ == used
-        if used == "data" or not _trees.may_have_strayed(tree, X):
+        if used == "data" or not _trees.may_misplace_rows(tree, X):
             assert result.benefits_.sum() == pytest.approx(gain)
 
 
 def test_gains_are_the_entropy_importances_and_depths_are_first_levels():
     X, y, *_ = noisy()
     forest = RandomForestClassifier(5, criterion="entropy", max_depth=3, random_state=0)
-    result = TreeBenefitImportance(forest, evaluation="oob").fit(X, y)
+    result = in_errors(forest, evaluation="oob").fit(X, y)
     trees = [member.tree_ for member in result.estimator_]
     gains = [tree.compute_feature_importances(normalize=False) for tree in trees]
     assert_allclose(result.gains_, np.mean(gains, axis=0))
@@ -204,7 +201,6 @@ def test_gains_are_the_entropy_importances_and_depths_are_first_levels():
 
 
 @pytest.mark.parametrize("name", MODELS)
-@weak_trees
 def test_auto_tells_training_rows_from_any_others(name):
     X, y, X_new, y_new = noisy()
     model = clone(MODELS[name]).fit(X, y)
@@ -240,9 +236,7 @@ def test_a_frozen_last_step_does_not_make_new_rows_training_rows():
     X, y, X_new, y_new = noisy()
     tree = DecisionTreeClassifier(random_state=0).fit(X, y)
     with pytest.warns(UserWarning, match="already fitted"):
-        result = TreeBenefitImportance(make_pipeline(FrozenEstimator(tree))).fit(
-            X_new, y_new
-        )
+        result = in_errors(make_pipeline(FrozenEstimator(tree))).fit(X_new, y_new)
     assert result.evaluation_ == "data"
 
 
@@ -261,8 +255,6 @@ def test_a_frozen_last_step_does_not_make_new_rows_training_rows():
     ],
     ids=repr,
 )
-@pytest.mark.filterwarnings("ignore:Class .* is rare")
-@weak_trees
 def test_weighted_training_rows_are_recognised(model, weighted):
     X, y, *_ = noisy()
     w = np.random.default_rng(0).choice([0, 0.3, 1, 2.5], len(y)) if weighted else None
@@ -281,15 +273,14 @@ def test_out_of_bag_rows_count_as_their_weights():
     X, y, *_ = noisy()
     w = np.random.default_rng(0).integers(0, 4, len(y))
     forest = RandomForestClassifier(3, random_state=0)
-    result = TreeBenefitImportance(forest, evaluation="oob").fit(X, y, sample_weight=w)
+    result = in_errors(forest, evaluation="oob").fit(X, y, sample_weight=w)
     pairs = zip(result.estimator_, result.estimator_.estimators_samples_, strict=True)
-    tables = [
-        literal_tree(
-            tree, np.arange(6), X, y, w * ~np.isin(range(160), drawn), "split", 0
-        )
-        for tree, drawn in pairs
-    ]
-    assert_allclose(result.class_benefits_, np.mean(tables, axis=0))
+    out = [(tree, ~np.isin(range(160), drawn)) for tree, drawn in pairs]
+    # Weights may sway the draws, so each class is scaled to the share of all rows.
+    shares = np.mean([mask for _, mask in out], axis=0)
+    w = w * shares.mean() / (np.bincount(y, w * shares) / np.bincount(y, w))[y]
+    tables = [literal_tree(x, np.arange(6), X, y, w * m, "split", 0) for x, m in out]
+    assert_allclose(result.class_benefits_, np.mean(tables, axis=0), atol=1e-12)
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {"b": 3.5}])
@@ -310,14 +301,13 @@ def test_weights_are_frequencies(confidence):
     X, y, *_ = noisy()
     w = np.random.default_rng(0).integers(0, 4, len(y))
     tree = DecisionTreeClassifier(max_depth=3, random_state=0)
-    inspector = TreeBenefitImportance(tree, confidence=confidence)
+    inspector = in_errors(tree, confidence=confidence)
     repeated = clone(inspector).fit(X.repeat(w, axis=0), y.repeat(w))
     assert_array_equal(inspector.fit(X, y, w).class_benefits_, repeated.class_benefits_)
     plain = inspector.fit(X, y).benefits_
     assert_allclose(inspector.fit(X, y, np.full(160, 1 / 256)).benefits_ * 256, plain)
 
 
-@weak_trees
 def test_rounding_in_weights_is_not_a_benefit():
     X, y = np.array([[0.0], [1], [1], [1]]), np.array([0, 0, 1, 1])
     tree = DecisionTreeClassifier().fit(X, y, sample_weight=[5, 1, 1, 1])
@@ -344,7 +334,7 @@ def test_pruned_predictions(name):
 def test_lower_confidence_prunes_more():
     X, y, *_ = noisy()
     results = [
-        TreeBenefitImportance(confidence=confidence, random_state=0).fit(X, y)
+        in_errors(confidence=confidence, random_state=0).fit(X, y)
         for confidence in (None, 0.25, 0.0001)
     ]
     for measure in (lambda r: r.gains_.sum(), lambda r: (r._predict(X) == y).mean()):
@@ -379,7 +369,7 @@ def test_monotonic_trees_are_recounted(criterion):
             inspect(tree, *rows, **params)
 
     forest = RandomForestClassifier(3, random_state=0, **options)
-    inspector = TreeBenefitImportance(forest, evaluation="oob", confidence=0.25)
+    inspector = in_errors(forest, evaluation="oob", confidence=0.25)
     assert np.isfinite(inspector.fit(X, y).gains_).all()
 
 
@@ -399,7 +389,7 @@ def test_categorical_splits(kind, categorical):
     y = colour.isin(["a", "c"])
     model = kind(categorical_features=categorical, max_features=None, random_state=0)
     model.set_params(**{"n_estimators": 5} if kind is RandomForestClassifier else {})
-    model = TreeBenefitImportance(model).fit(X[:150], y[:150]).estimator_
+    model = in_errors(model).fit(X[:150], y[:150]).estimator_
     assert inspect(model, X[:150], y[:150]).evaluation_ == "train"
     result = inspect(model, X[150:], y[150:], confidence=0.25)
     assert_array_equal(result.benefits_, [0, y[150:].sum()])
@@ -413,8 +403,7 @@ def test_bagged_trees_that_never_saw_a_class():
         tree = DecisionTreeClassifier().set_fit_request(sample_weight=False)
         model = BaggingClassifier(tree, 6, random_state=0).fit(X, y)
     assert min(len(tree.classes_) for tree in model.estimators_) == 3
-    with pytest.warns(UserWarning, match="Class -1 is rare"):
-        result = inspect(model, X, y, evaluation="oob")
+    result = inspect(model, X, y, evaluation="oob")
     assert result.class_benefits_.shape == (4, 6)
     assert not result.class_benefits_[0].any()
 
@@ -422,14 +411,13 @@ def test_bagged_trees_that_never_saw_a_class():
 @pytest.mark.parametrize("confidence", [None, 0.25])
 def test_tree_with_no_split(confidence):
     X, y = np.ones((9, 2)), np.arange(9) % 2
-    result = TreeBenefitImportance(evaluation="data", confidence=confidence).fit(X, y)
+    result = in_errors(evaluation="data", confidence=confidence).fit(X, y)
     assert_array_equal(result.feature_importances_, [0, 0])
     assert_array_equal(result.class_benefits_, np.zeros((2, 2)))
     assert np.isinf(result.min_depths_).all()
     assert not result._predict(X).any()
 
 
-@weak_trees
 def test_tree_deeper_than_python_can_recurse():
     X, y = np.arange(1100.0)[:, None], np.arange(1100) % 2
     tree = DecisionTreeClassifier().fit(X, y)
@@ -446,8 +434,8 @@ def test_batches_and_threads_change_nothing(name, monkeypatch):
     model = clone(MODELS[name]).set_params(n_estimators=9).fit(X, y)
     options = {"evaluation": "oob", "confidence": 0.25}
     whole = inspect(model, X, y, **options)
-    monkeypatch.setattr(_trees, "_BATCH_CELLS", 900)
-    assert 1 < len(_trees.plan_batches(model, len(y))) < 9
+    monkeypatch.setattr("sklearn_discern._engine.blocks._BATCH_CELLS", 1500)
+    assert 1 < len(_trees.tree_batches(model, len(y))) < 9
     parted = inspect(model, X, y, n_jobs=2, **options)
     for attribute in ("class_benefits_", "benefits_std_", "gains_", "min_depths_"):
         assert_array_equal(getattr(parted, attribute), getattr(whole, attribute))

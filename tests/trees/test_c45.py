@@ -14,7 +14,7 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import AdaBoostClassifier
 
 from sklearn_discern import C45Classifier
-from sklearn_discern.trees.c45 import _growing, _routing, _simplifying
+from sklearn_discern.trees.c45 import _growing, _pruning, _routing
 
 IRIS = load_iris(return_X_y=True)
 
@@ -181,7 +181,7 @@ def test_blocks_and_batches_change_nothing(monkeypatch):
     stored = sparse.csr_array(IRIS[0] - 3)
     whole, proba = C45Classifier().fit(stored, IRIS[1]), MODEL.predict_proba(X)
     monkeypatch.setattr(_growing, "_BLOCK_CELLS", 7)
-    monkeypatch.setattr("sklearn_discern.trees.c45._classifier._BATCH_ROWS", 50)
+    monkeypatch.setattr("sklearn_discern.trees.c45._classifier._BATCH_CELLS", 500)
     assert_same_tree(C45Classifier().fit(stored, IRIS[1]), whole)
     assert_same_tree(model := C45Classifier().fit(X, y), MODEL)
     assert_allclose(model.predict_proba(X), proba)
@@ -207,12 +207,11 @@ def test_a_thousand_classes_and_a_thousand_levels():
     assert model.score(data, labels) == 1
 
 
-def test_a_lost_rare_class_is_named_with_its_remedy():
+def test_class_weights_keep_the_leaves_of_a_rare_class():
     rng = np.random.default_rng(0)
     labels = np.repeat(["common", "rare"], [570, 30])
     data = rng.normal(size=(600, 1)) + (labels == "rare")[:, None]
-    with pytest.warns(UserWarning, match="rare class 'rare'.*balanced"):
-        C45Classifier().fit(data, labels)
+    assert "rare" not in C45Classifier().fit(data, labels).predict(data)
     model = C45Classifier(class_weight="balanced").fit(data, labels)
     assert_allclose(model.tree_.counts[0], 300)
     assert model.score(data[570:], labels[570:]) > 0.6
@@ -228,10 +227,10 @@ def test_labels_that_scikit_learn_refuses_are_scored():
 @pytest.mark.parametrize(
     ("module", "name", "value", "message"),
     [
-        (_growing, "MAX_DEPTH", 1, "limit of 1 tests in depth"),
-        (_growing, "MAX_NODE_CELLS", 10, "limit is 5 nodes"),
-        (_simplifying, "MAX_DEPTH_WITH_GAPS", 1, "subtree_raising=False"),
-        (_routing, "MAX_COPIES", {"rows": 5, "values": 1e9}, "5 rows.*Imputer"),
+        (_growing, "MAX_DEPTH", 1, "tests in depth, above the limit of 1"),
+        (_growing, "MAX_NODE_CELLS", 10, "nodes times classes"),
+        (_pruning, "MAX_DEPTH_WITH_GAPS", 1, "subtree_raising=False"),
+        (_routing, "MAX_COPIES", {"rows": 5, "values": 1e9}, "copies of rows.*Imputer"),
         (_routing, "MAX_COPIES", {"rows": 1e9, "values": -999}, "values.*Imputer"),
     ],
 )
@@ -282,3 +281,34 @@ def test_levels_that_arrive_as_numbers_are_matched(library, gap):
     later = frame({"rooms": [3, 1, 2, *gap]})
     assert model.predict(later)[:3].tolist() == ["c", "a", "b"]
     assert model.predict_proba(later)[:3].max(axis=1).tolist() == [1, 1, 1]
+
+
+def test_columns_that_are_no_features_are_set_aside_and_never_tested():
+    order = np.argsort(y)
+    raw = X.iloc[order].assign(
+        row=np.arange(len(y)),
+        note=[f"note {i}" for i in range(len(y))],
+        day=pd.date_range("2020-01-01", periods=len(y)),
+    )
+    with pytest.warns(UserWarning, match="'row'.*'day'.*'note'") as caught:
+        model = C45Classifier().fit(raw, y[order])
+    assert len(caught) == 1
+    assert_same_tree(model, MODEL)
+    later = raw.assign(row="none", note=None, day=0)
+    assert_allclose(model.predict_proba(later), MODEL.predict_proba(X)[order])
+
+
+@pytest.mark.parametrize(
+    "recode",
+    [str.upper, " {}".format, {"own": 0, "rent": 1, "family": 2}.get],
+    ids=["case", "space", "integers"],
+)
+def test_a_later_frame_with_no_known_level_is_refused(recode):
+    later = X.assign(home=X.home.map(recode, na_action="ignore"))
+    with pytest.raises(ValueError, match="'home' of X holds none of the levels"):
+        MODEL.predict(later)
+
+
+def test_a_frame_with_no_columns_is_refused():
+    with pytest.raises(ValueError, match="X has no columns"):
+        C45Classifier().fit(X[[]], y)

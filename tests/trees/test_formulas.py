@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_discern.trees._benefit import attribute, errors_avoided, information_gains
-from sklearn_discern.trees._nodes import cut, lay_out_binary, stand_ins, subtree_sums
-from sklearn_discern.trees._pruning import collapsed_nodes, predicted_errors
+from sklearn_discern.trees._nodes import cut, lay_out_binary, subtree_sums
+from sklearn_discern.trees.c45._pruning import collapsed_nodes, predicted_errors
 
 WEKA = json.loads((Path(__file__).parents[1] / "data" / "c45.json").read_text())
 A, B, C = range(3)
@@ -144,11 +144,12 @@ def test_bound_of_a_leaf_that_is_nearly_all_errors():
 def test_pruning_gives_wekas_trees(name):
     nodes, features, counts = flatten(WEKA["trees"][name]["unpruned"])
     collapsed = collapsed_nodes(nodes, counts, counts.argmax(axis=1), 0.25)
-    pruned = nest(cut(nodes, collapsed), features, counts)
+    kept, leaf_map = cut(nodes, collapsed)
+    pruned = nest(kept, features, counts)
     assert pruned == WEKA["trees"][name]["no_subtree_raising"]
 
 
 def test_the_highest_collapsed_node_stands_in_for_all_below():
     nodes, _, _ = flatten(split(A, [1], split(B, [1], split(C, [1], [1]))))
     collapsed = np.isin(np.arange(7), [2, 4])
-    assert_array_equal(stand_ins(nodes, collapsed), [0, 1, 2, 2, 2, 2, 2])
+    assert_array_equal(cut(nodes, collapsed)[1], [0, 1, 2, 2, 2, 2, 2])

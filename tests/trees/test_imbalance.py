@@ -21,22 +21,14 @@ def rare(share, seed=0, n=600):
     return X, y
 
 
-def test_errors_warn_of_a_rare_class_and_separation_finds_its_column():
+def test_errors_miss_a_rare_class_and_the_default_finds_its_column():
     forest = RandomForestClassifier(10, random_state=0).fit(*rare(0.05))
-    with pytest.warns(UserWarning, match="Class True is rare.*measure='separation'"):
-        result = inspect(forest, *rare(0.05, 1))
+    result = inspect(forest, *rare(0.05, 1), measure="errors")
+    assert "If a class is rare" in repr(result.summary())
     assert (result.benefits_ < 0).sum() > 2
     assert (np.diff(result.benefits_[np.argsort(result.ranking_)]) <= 0).all()
-    result = inspect(forest, *rare(0.05, 1), measure="separation")
+    result = inspect(forest, *rare(0.05, 1))
     assert result.feature_importances_[0] > 0.8
-
-
-def test_a_rare_class_that_the_trees_find_raises_no_warning():
-    X, y = rare(0.05)
-    X[:, 0] += 20 * y
-    assert (
-        inspect(DecisionTreeClassifier().fit(X, y), X[::2], y[::2]).benefits_[0] == 15
-    )
 
 
 @pytest.mark.parametrize("measure", ["errors", "separation"])
@@ -52,6 +44,7 @@ def test_out_of_bag_rows_of_a_balanced_forest(share, by_class_weight, measure):
     if len(set(drawn[y[drawn]])) == y.sum():
         with pytest.raises(ValueError, match="class True is ever out of bag"):
             inspect(forest, X, y, **options)
+        assert inspect(forest, X, y, sample_weight=w).evaluation_ == "train"
     else:
         result = inspect(forest, X, y, **options)
         assert result.benefits_[0] > 3 * np.abs(result.benefits_[1:]).max()
@@ -60,7 +53,8 @@ def test_out_of_bag_rows_of_a_balanced_forest(share, by_class_weight, measure):
 def test_out_of_bag_errors_keep_the_mix_of_the_classes():
     y = np.arange(1000) < 250
     forest = RandomForestClassifier(10, class_weight="balanced", random_state=0)
-    result = TreeBenefitImportance(forest, evaluation="oob").fit(y[:, None], y)
+    result = TreeBenefitImportance(forest, measure="errors", evaluation="oob")
+    result.fit(y[:, None], y)
     # A tree wins the whole of one class, and the classes weigh alike.
     assert result.benefits_std_ < 0.2 * result.benefits_
 
@@ -83,7 +77,14 @@ def test_an_ensemble_counts_weights_alike_in_every_evaluation(kind, max_samples)
         y[:, None], y, sample_weight=w
     )
     for evaluation in "train", "data":
-        result = inspect(model, y[:, None], y, sample_weight=w, evaluation=evaluation)
+        result = inspect(
+            model,
+            y[:, None],
+            y,
+            sample_weight=w,
+            measure="errors",
+            evaluation=evaluation,
+        )
         assert result.benefits_ == pytest.approx(1000, rel=0.2)
 
 
@@ -91,7 +92,7 @@ def test_a_balanced_tree_counts_weights_alike_in_every_evaluation():
     X, y = rare(0.3)
     w = np.arange(600) % 4 * (1 + y)
     tree = DecisionTreeClassifier(max_depth=3, class_weight="balanced").fit(X, y, w)
-    routed = inspect(tree, X, y, sample_weight=w, evaluation="data")
+    routed = inspect(tree, X, y, sample_weight=w, measure="errors", evaluation="data")
     stored = inspect(tree, attribution="split")
     assert_allclose(routed.class_benefits_, stored.class_benefits_, atol=1e-9)
 
@@ -101,7 +102,7 @@ def test_warm_started_bagging():
     model = BaggingClassifier(n_estimators=2, warm_start=True, random_state=0).fit(X, y)
     model.set_params(n_estimators=5).fit(X, y)
     assert len(inspect(model, X, y).node_benefits_) == 5
-    with pytest.raises(ValueError, match="warm start"):
+    with pytest.raises(ValueError, match="no warm start"):
         inspect(model, X, y, evaluation="oob")
 
 
@@ -147,21 +148,7 @@ def weak(share, seed=0):
     return X, y
 
 
-@pytest.mark.parametrize("attribution", ["split", "subtree"])
-@pytest.mark.parametrize(("evaluation", "seed"), [("data", 1), ("oob", 0)])
-def test_errors_warn_if_trees_hardly_beat_the_majority(evaluation, seed, attribution):
+@pytest.mark.parametrize("seed", [0, 1], ids=["out of bag", "held out"])
+def test_trees_that_hardly_beat_the_majority_still_find_the_column(seed):
     forest = RandomForestClassifier(10, min_samples_leaf=10, random_state=0)
-    options = {"evaluation": evaluation, "attribution": attribution}
-    forest.fit(*weak(0.3))
-    with pytest.warns(UserWarning, match="majority class.*measure='separation'"):
-        inspect(forest, *weak(0.3, seed), **options)
-    result = inspect(forest, *weak(0.3, seed), measure="separation", **options)
-    assert result.ranking_[0] == 1
-    assert inspect(forest).evaluation_ == "train"  # which raises no warning
-
-
-def test_weak_trees_on_even_classes_raise_no_warning():
-    forest = RandomForestClassifier(10, random_state=0).fit(*weak(0.5))
-    result = inspect(forest, *weak(0.5, 1))
-    assert 0 < result.benefits_.sum() < 0.2 * 500
-    assert result.ranking_[0] == 1
+    assert inspect(forest.fit(*weak(0.3)), *weak(0.3, seed)).ranking_[0] == 1

@@ -1,6 +1,7 @@
 """TreeBenefitImportance among scikit-learn's tools, on awkward input and bad input."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ TREE = DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0)
 
 
 def table(X, y, model=None, **params):
-    inspector = TreeBenefitImportance(model, random_state=0, **params)
+    inspector = TreeBenefitImportance(model, measure="errors", random_state=0, **params)
     return inspector.fit(X, y).class_benefits_
 
 
@@ -88,8 +89,8 @@ def test_names_and_frames_are_kept():
     with config_context(transform_output="pandas"):
         selected = inspector.fit_transform(frame, pd.Series(y, index=frame.index[::-1]))
     assert list(selected) == ["petal length (cm)", "petal width (cm)"]
-    assert_array_equal(inspector.class_benefits_, table(X, y))
-    assert inspector.estimator_.score(frame, y) > 0.95
+    assert_array_equal(inspector.benefits_, clone(inspector).fit(X, y).benefits_)
+    assert inspector.estimator_.score(frame, y) > 0.9
     with pytest.raises(ValueError, match="same order"):
         inspector.transform(frame.iloc[:, ::-1])
 
@@ -107,7 +108,9 @@ def test_pipeline_that_keeps_columns_one_to_one(orders):
         (OrdinalEncoder(), ["route"]), (SimpleImputer(), ["weight"])
     )
     model = make_pipeline(encode, clone(TREE)).fit(frame[:200], late[:200])
-    result = inspect(model, frame[200:], late[200:], n_features_to_select=1)
+    result = inspect(
+        model, frame[200:], late[200:], measure="errors", n_features_to_select=1
+    )
     assert list(result.importance_names_) == ["note", "weight", "route"]
     assert result.evaluation_ == "data"
     assert result.benefits_[0] == 0
@@ -127,7 +130,12 @@ def test_pipeline_that_expands_columns(orders):
     )
     model = make_pipeline(encode, RandomForestClassifier(10, random_state=0))
     result = inspect(
-        model.fit(frame, late), frame, late, evaluation="oob", confidence=0.25
+        model.fit(frame, late),
+        frame,
+        late,
+        measure="errors",
+        evaluation="oob",
+        confidence=0.25,
     )
     assert result.summary().index[0] == "onehotencoder__route_sea"
     assert result.class_benefits_.shape == (2, 6)
@@ -214,7 +222,7 @@ def test_huge_values_do_not_blind_the_default_tree(n_huge, huge, offset, kind):
     labels = np.arange(150) % 2
     rows = np.column_stack([labels + offset + X[:, 1] / 100, np.arange(150) < 4])
     rows[:n_huge, 0] = huge
-    result = TreeBenefitImportance(random_state=0).fit(kind(rows), labels)
+    result = TreeBenefitImportance(measure="errors").fit(kind(rows), labels)
     assert result.ranking_[0] == 1
     assert result.estimator_.score(kind(rows[90:]), labels[90:]) == 1
 
@@ -222,16 +230,15 @@ def test_huge_values_do_not_blind_the_default_tree(n_huge, huge, offset, kind):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("value", [0.1, 1000000.1, np.nan])
 def test_a_constant_column_scores_zero_and_changes_nothing(value, seed):
-    inspector = TreeBenefitImportance(random_state=seed)
+    inspector = TreeBenefitImportance(measure="errors", random_state=seed)
     expected = [0, *inspector.fit(X, y).benefits_]
     assert_array_equal(inspector.fit(np.insert(X, 0, value, 1), y).benefits_, expected)
 
 
 @pytest.mark.parametrize("present", [X[:, 1], 1])
-def test_missingness_counts_as_far_as_a_tree_can_split_on_it(present):
+def test_gaps_that_tell_the_class_count(present):
     rows = np.column_stack([np.zeros(150), np.where(y == 2, np.nan, present)])
-    found = 50 * clone(TREE).fit(rows, y == 2).get_depth()
-    assert_array_equal(table(rows, y == 2), [[0, 0], [0, found]])
+    assert_array_equal(table(rows, y == 2), [[0, 0], [0, 50]])
 
 
 @pytest.mark.parametrize("model", [None, TREE, BaggingClassifier(n_estimators=3)])
@@ -261,13 +268,15 @@ def test_sparse_equals_dense(kind, model):
     ],
 )
 def test_every_spelling_of_the_labels_gives_one_result(labels):
-    result = TreeBenefitImportance(evaluation="data", random_state=0).fit(X, labels)
+    options = {"measure": "errors", "evaluation": "data", "random_state": 0}
+    result = TreeBenefitImportance(**options).fit(X, labels)
     assert_array_equal(result.class_benefits_, table(X, y, evaluation="data"))
     assert result.classes_.tolist() == sorted(set(np.ravel(labels).tolist()))
 
 
 def test_held_out_rows_may_lack_a_class_or_bring_a_new_one():
     tree = clone(TREE).fit(X, y)
+    inspect = partial(TreeBenefitImportance.from_estimator, measure="errors")
     expected = inspect(tree, X, y, evaluation="data").class_benefits_ * [[1], [0], [1]]
     assert_array_equal(inspect(tree, X[y != 1], y[y != 1]).class_benefits_, expected)
     with pytest.warns(UserWarning, match="Class 7 of y is not among"):
@@ -279,7 +288,8 @@ def test_held_out_rows_may_lack_a_class_or_bring_a_new_one():
 
 def test_a_thousand_classes():
     labels = np.arange(3000) // 3
-    result = TreeBenefitImportance(evaluation="data").fit(labels[:, None], labels)
+    result = TreeBenefitImportance(measure="errors", evaluation="data")
+    result.fit(labels[:, None], labels)
     assert result.class_benefits_.shape == (1000, 1)
     assert result.benefits_ == [2997]
 
@@ -302,7 +312,7 @@ def test_a_thousand_classes():
 def test_tags_tell_the_truth(model):
     def takes(rows):
         try:
-            table(rows, y, model, evaluation="data")
+            TreeBenefitImportance(model).fit(rows, y)
         except (TypeError, ValueError):
             return False
         return True
@@ -326,13 +336,6 @@ def test_summary():
     assert_allclose(by_class.T, result.class_benefits_)
     assert "out-of-bag" in repr(summary)
     assert repr(pickle.loads(pickle.dumps(result)).summary()) == repr(summary)
-
-
-def test_summary_says_when_the_trees_lose_to_the_majority_class():
-    tree = clone(TREE).fit(X, y)
-    with pytest.warns(UserWarning, match="147.0 errors against 100.0"):
-        assert "does worse" in repr(inspect(tree, X, (y + 1) % 3).summary())
-    assert "does worse" not in repr(inspect(tree, X[::2], y[::2]).summary())
 
 
 @pytest.mark.parametrize(
@@ -388,14 +391,14 @@ def test_what_is_missing_is_named():
         inspect(forest, X[:, :3], y)
 
 
-@pytest.mark.parametrize("model", [None, TREE])
-def test_bad_columns_are_named(model, orders):
+def test_bad_columns_are_named(orders):
     with pytest.raises(ValueError, match="'note', 'route' of X holds text"):
-        table(*orders, model)
-    with pytest.raises(ValueError, match="infinity in column 1"):
-        table(np.insert(X, 1, np.inf, 1), y, model)
+        table(*orders, TREE)
     with pytest.raises(ValueError, match="NaN in column 1.*imputer"):
-        table(sparse.csr_array(np.insert(X, 1, np.nan, 1)), y, model)
+        table(sparse.csr_array(np.insert(X, 1, np.nan, 1)), y, TREE)
+    for model in None, TREE:
+        with pytest.raises(ValueError, match="infinity in column 1"):
+            table(np.insert(X, 1, np.inf, 1), y, model)
 
 
 def test_dask_is_refused():

@@ -82,7 +82,7 @@ def test_quinlans_golf_tree():
 def test_equals_the_literal_count(confidence, attribution):
     model = C45Classifier(confidence=confidence).fit(*messy(0))
     for seed, evaluation in enumerate(["train", "data"]):
-        result = inspect(model, *messy(seed), attribution=attribution)
+        result = inspect(model, *messy(seed), measure="errors", attribution=attribution)
         assert result.evaluation_ == evaluation
         expected = literal(model, *messy(seed), attribution)
         assert_allclose(result.class_benefits_, expected, atol=1e-9)

@@ -4,31 +4,53 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    ExtraTreesClassifier,
+    RandomForestClassifier,
+)
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_discern import C45Classifier, TreeBenefitImportance
 from sklearn_discern._base import findings
-from sklearn_discern.trees._options import Options, resolve
 
 y = np.arange(60) % 2
 FRAME = pd.DataFrame({"word": np.where(y, "yes", "no"), "size": np.arange(60.0) // 2})
 
 
+TREE = DecisionTreeClassifier(random_state=0)
+FOREST = RandomForestClassifier(5, random_state=0)
+
+
 @pytest.mark.parametrize(
-    ("given", "is_boosted", "on_training_rows", "expected"),
+    ("model", "rows", "options", "expected"),
     [
-        ("auto auto auto auto", False, True, "errors train subtree encoded"),
-        ("auto auto auto auto", False, False, "errors data split encoded"),
-        ("auto auto auto auto", True, True, "separation train split input"),
-        ("separation oob auto auto", False, True, "separation oob split input"),
-        ("auto train auto input", False, False, "errors train subtree input"),
-        ("auto auto subtree encoded", True, False, "separation data subtree encoded"),
+        (None, "fit", {}, "separation oob split"),
+        (None, "fit", {"measure": "errors"}, "errors train subtree"),
+        (None, "fit", {"evaluation": "train"}, "separation train split"),
+        (TREE, "fit", {}, "errors train subtree"),
+        (TREE, "training", {}, "errors train subtree"),
+        (TREE, "none", {}, "errors train subtree"),
+        (TREE, "held out", {}, "separation data split"),
+        (TREE, "held out", {"evaluation": "train"}, "errors train subtree"),
+        (TREE, "held out", {"measure": "errors"}, "errors data split"),
+        (FOREST, "fit", {}, "separation oob split"),
+        (FOREST, "fit", {"measure": "errors"}, "errors train subtree"),
+        (FOREST, "training", {}, "separation oob split"),
+        (FOREST, "none", {}, "separation train split"),
+        (FOREST, "held out", {}, "separation data split"),
+        (ExtraTreesClassifier(2), "fit", {}, "separation train split"),
+        (AdaBoostClassifier(n_estimators=2), "fit", {}, "separation train split"),
+        (AdaBoostClassifier(n_estimators=2), "training", {}, "separation data split"),
     ],
 )
-def test_auto(given, is_boosted, on_training_rows, expected):
-    options = Options(*given.split(), 0.25)
-    found = resolve(options, is_boosted=is_boosted, on_training_rows=on_training_rows)
-    assert found == (*expected.split(), 0.25)
+def test_auto(model, rows, options, expected):
+    X = np.random.default_rng(0).normal(size=(60, 2)) + y[:, None]
+    found = TreeBenefitImportance(model, **options).fit(X, y)
+    if rows != "fit":
+        given = {"none": (), "training": (X, y), "held out": (X[:40] + 0.1, y[:40])}
+        found = found.from_estimator(found.estimator_, *given[rows], **options)
+    assert [found.measure_, found.evaluation_, found.attribution_] == expected.split()
 
 
 @pytest.mark.parametrize("measure", ["errors", "separation"])
@@ -44,7 +66,7 @@ def test_separation_is_printed_and_plotted_in_points():
     found = TreeBenefitImportance(DecisionTreeClassifier(), measure="separation")
     summary = found.fit(X, y).summary()
     assert_allclose(found.benefits_, [0.64])
-    assert_allclose(summary.to_frame()[["importance", "benefit"]], [[1, 0.64]])
+    assert_allclose(summary.to_frame()["benefit"], [0.64])
     assert_allclose(findings(found).values, [64])
     assert_allclose(findings(found).by_class, [[64], [64]])
     assert "64.0" in repr(summary)

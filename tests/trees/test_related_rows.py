@@ -1,6 +1,7 @@
 """Out of bag, a copy of a row or another row of its group does not vouch for it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
@@ -42,3 +43,8 @@ def test_groups_too_large_to_be_out_of_bag_draw_a_warning():
         found = out_of_bag(X, y, groups=np.arange(400) // 10)
     assert "held-out cases" in repr(found.summary())
     assert_array_equal(found.benefits_, out_of_bag(X, y).benefits_)
+
+
+def test_copies_that_were_numbered_apart_are_still_kept_together():
+    frame = pd.DataFrame(X.repeat(2, axis=0)).add_prefix("x").assign(row=np.arange(800))
+    assert "400 of the 800 rows" in repr(out_of_bag(frame, y.repeat(2)).summary())

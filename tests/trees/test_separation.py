@@ -27,10 +27,10 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from sklearn_discern import C45Classifier, TreeBenefitImportance
-from sklearn_discern.trees import _benefit, _measures
 from sklearn_discern.trees._benefit import softmax_slopes
 
 inspect = TreeBenefitImportance.from_estimator
+BATCH_CELLS = "sklearn_discern._engine.blocks._BATCH_CELLS"
 
 
 def gradient(**options):
@@ -105,7 +105,8 @@ def separations(probabilities, y, weights=None):
 
 
 def assert_adds_up(model, X, y, weights=None):
-    result = inspect(model, X, y, sample_weight=weights, measure="separation")
+    options = {"measure": "separation", "evaluation": "data"}
+    result = inspect(model, X, y, sample_weight=weights, **options)
     expected = separations(model.predict_proba(X), y, weights)
     assert_allclose(result.class_benefits_.sum(1)[np.unique(y)], expected, atol=1e-6)
     assert result.benefits_.sum() == pytest.approx(expected.mean(), abs=1e-6)
@@ -147,7 +148,7 @@ def test_benefits_add_up_to_the_separation(model, n_classes):
 @pytest.mark.parametrize("name", ["forest", "histogram"])
 def test_training_rows_add_up_too(name):
     X, y, *_ = noisy()
-    result = TreeBenefitImportance(MODELS[name], measure="separation").fit(X, y)
+    result = TreeBenefitImportance(MODELS[name], evaluation="train").fit(X, y)
     assert (result.evaluation_, result.attribution_) == ("train", "split")
     assert_array_equal(
         assert_adds_up(result.estimator_, X, y).benefits_, result.benefits_
@@ -275,7 +276,7 @@ def test_a_booster_equals_the_literal_walk(name, n_classes):
 
 @pytest.mark.parametrize("size", [0, 1e-9, 1, 10])
 def test_softmax_slopes_are_the_mean_jacobian(size, monkeypatch):
-    monkeypatch.setattr(_benefit, "_MARGINS_AT_ONCE", 3)
+    monkeypatch.setattr(BATCH_CELLS, 36)  # three margins at a time
     rng = np.random.default_rng(0)
     base = rng.normal(size=4)
     margins = base + size * rng.normal(size=(3, 4))
@@ -354,8 +355,7 @@ def test_weights_blocks_and_threads_change_nothing(monkeypatch):
     model, w = histogram().fit(X, y), np.arange(160) % 4
     before = pickle.dumps(model)
     whole = inspect(model, X.repeat(w, axis=0), y.repeat(w), attribution="subtree")
-    monkeypatch.setattr(_measures, "_BLOCK_CELLS", 0)
-    monkeypatch.setattr(_measures, "_MIN_BLOCK_ROWS", 53)
+    monkeypatch.setattr(BATCH_CELLS, 10_000)  # about 50 rows at a time
     parted = inspect(model, X, y, sample_weight=w, attribution="subtree", n_jobs=2)
     assert_allclose(parted.class_benefits_, whole.class_benefits_, atol=1e-9)
     assert pickle.dumps(model) == before
@@ -412,6 +412,6 @@ def test_what_a_booster_cannot_do_is_named():
 def test_a_booster_reports_no_spread():
     X, y, X_new, y_new = noisy()
     result = pickle.loads(pickle.dumps(inspect(histogram().fit(X, y), X_new, y_new)))
-    assert list(result.summary().columns) == ["rank", "importance", "benefit", "depth"]
+    assert list(result.summary().columns) == ["rank", "benefit", "depth"]
     assert result._findings().label.endswith("the rows given, attribution='split'")
     assert result._findings().margins is None

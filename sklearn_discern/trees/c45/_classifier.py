@@ -23,10 +23,10 @@ from ..._input.messages import listed, warn
 from ..._input.options import check_number
 from ..._input.table import read_like, read_table
 from ..._typing import Array, Matrix
-from ._export import Wording, as_dot, as_text
+from ._export import LabelledTree, as_dot, as_text
 from ._growing import Training, grow, lower_thresholds
+from ._pruning import Pruner
 from ._routing import Parts, generations, joined_parts, send_down
-from ._simplifying import Pruner
 
 # Beyond this total, float64 cannot count single rows.
 MAX_TOTAL_WEIGHT = 1e15
@@ -34,11 +34,8 @@ MAX_TOTAL_WEIGHT = 1e15
 # Fractional weights of a larger mean than this are unlikely to be frequencies.
 _HEAVY_WEIGHT = 5
 
-# A batch to predict has at most this many rows, and parts or probabilities.
-_BATCH_ROWS, _BATCH_CELLS = 2**15, 2**23
-
-# A class is rare if it has this many rows, but under this share of the largest's.
-_RARE_ROWS, _RARE_SHARE = 5, 0.1
+# A batch to predict holds at most this many values, parts or probabilities.
+_BATCH_CELLS = 2**23
 
 # scikit-learn's classifiers all warn so, and its checks look for the first sentence.
 _COLUMN_VECTOR = (
@@ -74,10 +71,12 @@ class C45Classifier(ClassifierMixin, Estimator):
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The columns that get a branch for each level. "from_dtype" takes those of text
         and of string categories. Names, positions or a boolean mask take exactly those
-        columns, and None takes none.
+        columns, and None takes none. Identifiers, dates, lists and free text are set
+        aside with a warning, and never tested.
     class_weight : dict, "balanced" or None, default=None
         A positive factor for the weights of each class, or "balanced" to give all
         classes the same weight. The total weight is kept, so only ratios matter.
+        Without it, pruning may remove every leaf of a rare class.
 
     Attributes
     ----------
@@ -153,16 +152,18 @@ class C45Classifier(ClassifierMixin, Estimator):
         self : object
             The fitted tree.
         """
-        self._check_parameters()
+        if self.confidence is not None:
+            check_number(self.confidence, "confidence", 0, 0.5, closed="right")
+        check_number(self.min_samples_leaf, "min_samples_leaf", 1, integer=True)
+        check_scalar(self.subtree_raising, "subtree_raising", (bool, np.bool_))
         data = self._read_training(X, y, sample_weight)
         tree, parts = grow(data, self.min_samples_leaf)
         pruner = Pruner(tree, data, parts)
-        pruner.drop_idle_splits()
+        pruner.drop_useless_splits()
         if self.confidence is not None:
             pruner.prune(float(self.confidence), self.subtree_raising)
         self.tree_ = pruner.finish()
         lower_thresholds(self.tree_, data.X)
-        self._warn_of_lost_classes()
         return self
 
     def predict_proba(self, X: Matrix) -> Array:
@@ -269,7 +270,7 @@ class C45Classifier(ClassifierMixin, Estimator):
         text : str
             The tree.
         """
-        return as_text(self._wording(feature_names, max_depth, decimals))
+        return as_text(self._labelled(feature_names, max_depth, decimals))
 
     def export_graphviz(
         self,
@@ -304,12 +305,12 @@ class C45Classifier(ClassifierMixin, Estimator):
             The graph. Save it as UTF-8, and draw it with ``dot -Tpdf tree.dot``.
         """
         check_scalar(rotate, "rotate", (bool, np.bool_))
-        wording = self._wording(feature_names, max_depth, decimals)
-        return as_dot(wording, bool(rotate), self.class_weight is not None)
+        labelled = self._labelled(feature_names, max_depth, decimals)
+        return as_dot(labelled, bool(rotate), self.class_weight is not None)
 
-    def _wording(
+    def _labelled(
         self, names: Sequence[str] | None, max_depth: int | None, decimals: int | None
-    ) -> Wording:
+    ) -> LabelledTree:
         check_is_fitted(self)
         names = list(input_names(self) if names is None else names)
         if len(names) != self.n_features_in_:
@@ -320,7 +321,7 @@ class C45Classifier(ClassifierMixin, Estimator):
         for name, value in ("max_depth", max_depth), ("decimals", decimals):
             if value is not None:
                 check_number(value, name, 0, integer=True)
-        return Wording(
+        return LabelledTree(
             self.tree_, names, self.categories_, self.classes_, max_depth, decimals
         )
 
@@ -330,9 +331,11 @@ class C45Classifier(ClassifierMixin, Estimator):
         return parts.rows, parts.nodes, parts.weights
 
     def _best_classes(self, X: Matrix) -> Array:
+        """Return the index of each row's likeliest class."""
         return np.concatenate([p.argmax(axis=1) for p in self._probabilities(X)])
 
     def _probabilities(self, X: Matrix) -> Iterator[Array]:
+        """Yield the probabilities of a batch of rows at a time."""
         for batch, (rows, leaves, fractions) in self._batches(self._read(X)):
             shape = batch.stop - batch.start, len(self.tree_.proba)
             reach = sparse.csr_array((fractions, (rows - batch.start, leaves)), shape)
@@ -343,17 +346,11 @@ class C45Classifier(ClassifierMixin, Estimator):
         sizes = self.tree_.counts.sum(axis=1)
         values = table.data if sparse.issparse(table) else table
         reach = int(np.count_nonzero(sizes)) if np.isnan(values.max(initial=0)) else 1
-        size = _BATCH_CELLS // max(reach, len(self.classes_))
-        for batch in gen_batches(table.shape[0], int(np.clip(size, 1, _BATCH_ROWS))):
+        size = _BATCH_CELLS // max(reach, len(self.classes_), self.n_features_in_)
+        for batch in gen_batches(table.shape[0], max(size, 1)):
             rows = np.arange(batch.start, batch.stop)
             whole = Parts(rows, np.zeros_like(rows), np.ones(len(rows)))
             yield batch, send_down(self.tree_, table, whole, sizes)
-
-    def _check_parameters(self) -> None:
-        if self.confidence is not None:
-            check_number(self.confidence, "confidence", 0, 0.5, closed="right")
-        check_number(self.min_samples_leaf, "min_samples_leaf", 1, integer=True)
-        check_scalar(self.subtree_raising, "subtree_raising", (bool, np.bool_))
 
     def _read_training(self, X: Matrix, y: Matrix, sample_weight: Matrix) -> Training:
         """Check the input, and set the attributes that describe it."""
@@ -380,18 +377,6 @@ class C45Classifier(ClassifierMixin, Estimator):
         return read_like(
             X, self.categories_, aside=self._aside, estimator=self, unseen=np.nan
         ).values
-
-    def _warn_of_lost_classes(self) -> None:
-        tree = self.tree_
-        sizes = tree.counts[0]
-        lost = (sizes >= _RARE_ROWS) & (sizes < _RARE_SHARE * sizes.max())
-        lost[tree.proba.argmax(axis=1)[tree.n_children == 0]] = False
-        if lost.any() and self.class_weight is None:
-            warn(
-                f"No leaf predicts the rare class {listed(self.classes_[lost])}, as "
-                "C4.5 counts every error alike. If that class matters, set "
-                'class_weight="balanced".'
-            )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "tree_")
@@ -448,6 +433,7 @@ def _by_class(
 
 
 def _class_factors(class_weight: Mapping[Any, float], classes: list[Any]) -> Array:
+    """Check a dict of class weights, and return the factor of each class."""
     for label, factor in class_weight.items():
         check_number(factor, f"class_weight[{label!r}]", 0, closed="neither")
     # A fold may lack a class, so a spare label is an error only beside a missing one.

@@ -16,8 +16,8 @@ _FILLS = "#F5D999", "#BBE1F6", "#99D8C7", "#EBC9DC", "#F9F4B3", "#C9BDE6", "#DDD
 _LABEL_WIDTH = 32  # characters
 
 
-class Wording(NamedTuple):
-    """A tree, and how to speak of it."""
+class LabelledTree(NamedTuple):
+    """A tree, with the names and the precision in which to write it."""
 
     tree: Bunch
     names: Sequence[Any]
@@ -35,71 +35,70 @@ class _Branch(NamedTuple):
     is_end: bool  # whether it is a leaf, or is cut off
 
 
-def as_text(wording: Wording) -> str:
+def as_text(labelled: LabelledTree) -> str:
     """Write a line for each branch."""
-    tree, lines = wording.tree, []
-    for node, parent, depth, test, is_end in _branches(wording):
+    tree, lines = labelled.tree, []
+    for node, parent, depth, test, is_end in _branches(labelled):
         parts = []
         if depth:
-            name = wording.names[tree.feature[parent]]
+            name = labelled.names[tree.feature[parent]]
             parts.append("|   " * (depth - 1) + f"{name} {test}")
         if is_end:
-            parts.append(_outcome(wording, node) + " ..." * bool(tree.n_children[node]))
+            parts.append(_outcome(labelled, node))
         lines += [": ".join(parts)] if parts else []
     return "\n".join(lines)
 
 
-def as_dot(wording: Wording, rotate: bool, is_reweighted: bool) -> str:
+def as_dot(labelled: LabelledTree, rotate: bool, is_reweighted: bool) -> str:
     """Write a graph with a box for each node, and its test on each arrow."""
     lines = [
         "digraph Tree {",
-        f"graph [ordering=out{', rankdir=LR' * rotate}];",
+        "graph [ordering=out, rankdir=LR];" if rotate else "graph [ordering=out];",
         'node [shape=box, fontname="Helvetica", fontsize=11];',
         'edge [fontname="Helvetica", fontsize=11, color="#777777"];',
     ]
     if is_reweighted:
         note = "Counts are reweighted by class_weight: they are not numbers of rows."
         lines.append(f'graph [label="{note}", fontname="Helvetica", fontsize=11];')
-    for node, parent, depth, test, is_end in _branches(wording):
-        lines.append(f"{node} [{_box(wording, node, is_end)}];")
+    for node, parent, depth, test, is_end in _branches(labelled):
+        lines.append(f"{node} [{_box(labelled, node, is_end)}];")
         if depth:
             lines.append(f"{parent} -> {node} [label={_quoted([f' {test} '])}];")
     return "\n".join([*lines, "}\n"])
 
 
-def _branches(wording: Wording) -> Iterator[_Branch]:
+def _branches(labelled: LabelledTree) -> Iterator[_Branch]:
     """Yield the root and the branches below it, depth first."""
-    tree, stack = wording.tree, [(0, -1, 0, "")]
+    tree, stack = labelled.tree, [(0, -1, 0, "")]
     while stack:
         node, parent, depth, test = stack.pop()
-        is_end = not tree.n_children[node] or depth == wording.max_depth
+        is_end = not tree.n_children[node] or depth == labelled.max_depth
         yield _Branch(node, parent, depth, test, is_end)
         if is_end:
             continue
         j, first = int(tree.feature[node]), int(tree.first_child[node])
-        if j in wording.levels:
-            tests = [f"= {level}" for level in wording.levels[j]]
+        if j in labelled.levels:
+            tests = [f"= {level}" for level in labelled.levels[j]]
         else:
-            threshold = _number(tree.threshold[node], wording.decimals)
+            threshold = _number(tree.threshold[node], labelled.decimals)
             tests = [f"<= {threshold}", f"> {threshold}"]
         stack += [(first + k, node, depth + 1, x) for k, x in enumerate(tests)][::-1]
 
 
-def _box(wording: Wording, node: int, is_end: bool) -> str:
+def _box(labelled: LabelledTree, node: int, is_end: bool) -> str:
     """Describe a node: what it asks or predicts, and its rows of each class."""
-    tree = wording.tree
+    tree = labelled.tree
     counts = zip(
-        wording.classes, (_number(x, 2) for x in tree.counts[node]), strict=True
+        labelled.classes, (_number(x, 2) for x in tree.counts[node]), strict=True
     )
     present = [f"{label}: {count}" for label, count in counts if count != "0"]
     if not is_end:
-        name = str(wording.names[tree.feature[node]])
+        name = str(labelled.names[tree.feature[node]])
         return f"label={_quoted([name, *_packed(present)])}"
-    is_cut = bool(tree.n_children[node])
-    lines = [_outcome(wording, node) + " ..." * is_cut]
+    lines = [_outcome(labelled, node)]
     lines += _packed(present) if len(present) > 1 else []
     fill = _FILLS[np.argmax(tree.proba[node]) % len(_FILLS)]
-    style = "rounded,filled" + ",dashed" * is_cut
+    style = "rounded,filled,dashed" if tree.n_children[node] else "rounded,filled"
     return f'label={_quoted(lines)}, style="{style}", fillcolor="{fill}"'
 
 
@@ -125,15 +124,17 @@ def _quoted(lines: list[str]) -> str:
     return '"' + re.sub(r"&(?=#?\w+;)", "&amp;", "\\n".join(texts)) + '"'
 
 
-def _outcome(wording: Wording, node: int) -> str:
+def _outcome(labelled: LabelledTree, node: int) -> str:
     """Name the predicted class, the weight of the rows, and that of the errors."""
-    tree = wording.tree
+    tree = labelled.tree
     best, size = np.argmax(tree.proba[node]), tree.counts[node].sum()
     errors = _number(size - tree.counts[node, best], 2)
     wrong = "" if errors == "0" else f"/{errors}"
-    return f"{wording.classes[best]} ({_number(size, 2)}{wrong})"
+    cut_off = " ..." if tree.n_children[node] else ""
+    return f"{labelled.classes[best]} ({_number(size, 2)}{wrong}){cut_off}"
 
 
 def _number(value: float, decimals: int | None) -> str:
+    """Write a number in its shortest form, with no ".0" and no negative zero."""
     value = float(value) if decimals is None else round(float(value), decimals)
     return repr(value + 0.0).removesuffix(".0")

@@ -1,4 +1,10 @@
-"""Growing a C4.5 tree depth by depth, on columns that are sorted once."""
+"""Growing a C4.5 tree depth by depth, on columns that are sorted once.
+
+The tests of all the open nodes of one depth are chosen at once, after Quinlan, "C4.5:
+Programs for Machine Learning", and "Improved Use of Continuous Attributes in C4.5".
+With ``f(w) = w log2(w)``, a set of weight W whose classes weigh w_k holds
+``f(W) - sum f(w_k)`` bits, so every gain is a sum of such terms.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch
 
+from ..._input.options import check_size
 from ..._typing import Array, Matrix
 from ._routing import (
     TIE,
@@ -17,7 +24,6 @@ from ._routing import (
     ranges,
     step_down,
 )
-from ._splits import Runs, SortedValues, Tests, best_tests, level_tests, threshold_tests
 
 # The class counts and the probabilities take 800 MB each at this limit.
 MAX_NODE_CELLS = 100_000_000
@@ -30,6 +36,16 @@ _MANY_LEVELS = 0.3
 
 # Columns are searched together up to this many values, which the cache can hold.
 _BLOCK_CELLS = 2**15
+
+# Each side of a threshold needs this share of the weight of an average class, but
+# never more than this many rows.
+_SIDE_SHARE, _SIDE_CAP = 0.1, 25
+
+# A test may fall short of the average gain by this many bits.
+_GAIN_SLACK = 1e-3
+
+# A value at the middle of a gap counts as below it, however it was rounded.
+_MIDDLE = 0.5 + 1e-5
 
 
 class Training(NamedTuple):
@@ -50,30 +66,93 @@ class _Block(NamedTuple):
     values: Array
 
 
-def grow(data: Training, least: float) -> tuple[Bunch, Parts]:
+class SortedValues(NamedTuple):
+    """Known values. Those of one node and column lie together, in rising order."""
+
+    nodes: Array
+    columns: Array
+    values: Array
+    labels: Array
+    weights: Array
+
+
+class Tests(NamedTuple):
+    """The best test of some columns at some nodes."""
+
+    nodes: Array
+    columns: Array
+    gains: Array
+    ratios: Array
+    thresholds: Array
+
+
+class Runs:
+    """The stretches of some arrays along which none of them changes."""
+
+    def __init__(self, *keys: Array) -> None:
+        changes = np.zeros(len(keys[0]), dtype=bool)
+        changes[:1] = True
+        for key in keys:
+            changes[1:] |= key[1:] != key[:-1]
+        self.starts = np.flatnonzero(changes)
+        self.lengths = np.append(self.starts[1:], len(changes)) - self.starts
+
+    def spread(self, by_run: Array) -> Array:
+        return np.repeat(by_run, self.lengths)
+
+    def ids(self) -> Array:
+        return self.spread(np.arange(len(self.starts)))
+
+    def sum(self, values: Array) -> Array:
+        return np.add.reduceat(values, self.starts)
+
+    def cumsum(self, values: Array) -> Array:
+        sums = np.cumsum(values)
+        sums -= self.spread(sums[self.starts] - values[self.starts])
+        return sums
+
+    def first_best(self, values: Array) -> Array:
+        """Find the first value of each run that ties with its largest."""
+        tops = np.maximum.reduceat(values, self.starts)
+        tied = np.flatnonzero(values >= self.spread(tops - TIE))
+        return tied[np.searchsorted(tied, self.starts)]
+
+
+def grow(data: Training, min_leaf: float) -> tuple[Bunch, Parts]:
     """Return the full tree, and the parts of the rows at its leaves."""
     layers, arrived = [], []
     n_nodes, n_copies = 0, -len(data.labels)
-    for layer, finished in _layers(data, least):
+    for layer, finished in _layers(data, min_leaf):
         arrived.append(finished._replace(nodes=finished.nodes + n_nodes))
         n_nodes += len(layer.feature)
         n_copies += len(finished.rows)
         first_child = np.where(layer.n_children, layer.first_child + n_nodes, -1)
         layers.append(layer | {"first_child": first_child})
-        _check_size(len(layers) - 1, n_nodes + layer.n_children.sum(), data.n_classes)
+        check_size(
+            len(layers) - 1,
+            MAX_DEPTH,
+            "tests in depth",
+            "Raise min_samples_leaf, or drop any column that only numbers the rows.",
+        )
+        check_size(
+            (n_nodes + layer.n_children.sum()) * data.n_classes,
+            MAX_NODE_CELLS,
+            "nodes times classes",
+            "Raise min_samples_leaf, or merge rare classes or rare levels.",
+        )
         check_copies(n_copies, "rows")
     tree = Bunch(**{key: np.concatenate([x[key] for x in layers]) for key in layers[0]})
     return tree, joined_parts(arrived)
 
 
-def _layers(data: Training, least: float) -> Iterator[tuple[Bunch, Parts]]:
+def _layers(data: Training, min_leaf: float) -> Iterator[tuple[Bunch, Parts]]:
     """Yield the nodes of each depth, numbered from 0, and the parts that end there."""
     rows = np.arange(len(data.labels))
     parts = Parts(rows, np.zeros_like(rows), data.weights)
     counts, blocks = _counts(data, parts, 1), list(_sorted_blocks(data))
     n_values = sum(len(block.parts) for block in blocks)
     while True:
-        layer = _choose_tests(data, blocks, parts, counts, least)
+        layer = _choose_tests(data, blocks, parts, counts, min_leaf)
         goes_on = layer.n_children[parts.nodes] > 0
         yield layer, parts.take(~goes_on)
         if not (n_below := int(layer.n_children.sum())):
@@ -82,38 +161,39 @@ def _layers(data: Training, least: float) -> Iterator[tuple[Bunch, Parts]]:
             layer, data.X, parts.take(goes_on), np.zeros(n_below), training=True
         )
         counts = _counts(data, below, n_below)
-        heirs = np.flatnonzero(_is_open(counts, least)[below.nodes])
-        origins = np.flatnonzero(goes_on)[origins[heirs]]
+        successors = np.flatnonzero(_is_open(counts, min_leaf)[below.nodes])
+        origins = np.flatnonzero(goes_on)[origins[successors]]
         copies = np.bincount(origins, minlength=len(goes_on))
         if copies.max() > 1:
             needed = sum(int(copies[block.parts].sum()) for block in blocks)
             check_copies(needed - n_values, "values")
-        branches = below.nodes[heirs] - layer.first_child[parts.nodes[origins]]
-        _follow(blocks, copies, heirs, branches)
+        branches = below.nodes[successors] - layer.first_child[parts.nodes[origins]]
+        _follow(blocks, copies, successors, branches)
         parts = below
 
 
 def _counts(data: Training, parts: Parts, n_nodes: int) -> Array:
+    """Add up the weights of some parts, in the shape (n_nodes, n_classes)."""
     shape = n_nodes, data.n_classes
     return class_counts(parts.nodes, data.labels[parts.rows], parts.weights, shape)
 
 
-def _is_open(counts: Array, least: float) -> Array:
+def _is_open(counts: Array, min_leaf: float) -> Array:
     """Tell the nodes that are mixed, and heavy enough for two branches."""
     sizes = counts.sum(axis=1)
-    return (sizes >= 2 * least - TIE) & (sizes - counts.max(axis=1) > TIE)
+    return (sizes >= 2 * min_leaf - TIE) & (sizes - counts.max(axis=1) > TIE)
 
 
 def _choose_tests(
-    data: Training, blocks: list[_Block], parts: Parts, counts: Array, least: float
+    data: Training, blocks: list[_Block], parts: Parts, counts: Array, min_leaf: float
 ) -> Bunch:
-    """Return the nodes of one depth, with their children numbered from 0."""
+    """Return the nodes of one depth, with tsuccessor children numbered from 0."""
     feature, threshold = np.full(len(counts), -1), np.full(len(counts), np.nan)
     n_children = np.zeros(len(counts), dtype=np.intp)
-    if found := list(_candidates(data, blocks, parts, counts, least)):
+    if found := list(_candidates(data, blocks, parts, counts, min_leaf)):
         tests = Tests(*map(np.concatenate, zip(*found, strict=True)))
         few_levels = data.n_levels < _MANY_LEVELS * data.weights.sum() - TIE
-        best = best_tests(tests, few_levels if few_levels.any() else ~few_levels)
+        best = _best_tests(tests, few_levels if few_levels.any() else ~few_levels)
         feature[best.nodes], threshold[best.nodes] = best.columns, best.thresholds
         n_children[best.nodes] = np.maximum(data.n_levels[best.columns], 2)
     return Bunch(
@@ -125,8 +205,9 @@ def _choose_tests(
 
 
 def _candidates(
-    data: Training, blocks: list[_Block], parts: Parts, counts: Array, least: float
+    data: Training, blocks: list[_Block], parts: Parts, counts: Array, min_leaf: float
 ) -> Iterator[Tests]:
+    """Yield, a block of columns at a time, each column's best test at each node."""
     labels, sizes = data.labels[parts.rows], counts.sum(axis=1)
     for at, columns, values in blocks:
         cells = SortedValues(
@@ -137,9 +218,9 @@ def _candidates(
         if not len(cells.nodes):
             continue
         if data.n_levels[columns[0]]:
-            yield level_tests(cells, sizes, least)
+            yield _level_tests(cells, sizes, min_leaf)
         else:
-            yield threshold_tests(cells, sizes, data.n_classes, least)
+            yield _threshold_tests(cells, sizes, data.n_classes, min_leaf)
 
 
 def _with_zeros(cells: SortedValues, counts: Array) -> SortedValues:
@@ -195,8 +276,10 @@ def _sparse_blocks(data: Training) -> Iterator[_Block]:
         yield from map(_Block, *(np.split(field, cuts) for field in block))
 
 
-def _follow(blocks: list[_Block], copies: Array, heirs: Array, branches: Array) -> None:
-    """Hand the values of each part, in place, to its `copies` among the `heirs`.
+def _follow(
+    blocks: list[_Block], copies: Array, successors: Array, branches: Array
+) -> None:
+    """Hand the values of each part, in place, to its `copies` among the `successors`.
 
     A stable sort by branch keeps the values of each child together and in order.
     """
@@ -205,28 +288,145 @@ def _follow(blocks: list[_Block], copies: Array, heirs: Array, branches: Array) 
     for b, (at, columns, values) in enumerate(blocks):
         if divided:
             kept = np.repeat(np.arange(len(at)), copies[at])
-            heir = ranges(first[at], copies[at])
+            successor = ranges(first[at], copies[at])
         else:
             kept = np.flatnonzero(copies[at] > 0)
-            heir = first[at[kept]]
-        order = np.argsort(branches[heir], kind="stable")
+            successor = first[at[kept]]
+        order = np.argsort(branches[successor], kind="stable")
         kept = kept[order]
-        blocks[b] = _Block(heirs[heir[order]], columns[kept], values[kept])
+        blocks[b] = _Block(successors[successor[order]], columns[kept], values[kept])
     blocks[:] = [block for block in blocks if len(block.parts)]
 
 
-def _check_size(depth: int, n_nodes: int, n_classes: int) -> None:
-    if depth > MAX_DEPTH:
-        raise ValueError(
-            f"The tree has passed the limit of {MAX_DEPTH} tests in depth. Raise "
-            "min_samples_leaf, or drop any column that only numbers the rows."
-        )
-    if n_nodes * n_classes > MAX_NODE_CELLS:
-        raise ValueError(
-            f"With {n_classes} classes in y the limit is {MAX_NODE_CELLS // n_classes} "
-            "nodes, and the tree has outgrown it. Raise min_samples_leaf, or merge "
-            "rare classes, or the rare levels of columns that have many."
-        )
+def _xlog2x(weights: Array) -> Array:
+    return weights * np.log2(np.maximum(weights, np.finfo(float).tiny))
+
+
+def _cut_bits(left: Array, totals: Array, runs: Runs) -> Array:
+    """Return the bits that tell the `left` of each run's total from the rest."""
+    return (
+        runs.spread(_xlog2x(totals))
+        - _xlog2x(left)
+        - _xlog2x(runs.spread(totals) - left)
+    )
+
+
+def _by_class(cells: SortedValues, ids: Array) -> tuple[Array, Runs]:
+    """Order the cells so that each class of each node and column is a run."""
+    order = np.argsort(cells.labels, kind="stable")
+    return order, Runs(cells.labels[order], ids[order])
+
+
+def _cut_bits_in_classes(cells: SortedValues, runs: Runs) -> Array:
+    """Sum `_cut_bits` over the classes, for a cut after each cell.
+
+    Passing a cell changes the term of its own class only, so the cost does not depend
+    on the number of classes.
+    """
+    order, classes = _by_class(cells, runs.ids())
+    weights = cells.weights[order]
+    bits = _cut_bits(classes.cumsum(weights), classes.sum(weights), classes)
+    changes = np.empty(len(order))
+    bits[1:] -= bits[:-1].copy()  # each run ends at zero
+    changes[order] = bits
+    return runs.cumsum(changes)
+
+
+def _threshold_tests(
+    cells: SortedValues, sizes: Array, n_classes: int, min_leaf: float
+) -> Tests:
+    """Find the threshold of most gain, where it pays for having been chosen."""
+    runs = Runs(cells.nodes, cells.columns)
+    nodes, values = cells.nodes[runs.starts], cells.values
+    total, known, left = (
+        sizes[nodes],
+        runs.sum(cells.weights),
+        runs.cumsum(cells.weights),
+    )
+    side = np.maximum(np.minimum(_SIDE_SHARE * known / n_classes, _SIDE_CAP), min_leaf)
+    allowed = (left >= runs.spread(side - TIE)) & (
+        left <= runs.spread(known - side + TIE)
+    )
+    allowed[:-1] &= values[:-1] < values[1:]
+    allowed[runs.starts + runs.lengths - 1] = False
+
+    bits = _cut_bits(left, known, runs) - _cut_bits_in_classes(cells, runs)
+    gains = np.where(allowed, bits / runs.spread(total), -1)
+    best = runs.first_best(gains)
+    gains = gains[best] - np.log2(np.maximum(runs.sum(allowed), 1)) / total
+
+    is_worthwhile = gains > TIE
+    best, gains, total, known = (
+        best[is_worthwhile],
+        gains[is_worthwhile],
+        total[is_worthwhile],
+        known[is_worthwhile],
+    )
+    branches = _xlog2x(left[best]) + _xlog2x(known - left[best])
+    return Tests(
+        nodes[is_worthwhile],
+        cells.columns[best],
+        gains,
+        _gain_ratio(gains, branches, known, total),
+        _middle(values[best], values[best + 1]),
+    )
+
+
+def _middle(low: Array, high: Array) -> Array:
+    """Return the middle of each gap between two values, which stays below `high`."""
+    return np.minimum(low + _MIDDLE * (high - low), np.nextafter(high, low))
+
+
+def _level_tests(cells: SortedValues, sizes: Array, min_leaf: float) -> Tests:
+    """Score a branch for each level, where two branches have the weight `min_leaf`."""
+    runs = Runs(cells.nodes, cells.columns)
+    ids, weights = runs.ids(), cells.weights
+    levels, both = Runs(ids, cells.values), Runs(ids, cells.values, cells.labels)
+    order, classes = _by_class(cells, ids)
+    by_level = levels.sum(weights)
+    branches = np.bincount(ids[levels.starts], _xlog2x(by_level))
+    known = runs.sum(weights)
+
+    before = _xlog2x(known) - np.bincount(
+        ids[order[classes.starts]], _xlog2x(classes.sum(weights[order]))
+    )
+    after = branches - np.bincount(ids[both.starts], _xlog2x(both.sum(weights)))
+
+    allowed = np.bincount(ids[levels.starts], by_level >= min_leaf - TIE) >= 2
+    first = runs.starts[allowed]
+    total = sizes[cells.nodes[first]]
+    gains = (before - after)[allowed] / total
+    return Tests(
+        cells.nodes[first],
+        cells.columns[first],
+        gains,
+        _gain_ratio(gains, branches[allowed], known[allowed], total),
+        np.full(len(first), np.nan),
+    )
+
+
+def _gain_ratio(gains: Array, branches: Array, known: Array, total: Array) -> Array:
+    """Divide by the split information, in which the unknown are one more branch."""
+    information = (_xlog2x(total) - branches - _xlog2x(total - known)) / total
+    return gains / np.maximum(information, TIE)
+
+
+def _best_tests(tests: Tests, in_average: Array) -> Tests:
+    """Choose each node's best gain ratio among the tests of at least average gain.
+
+    `in_average` marks the columns that count toward the average. The first column
+    wins a tie, and a node with no useful test is left out.
+    """
+    counted = in_average[tests.columns]
+    number = np.bincount(tests.nodes, counted)[tests.nodes]
+    summed = np.bincount(tests.nodes, tests.gains * counted)[tests.nodes]
+    enough = (number > 0) & (
+        tests.gains >= summed / np.maximum(number, 1) - _GAIN_SLACK
+    )
+    fit = np.flatnonzero(enough & (tests.ratios > TIE))
+    fit = fit[np.lexsort((tests.columns[fit], tests.nodes[fit]))]
+    chosen = fit[Runs(tests.nodes[fit]).first_best(tests.ratios[fit])]
+    return Tests(*(field[chosen] for field in tests))
 
 
 def lower_thresholds(tree: Bunch, X: Matrix) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import Bunch
 
+from ..._input.options import check_size
 from ..._typing import Array, Matrix
 
 # Weights, in rows, and gains, in bits, that are closer than this are equal.
@@ -90,10 +91,10 @@ def step_down(
     if training:
         sizes = sizes + np.bincount(targets, weights * ~lacking, len(sizes))
     copies = np.ones(len(rows), dtype=np.intp)
-    copies[lacking], heirs, shares = _shares(tree, nodes[lacking], sizes)
+    copies[lacking], below, shares = _shares(tree, nodes[lacking], sizes)
     origins = np.repeat(np.arange(len(rows)), copies)
     moved, divided = Parts(rows, targets, weights).take(origins), lacking[origins]
-    moved.nodes[divided] = heirs
+    moved.nodes[divided] = below
     moved.weights[divided] *= shares
     return moved, origins
 
@@ -101,25 +102,26 @@ def step_down(
 def _shares(tree: Bunch, nodes: Array, sizes: Array) -> tuple[Array, Array, Array]:
     """Count and list the children of each node that are not empty, with shares."""
     splits, which = np.unique(nodes, return_inverse=True)
-    heirs = children(tree, splits)
+    below = children(tree, splits)
     family = np.repeat(np.arange(len(splits)), tree.n_children[splits])
-    filled = sizes[heirs] > 0
-    heirs, family = heirs[filled], family[filled]
-    shares = sizes[heirs] / np.bincount(family, sizes[heirs])[family]
+    filled = sizes[below] > 0
+    below, family = below[filled], family[filled]
+    shares = sizes[below] / np.bincount(family, sizes[below])[family]
     counts = np.bincount(family)
     check_copies(int(counts[which].sum()) - len(nodes), "rows")
     picks = ranges((np.cumsum(counts) - counts)[which], counts[which])
-    return counts[which], heirs[picks], shares[picks]
+    return counts[which], below[picks], shares[picks]
 
 
 def check_copies(added: int, unit: str) -> None:
     """Refuse to divide rows into more parts than memory is likely to hold."""
-    if added > MAX_COPIES[unit]:
-        raise ValueError(
-            "C4.5 copies a row into every branch of a test whose value it lacks, and "
-            f"the copies have passed the limit of {MAX_COPIES[unit]} {unit}. Fill the "
-            "gaps first with sklearn.impute.SimpleImputer, or raise min_samples_leaf."
-        )
+    check_size(
+        added,
+        MAX_COPIES[unit],
+        f"copies of {unit}",
+        "C4.5 copies a row into every branch of a test whose value it lacks. Fill the "
+        "gaps first with sklearn.impute.SimpleImputer, or raise min_samples_leaf.",
+    )
 
 
 def send_down(

@@ -1,4 +1,8 @@
-"""C4.5's pruning: a split gives way to a leaf, or to its own largest branch."""
+"""Error-based pruning, after Quinlan's "C4.5: Programs for Machine Learning".
+
+A split gives way to a leaf, or to its own largest branch. `collapsed_nodes` does the
+first for any trees, from their counts; `Pruner` does both for C4.5's own.
+"""
 
 from functools import cached_property
 
@@ -7,9 +11,10 @@ from scipy import sparse
 from scipy.special import ndtri
 from sklearn.utils import Bunch
 
+from ..._input.options import check_size
 from ..._typing import Array
-from .._pruning import predicted_errors
-from ._growing import Training
+from .._nodes import Nodes
+from ._growing import Runs, Training
 from ._routing import (
     Parts,
     add_upward,
@@ -19,7 +24,10 @@ from ._routing import (
     joined_parts,
     send_down,
 )
-from ._splits import Runs
+
+# C4.5 interpolates the normal deviate of a confidence level in this table.
+_CONFIDENCES = (0, 0.001, 0.005, 0.01, 0.05, 0.1, 0.2, 0.4, 1)
+_DEVIATES = (4, 3.09, 2.58, 2.33, 1.65, 1.28, 0.84, 0.25, 0)
 
 # A split must save more training errors than this.
 _LEAST_SAVING = 1e-3
@@ -30,6 +38,43 @@ _MARGIN = 0.1
 # For each split, raising sends the rows with gaps through every depth below it. That
 # takes about a minute at this limit.
 MAX_DEPTH_WITH_GAPS = 1000
+
+
+def predicted_errors(
+    errors: Array, sizes: Array, confidence: float, deviate: float | None = None
+) -> Array:
+    """Return N * U(E, N): the errors that C4.5 expects of leaves on new rows.
+
+    `deviate` is the confidence level's normal deviate; by default, Quinlan's.
+    """
+    if deviate is None:
+        deviate = float(np.interp(confidence, _CONFIDENCES, _DEVIATES))
+    at_zero = sizes * (1 - confidence ** (1 / sizes))
+    from_one = _upper_limit(np.maximum(errors, 1), sizes, deviate)
+    return np.where(errors < 1, at_zero + errors * (from_one - at_zero), from_one)
+
+
+def _upper_limit(errors: Array, n: Array, z: float) -> Array:
+    """Return N * U(E, N) for one error or more, by the normal approximation."""
+    a = np.minimum(errors + 0.5, n)
+    rate = (a + z**2 / 2 + z * np.sqrt(a * (1 - a / n) + z**2 / 4)) / (n + z**2)
+    return np.where(errors + 0.5 >= n, errors + 0.67 * (n - errors), n * rate)
+
+
+def collapsed_nodes(
+    nodes: Nodes, counts: Array, labels: Array, confidence: float
+) -> Array:
+    """Mark, from the bottom up, the splits that are better replaced by a leaf."""
+    sizes = counts.sum(axis=1)
+    errors = sizes - counts[np.arange(len(counts)), labels]
+    as_leaf, as_subtree, filled = np.zeros_like(sizes), np.zeros_like(sizes), sizes > 0
+    as_leaf[filled] = predicted_errors(errors[filled], sizes[filled], confidence)
+    is_leaf = nodes.is_leaf
+    as_subtree[is_leaf] = np.inf
+    for parents, below in reversed(nodes.branches):
+        leaf, subtree = as_leaf[below], as_subtree[below]
+        as_subtree[parents] += np.where(leaf <= subtree + _MARGIN, leaf, subtree)
+    return ~is_leaf & (as_leaf <= as_subtree + _MARGIN)
 
 
 class Pruner:
@@ -45,25 +90,31 @@ class Pruner:
         self.n_nodes = len(tree.feature)
         self.start, self.stop = _spans(tree)
 
-    def drop_idle_splits(self) -> None:
+    def drop_useless_splits(self) -> None:
         """Make a leaf of each subtree that corrects no training error."""
         counts = self._counts(self.parts, self.n_nodes)
         as_subtree = add_upward(self.tree, _errors(counts))
         as_leaf = _errors(add_upward(self.tree, counts))
-        idle = (as_subtree >= as_leaf - _LEAST_SAVING) & (self.tree.n_children > 0)
-        nodes = np.flatnonzero(idle)[np.argsort(self.start[idle])]
+        useless = (as_subtree >= as_leaf - _LEAST_SAVING) & (self.tree.n_children > 0)
+        nodes = np.flatnonzero(useless)[np.argsort(self.start[useless])]
         covered = np.maximum.accumulate(np.append(0, self.stop[nodes]))[:-1]
         self._make_leaves(nodes[self.start[nodes] >= covered])
 
     def prune(self, confidence: float, raising: bool) -> None:
-        """Judge each split after those below it, as many at a time as are ready."""
+        """Prune each split after those below it, as many at a time as are ready."""
         if raising and self.has_gaps.any():
-            _check_depth(len(generations(self.tree)) - 1)
+            check_size(
+                len(generations(self.tree)) - 1,
+                MAX_DEPTH_WITH_GAPS,
+                "tests in depth for subtree raising with missing values",
+                "Set subtree_raising=False, or fill the gaps first with "
+                "sklearn.impute.SimpleImputer.",
+            )
         waiting = self._splits_above(self.parts)
         while waiting.any():
             ready = self._lowest(waiting)
             waiting[ready] = False
-            waiting |= self._judge(ready, confidence, raising)
+            waiting |= self._prune_splits(ready, confidence, raising)
 
     def finish(self) -> Bunch:
         """Return the nodes that are left, with their counts and probabilities."""
@@ -81,21 +132,23 @@ class Pruner:
         tree.proba /= tree.proba.sum(axis=1, keepdims=True)
         return tree
 
-    def _judge(self, splits: Array, confidence: float, raising: bool) -> Array:
-        """Keep or replace some splits. Mark those that must then be judged again."""
+    def _prune_splits(self, splits: Array, confidence: float, raising: bool) -> Array:
+        """Keep or replace some splits. Mark those that must then be pruned again."""
         owners = self._owners(splits)
         parts = self.parts.take(owners[self.parts.nodes] >= 0)
         merged = parts._replace(nodes=splits[owners[parts.nodes]])
-        as_leaf = self._expected(merged, owners, confidence)
-        as_subtree = self._expected(parts, owners, confidence)
+        as_leaf = self._predicted_errors(merged, owners, confidence)
+        as_subtree = self._predicted_errors(parts, owners, confidence)
         again = np.zeros(self.n_nodes, dtype=bool)
         if not raising:
             self._make_leaves(splits[as_leaf <= as_subtree + _MARGIN])
             return again
 
         largest = self._largest_children(splits, parts)
-        stayed, moved = self._divert(parts, largest, owners)
-        as_branch = self._expected(joined_parts([stayed, moved]), owners, confidence)
+        stayed, moved = self._raise_branches(parts, largest, owners)
+        as_branch = self._predicted_errors(
+            joined_parts([stayed, moved]), owners, confidence
+        )
         to_leaf = as_leaf <= np.minimum(as_subtree, as_branch) + _MARGIN
         to_branch = ~to_leaf & (as_branch <= as_subtree + _MARGIN)
         if to_branch.any():
@@ -111,10 +164,13 @@ class Pruner:
         return again
 
     def _counts(self, parts: Parts, n_nodes: int) -> Array:
+        """Add up the weights of some parts, in the shape (n_nodes, n_classes)."""
         labels, shape = self.data.labels[parts.rows], (n_nodes, self.data.n_classes)
         return class_counts(parts.nodes, labels, parts.weights, shape)
 
-    def _expected(self, parts: Parts, owners: Array, confidence: float) -> Array:
+    def _predicted_errors(
+        self, parts: Parts, owners: Array, confidence: float
+    ) -> Array:
         """Sum, for each owner, the errors predicted of the leaves that hold `parts`."""
         filled = np.bincount(parts.nodes, parts.weights, self.n_nodes) > 0
         leaves, numbers = np.flatnonzero(filled), np.cumsum(filled) - 1
@@ -122,7 +178,7 @@ class Pruner:
         counts = self._counts(parts._replace(nodes=places), len(leaves))
         return np.bincount(owners[leaves], leaf_costs(counts, confidence))
 
-    def _divert(
+    def _raise_branches(
         self, parts: Parts, largest: Array, owners: Array
     ) -> tuple[Parts, Parts]:
         """Send all the rows of some splits down their `largest` branches.
@@ -135,7 +191,7 @@ class Pruner:
         stayed, moved = parts.take(stays), parts.take(~stays)
         moved = moved._replace(nodes=largest[owners[moved.nodes]])
         if has_gaps.any():
-            moved = _reunited(moved, len(has_gaps))
+            moved = _merge_parts(moved, len(has_gaps))
         sizes = self._sum_below(stayed.nodes, stayed.weights)
         return stayed, send_down(self.tree, self.data.X, moved, sizes, training=True)
 
@@ -165,6 +221,7 @@ class Pruner:
         return sums[self.stop] - sums[self.start]
 
     def _splits_above(self, parts: Parts) -> Array:
+        """Mark the splits that have any of some parts below them."""
         return (self._sum_below(parts.nodes) > 0) & (self.tree.n_children > 0)
 
     def _lowest(self, marked: Array) -> Array:
@@ -179,6 +236,7 @@ class Pruner:
         return np.cumsum(steps)[self.start] - 1
 
     def _make_leaves(self, nodes: Array) -> None:
+        """Replace some separate subtrees by leaves, which take their rows."""
         if len(nodes):
             owners = self._owners(nodes)
             leaves = np.where(owners >= 0, nodes[owners], np.arange(self.n_nodes))
@@ -186,6 +244,7 @@ class Pruner:
             self._clear(nodes)
 
     def _clear(self, nodes: Array) -> None:
+        """Remove the tests and the children of some nodes."""
         tree = self.tree
         tree.first_child[nodes] = tree.feature[nodes] = -1
         tree.n_children[nodes], tree.threshold[nodes] = 0, np.nan
@@ -208,16 +267,8 @@ def leaf_costs(counts: Array, confidence: float) -> Array:
 
 
 def _errors(counts: Array) -> Array:
+    """Return the weight outside each node's largest class."""
     return counts.sum(axis=1) - counts.max(axis=1)
-
-
-def _check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH_WITH_GAPS:
-        raise ValueError(
-            f"The tree is {depth} tests deep, and with missing values the limit for "
-            f"subtree raising is {MAX_DEPTH_WITH_GAPS}. Set subtree_raising=False, or "
-            "fill the gaps first with sklearn.impute.SimpleImputer."
-        )
 
 
 def _spans(tree: Bunch) -> tuple[Array, Array]:
@@ -231,7 +282,7 @@ def _spans(tree: Bunch) -> tuple[Array, Array]:
     return start, start + sizes
 
 
-def _reunited(parts: Parts, n_rows: int) -> Parts:
+def _merge_parts(parts: Parts, n_rows: int) -> Parts:
     """Merge the parts of one row that are at one node."""
     keys, which = np.unique(parts.nodes * n_rows + parts.rows, return_inverse=True)
     return Parts(keys % n_rows, keys // n_rows, np.bincount(which, parts.weights))

@@ -1,28 +1,57 @@
-"""Read the boosted trees of scikit-learn, LightGBM and XGBoost.
+"""Read and measure the boosted trees of scikit-learn, LightGBM and XGBoost.
 
 The libraries disagree on what an inner node stores, so only the leaves are read. A
 reading is trusted once it has reproduced the model's margins and probabilities.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.utils import check_array
 
+from .._engine.blocks import Rows, batches
 from .._input.labels import locate_labels
+from .._input.slicing import take_rows
 from .._models.boosters import booster_of, xgboost_rounds, xgboost_rows
 from .._models.model import Model, read_model
 from .._models.predictor import check_classifier, probabilities
+from .._progress import run_tasks
 from .._typing import Array, Matrix
-from ._nodes import Trees, lay_out_binary, leaf_means
+from ._benefit import (
+    MAX_POINTS,
+    Benefits,
+    Plan,
+    attribute,
+    contrasts,
+    mean_over_classes,
+    separation_added,
+    sigmoid_slopes,
+    softmax_slopes,
+)
+from ._nodes import (
+    Trees,
+    depth_sums,
+    lay_out_binary,
+    leaf_means,
+    mean_depths,
+    subtree_sums,
+)
 
 # XGBoost adds up its trees in float32.
 _TOLERANCE = 1e-4
+
+# About this many rows check that a model has been read rightly.
+_CHECKED_ROWS = 128
+
+# Every block of rows walks all the trees, so beyond this width it gets no shorter.
+_WIDEST_ROW = 1024
 
 
 class Booster(NamedTuple):
@@ -61,7 +90,111 @@ def is_booster(model: Any) -> bool:
     return _reader(model) is not None
 
 
-def read_booster(whole: Model, X: Matrix) -> Booster:
+def measure_booster(
+    model: Model, rows: Rows, plan: Plan, n_jobs: int | None
+) -> Benefits:
+    """Add up, over all the trees, the separation that their splits give some rows.
+
+    The blocks of rows, and so the sums, do not depend on the number of jobs.
+    """
+    booster = _read_booster(model, spread_sample(rows))
+    margins = [replace(x, features=plan.columns[x.features]) for x in booster.margins]
+    codes, weights = np.maximum(rows.codes, 0), rows.row_weights * (rows.codes >= 0)
+    sizes = np.bincount(codes, weights, rows.n_classes)
+    n_trees = sum(len(trees.numbers) for trees in margins)
+    per_row = n_trees + (MAX_POINTS * rows.n_classes if booster.is_softmax else 0)
+    task = partial(
+        _measure_block, booster._replace(margins=margins), plan, sizes, rows.X
+    )
+    tasks = [
+        partial(task, block, codes[block], weights[block])
+        for block in batches(len(codes), min(per_row, _WIDEST_ROW))
+    ]
+    by_class = np.zeros((rows.n_classes, plan.width))
+    by_node = [np.zeros(len(trees.features)) for trees in margins]
+    for table, at_nodes in run_tasks(tasks, n_jobs):
+        by_class += table
+        by_node = list(map(np.add, by_node, at_nodes))
+    unknown = np.full(plan.width, np.nan)
+    return Benefits(
+        benefits=mean_over_classes(by_class, sizes > 0),
+        spread=unknown,
+        class_benefits=by_class,
+        gains=unknown.copy(),
+        min_depths=mean_depths([depth_sums(x, plan.width) for x in margins], n_trees),
+        node_benefits=_by_tree(margins, by_node),
+        leaf_maps=[],
+    )
+
+
+def _measure_block(
+    booster: Booster,
+    plan: Plan,
+    sizes: Array,
+    X: Matrix,
+    block: slice,
+    codes: Array,
+    weights: Array,
+) -> tuple[Array, list[Array]]:
+    """Return a block's part of the benefits: by class and feature, and by node."""
+    reached = _reached(booster, take_rows(X, np.arange(block.start, block.stop)))
+    pairs = list(zip(booster.margins, reached, strict=True))
+    margins = np.hstack([leaves @ trees.values for trees, leaves in pairs])
+    margins += booster.base - [x.values[x.nodes.roots].sum() for x in booster.margins]
+    row_contrasts = contrasts(
+        weights[:, None] * (codes[:, None] == range(len(sizes))), sizes
+    )
+
+    table, by_node = np.zeros((plan.width, len(sizes))), []
+    all_rates = _rates(booster, margins, row_contrasts)
+    for (trees, leaves), rates in zip(pairs, all_rates, strict=True):
+        rates = subtree_sums(trees.nodes, leaves.T @ rates)
+        own = separation_added(trees.nodes, rates, trees.values)
+        own, at = attribute(trees.nodes, trees.features, own, plan.attribution)
+        np.add.at(table, trees.features[at], own[at])
+        by_node.append(own.sum(axis=1) / min(own.shape[1], np.count_nonzero(sizes)))
+    return table.T, by_node
+
+
+def _reached(booster: Booster, X: Matrix) -> list[Matrix]:
+    """Mark the leaves that the rows reach: sparse, rows x nodes, for each margin."""
+    leaves, marks = booster.route(X).astype(np.int32, copy=False), []
+    for trees in booster.margins:
+        is_all = len(trees.numbers) == leaves.shape[1]
+        ends = leaves if is_all else leaves[:, trees.numbers]
+        ends = np.add(ends, trees.nodes.roots.astype(np.int32), order="C")
+        starts = np.arange(0, ends.size + 1, ends.shape[1], dtype=np.int32)
+        arrays = np.ones(ends.size), ends.ravel(), starts
+        marks.append(sparse.csr_array(arrays, (len(ends), len(trees.features))))
+    return marks
+
+
+def _rates(booster: Booster, margins: Array, row_contrasts: Array) -> Iterator[Array]:
+    """Yield, for each margin, the separation that a unit of it is worth in each row.
+
+    Each is rows x classes, or one column if two classes share the margin: their
+    separations are then equal.
+    """
+    if booster.is_softmax:
+        return (
+            row_contrasts * slopes for slopes in softmax_slopes(booster.base, margins)
+        )
+    width = margins.shape[1]
+    rates = row_contrasts[:, -width:] * sigmoid_slopes(booster.base, margins)
+    return (rates * (np.arange(width) == j) for j in range(width))
+
+
+def _by_tree(margins: list[Trees], by_node: list[Array]) -> list[Array]:
+    """Put the trees back in the model's order. One tree may serve every margin."""
+    found: dict[int, Array] = {}
+    for trees, values in zip(margins, by_node, strict=True):
+        pieces = np.split(values, trees.nodes.roots[1:])
+        for number, piece in zip(trees.numbers, pieces, strict=True):
+            found[number] = found.get(number, 0) + piece
+    return [found[number] for number in sorted(found)]
+
+
+def _read_booster(whole: Model, X: Matrix) -> Booster:
     """Read a fitted booster, and check the reading on a few of its own rows."""
     check_classifier(whole, fitted=True)
     model = whole.final
@@ -81,6 +214,12 @@ def read_booster(whole: Model, X: Matrix) -> Booster:
     if not agree(_probabilities(margins, booster.is_softmax), own_probabilities):
         raise unreadable(model, "its margins do not give its own probabilities")
     return booster._replace(base=booster.base + start)
+
+
+def spread_sample(rows: Rows) -> Matrix:
+    """Return a few rows, from all through X."""
+    n_rows = len(rows.codes)
+    return take_rows(rows.X, np.arange(0, n_rows, max(1, n_rows // _CHECKED_ROWS)))
 
 
 def agree(rebuilt: Array, own: Array) -> bool:
@@ -116,6 +255,7 @@ def _assemble(reading: _Reading, X: Matrix) -> tuple[Booster, Array]:
 
 
 def _join(trees: list[_Tree], scale: float) -> Trees:
+    """Lay out the trees of one margin, and give each split its leaves' mean value."""
     numbers, _, lefts, rights, *others = zip(*trees, strict=True)
     nodes = lay_out_binary(lefts, rights)
     features, values, weights = map(np.concatenate, others)
@@ -125,6 +265,7 @@ def _join(trees: list[_Tree], scale: float) -> Trees:
 
 
 def _probabilities(margins: Array, is_softmax: bool) -> Array:
+    """Turn margins into probabilities, of shape (n_rows, n_classes)."""
     if is_softmax:
         return softmax(margins, axis=1)
     return expit(np.hstack([-margins, margins]) if margins.shape[1] == 1 else margins)
@@ -136,11 +277,13 @@ def _from_sklearn(number: int, margin: int, tree: Any, values: Array) -> _Tree:
 
 
 def _route_sklearn(members: list[Any], checks: bool, X: Matrix) -> Array:
+    """Return each row's leaf in each tree, of shape (n_rows, n_trees)."""
     X = check_array(X, accept_sparse="csr", dtype=np.float32, ensure_all_finite=False)
     return np.array([tree.apply(X, check_input=checks) for tree in members]).T
 
 
 def _read_gradient_boosting(model: Any) -> _Reading:
+    """Each iteration has a regression tree for each margin."""
     members, width = list(model.estimators_.ravel()), model.estimators_.shape[1]
     trees = [
         _from_sklearn(t, t % width, tree, model.learning_rate * tree.value[:, 0, 0])
@@ -252,6 +395,7 @@ def _route_lightgbm(model: Any, n_splits: Array, X: Matrix) -> Array:
 
 
 def _read_xgboost(model: Any) -> _Reading:
+    """Read the model's JSON form, up to its best iteration."""
     booster = booster_of(model)
     stored = json.loads(booster.save_raw("json"))
     version = stored["version"][:2]
@@ -280,6 +424,7 @@ def _read_xgboost(model: Any) -> _Reading:
 
 
 def _ask_xgboost(model: Any, option: str, X: Matrix) -> Array:
+    """Predict leaves or margins, as `option` says, with a line for each row."""
     booster, rows = booster_of(model), xgboost_rows(model, X)
     found = booster.predict(
         rows,
@@ -303,5 +448,6 @@ _READERS = {
 
 
 def _reader(model: Any) -> Any:
+    """Find the reader of the model's class or of a base class, or None."""
     kinds = ((x.__module__.split(".")[0], x.__name__) for x in type(model).__mro__)
     return next((_READERS[kind] for kind in kinds if kind in _READERS), None)
