@@ -59,6 +59,17 @@ def adjusted_did(X, y):
     return np.mean(scores) if scores else 0.0
 
 
+def adjusted_column(X, y):
+    """The index of one column: of its gaps, and of its values in what those leave."""
+    scores = []
+    for pair in combinations(np.unique(y), 2):
+        x, labels = X[np.isin(y, pair)], y[np.isin(y, pair)]
+        by_gaps = max(adjusted_did(1.0 * np.isnan(x), labels), 0)
+        share = np.mean(~np.isnan(x))
+        scores.append(by_gaps + (1 - by_gaps) * share * adjusted_did(x, labels))
+    return np.mean(scores)
+
+
 def did_rows(X, y):
     X, classes = _classes(X, y)
     balls = {

@@ -5,14 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._engine.blocks import Block, Rows
+from .._engine.blocks import BLOCK_CELLS, Block, Rows
 from .._engine.cells import folded
 from .._engine.distances import products, squared_distances
 from .._engine.moments import divide, profile, standard_deviations
 from .._typing import Array, Matrix
-
-# The most numbers in one table of shape (classes, columns of a strip).
-_TABLE_CELLS = 2**20
 
 
 class Space(NamedTuple):
@@ -26,8 +23,12 @@ class Space(NamedTuple):
     has_nan: bool
 
 
-def fit_space(rows: Rows, *, standardize: bool) -> Space:
-    """Find the centres, and a scale at which squares stay within float64."""
+def fit_space(rows: Rows, *, standardize: bool, sources: Array | None = None) -> Space:
+    """Find the centres, and a scale at which squares stay within float64.
+
+    To `standardize` gives variance 1 to each column, or to the adjacent columns that
+    have one of the `sources`, such as the indicators of a category, together.
+    """
 
     def describe(strip: Rows) -> tuple[Array, Array, Array]:
         classes = profile(strip)
@@ -36,10 +37,13 @@ def fit_space(rows: Rows, *, standardize: bool) -> Space:
         anchored = known & ((classes.low > 0) | (classes.high < 0))
         return np.where(known, classes.means, np.nan), anchored, size
 
-    strips = rows.map_strips(describe, _TABLE_CELLS // rows.n_classes)
+    strips = rows.map_strips(describe, 2 * BLOCK_CELLS // rows.n_classes)
     centres, anchored, size = (np.hstack(part) for part in zip(*strips, strict=True))
     scale, unit = None, 1.0
-    if standardize:
+    if standardize and sources is not None:
+        starts = np.unique(sources, return_index=True)[1]
+        scale = divide(1.0 * (size > 0), np.hypot.reduceat(size, starts)[sources])
+    elif standardize:
         scale = divide(1.0, size)
     elif size.any() and not 1e-100 < size.max() < 1e100:
         unit = float(size.max())

@@ -1,13 +1,16 @@
 """Scores of each column alone, for ``SelectKBest`` and its kin."""
 
-from .._engine.blocks import Rows
-from .._engine.moments import with_profile
-from .._input.containers import column_names
-from .._input.rows import check_pair_work, check_rows, draw_sample
+from typing import Any
+
+import numpy as np
+
+from .._input.gaps import warn_of_leaking_gaps
+from .._input.rows import check_pair_work, draw_sample
+from .._input.table import read_table
 from .._typing import Array, Matrix, Seed
-from ._column_scores import column_adjusted_did, column_did, column_fisher_ratio
-from ._extremes import check_extreme_values, ranked
-from ._gaps import check_gaps, warn_of_chance_scores
+from ._column_scores import column_did, column_fisher_ratio
+from ._did import read_rows
+from ._features import Features
 
 
 def did_classif(
@@ -53,7 +56,8 @@ def did_classif(
     >>> did_classif(X, y).round(2)
     array([0.75, 0.5 , 0.95, 0.98])
     """
-    rows = _column_rows(X, y, sample_weight, n_jobs)
+    rows, _ = read_rows(X, y, sample_weight, n_jobs)
+    check_pair_work(rows)
     return column_did(rows, draw_sample(rows.codes, sample_size, random_state))
 
 
@@ -61,29 +65,38 @@ def adjusted_did_classif(
     X: Matrix,
     y: Matrix,
     *,
-    ranks: bool = False,
+    ranks: bool | str = "auto",
+    categorical_features: Any = "from_dtype",
     sample_size: float | None = None,
     sample_weight: Matrix = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
 ) -> Array:
-    """Compute the adjusted DID of each column, from the rows that have it.
+    """Compute the adjusted DID of each column.
 
-    This is the recommended score for :class:`~sklearn.feature_selection.SelectKBest`,
-    which itself refuses NaN: with gaps, use ``DIDScorer(n_features_to_select=...)``.
     It does not depend on a column's units, and weighs all pairs of classes equally.
-    A column with few values present scores by chance: :class:`DIDScorer` allows for
-    that, and takes categories too.
+    A category is one column, and gaps count if they tell the class.
+
+    This is the recommended score for :class:`~sklearn.feature_selection.SelectKBest`.
+    That takes only complete numbers, and passes on no column's dtype: for a raw frame,
+    use ``DIDScorer(n_features_to_select=...)``. ``SelectFdr``, ``SelectFpr`` and
+    ``SelectFwe`` need p-values, and fail on these scores: give them
+    :func:`adjusted_did_test`.
 
     Parameters
     ----------
     X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
-        The rows. NaN marks a missing value.
+        The rows. NaN marks a missing value. A data frame may hold text, and its
+        identifiers and dates are set aside.
     y : array-like of shape (n_samples,)
         Their classes. A class of one row is left out, with a warning.
-    ranks : bool, default=False
-        Whether to score the ranks of each column, which a few extreme values cannot
-        hide. This copies X, and takes no Dask collection.
+    ranks : "auto" or bool, default="auto"
+        Whether to score the ranks of a column, which extreme values cannot hide.
+        "auto" ranks the columns that such values dominate. True ranks every number,
+        which copies X, and takes no Dask collection.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns that hold categories: by default those of text or of string
+        categories, or else their names, their positions or a mask.
     sample_size : int or float, default=None
         Sum over only this many rows, or this fraction, drawn in proportion from
         each class. Centres and radii still use every row.
@@ -108,11 +121,13 @@ def adjusted_did_classif(
     >>> SelectKBest(adjusted_did_classif, k=2).fit(X, y).get_support(indices=True)
     array([2, 3])
     """
-    rows = _column_rows(X, y, sample_weight, n_jobs, ranks)
+    table = read_table(X, categorical_features, scan=False)
+    rows, _ = read_rows(table, y, sample_weight, n_jobs)
     sample = draw_sample(rows.codes, sample_size, random_state)
-    scores = column_adjusted_did(rows, sample)
-    warn_of_chance_scores(rows, scores, column_names(X))
-    return scores
+    features = Features.split(rows, table.levels, ranks, sample)
+    if rows.has_nan:
+        warn_of_leaking_gaps(np.flatnonzero(features.gaps()[1]), table.names)
+    return features.adjusted()
 
 
 def fisher_ratio_classif(
@@ -146,16 +161,6 @@ def fisher_ratio_classif(
     >>> fisher_ratio_classif(X, y).round(1)
     array([ 2.6,  1. , 28.7, 21.8])
     """
-    return column_fisher_ratio(_column_rows(X, y, sample_weight, None))
-
-
-def _column_rows(
-    X: Matrix, y: Matrix, weights: Matrix, n_jobs: int | None, ranks: bool = False
-) -> Rows:
-    rows, _ = check_rows(X, y, weights, allow_nan=True, accept_dask=True, n_jobs=n_jobs)
+    rows, _ = read_rows(X, y, sample_weight, None)
     check_pair_work(rows)
-    rows = with_profile(ranked(rows, ranks))
-    if not ranks:
-        check_extreme_values(rows, column_names(X))
-    check_gaps(rows, column_names(X))
-    return rows
+    return column_fisher_ratio(rows)

@@ -15,6 +15,7 @@ from scipy import sparse
 from .._engine.blocks import Block, Rows
 from .._engine.moments import (
     Profile,
+    class_sizes,
     divide,
     mean_deviations,
     profile,
@@ -71,11 +72,6 @@ def column_did(rows: Rows, sample: Array | None) -> Array:
     return np.concatenate(_map_pairs(rows, prepare, did.mean_over_pairs))
 
 
-def column_adjusted_did(rows: Rows, sample: Array | None) -> Array:
-    """Return the adjusted index, summed over the rows in the mask `sample`."""
-    return np.concatenate(map_adjusted_pairs(rows, sample, did.mean_over_pairs))
-
-
 def column_fisher_ratio(rows: Rows) -> Array:
     """Return the mean of Fisher's ratio over the pairs of classes."""
     return np.concatenate(_map_pairs(rows, _fisher_pairs, did.mean_over_pairs))
@@ -87,25 +83,40 @@ def map_adjusted_pairs(
     """Condense, for each strip of columns in turn, the adjusted index of every pair.
 
     `condense` gets an array of shape (classes, classes, columns of the strip), with
-    NaN for a pair that cannot be scored, and nothing of meaning on its diagonal.
+    NaN for a pair that cannot be scored, and nothing of meaning on its diagonal. Gaps
+    that tell the class count too.
     """
-    return _map_pairs(rows, partial(_adjusted_pairs, sample=sample), condense)
+    prepare = partial(_adjusted_pairs, sample=sample)
+    return _map_pairs(rows, prepare, condense, count_gaps=rows.has_nan)
+
+
+def class_weights(rows: Rows) -> Array:
+    """Return the total weight of each class, of shape (classes, 1)."""
+    return np.bincount(rows.codes + 1, rows.weights)[1:, None]
 
 
 def _map_pairs(
     rows: Rows,
     prepare: Callable[[Rows, Profile], _Pairs],
     condense: Callable[[Array], Any],
+    *,
+    count_gaps: bool = False,
 ) -> list[Any]:
     """Describe the classes in wide strips, and score their pairs in narrow slices."""
     wide, narrow = _widths(rows)
+    if count_gaps:
+        totals = class_weights(rows)
+        sizes = class_sizes(rows.codes, rows.given_weights, rows.n_classes)[:, None]
 
     def score(strip: Rows) -> list[Any]:
         classes = profile(strip)
         pairs, scorable = prepare(strip, classes), classes.sizes > 1
 
         def condensed(rows: Rows, cut: slice) -> Any:
-            return condense(did.drop_classes(pairs(rows, cut), scorable[:, cut]))
+            scores = did.drop_classes(pairs(rows, cut), scorable[:, cut])
+            if count_gaps:
+                scores = did.with_gaps(scores, classes.weights[:, cut], totals, sizes)
+            return condense(scores)
 
         return strip.map_cuts(condensed, narrow)
 

@@ -1,23 +1,30 @@
 """The Distance-based Index of Discernibility of a whole data set, and of its rows."""
 
-from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from .._engine.blocks import Rows
-from .._engine.moments import with_profile
 from .._input.cases import check_groups
-from .._input.containers import column_names
 from .._input.labels import check_target, locate_labels
+from .._input.lazy import SAMPLE_ROWS
 from .._input.messages import listed, warn
-from .._input.options import check_choice
+from .._input.options import check_choice, resolve_count
 from .._input.rows import check_rows, draw_sample
+from .._input.table import Levels, Table, read_table
 from .._typing import Array, Matrix, Seed
-from ._extremes import check_extreme_values
 from ._formulas import mean_over_pairs
-from ._halves import Halves, halve
-from ._set_scores import METRICS, PairScores, score_pairs, score_rows
+from ._halves import (
+    Halves,
+    check_class_cases,
+    held_out_halves,
+    only_classes,
+    split_halves,
+)
+from ._set_scores import PairScores, row_scores, score_in_columns, score_in_halves
+
+METRICS = ("euclidean", "standardized", "discriminant")
 
 
 def did_score(
@@ -49,10 +56,11 @@ def did_score(
     metric : {"euclidean", "standardized", "discriminant"}, default="euclidean"
         Measure distances in the columns as given, in their z-scores, or in the
         shrunk discriminant space. That space is learnt on one half of the rows and
-        scored on the other, both ways; it takes no NaN, and needs four rows a class.
+        scored on the other, both ways; it needs four rows a class.
     sample_size : int or float, default=None
         Sum over only this many rows, or this fraction, drawn in proportion from
-        each class. Centres and radii still use every row.
+        each class. Centres and radii still use every row. The discriminant metric has
+        its own sample of about 4,000 rows, which this can raise to 100,000.
     sample_weight : array-like of shape (n_samples,), default=None
         Frequencies: a weight of 2 counts as two rows.
     groups : array-like of shape (n_samples,), default=None
@@ -61,7 +69,8 @@ def did_score(
     n_jobs : int, default=None
         The number of threads. It does not change the result.
     random_state : int, RandomState instance or None, default=None
-        Seeds the sample, and the halves of the discriminant metric.
+        Seeds the sample, and the halves of the discriminant metric, which have a
+        fixed seed otherwise.
 
     Returns
     -------
@@ -81,17 +90,18 @@ def did_score(
     >>> round(did_score(X, y), 4)
     0.9413
     """
-    rng = check_random_state(random_state)
-    rows, classes, halves = _read(X, y, sample_weight, groups, metric, n_jobs, rng)
-    scores = measure_pairs(rows, classes, metric, halves, sample_size, rng)
-    return float(mean_over_pairs(scores.paper))
+    check_choice(metric, "metric", METRICS)
+    rows, classes = read_rows(X, y, sample_weight, n_jobs, metric)
+    plan = plan_metric(rows, classes, metric, groups, sample_size, random_state)
+    return plan.mean_score(plan.score_pairs({}).paper)
 
 
 def adjusted_did_score(
     X: Matrix,
     y: Matrix,
     *,
-    metric: str = "euclidean",
+    metric: str = "auto",
+    categorical_features: Any = "from_dtype",
     sample_size: float | None = None,
     sample_weight: Matrix = None,
     groups: Matrix = None,
@@ -102,22 +112,27 @@ def adjusted_did_score(
 
     A pair of classes scores ``(I - E) / (1 - E)``, where ``I`` is the mean capped
     distance of their rows to the other's centre, and ``E`` that to their own. The
-    index is the mean over the pairs. Noise columns dilute it, so use
-    ``metric="discriminant"`` on wide data. See :ref:`separability`.
+    index is the mean over the pairs. See :ref:`separability`.
 
     Parameters
     ----------
     X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
-        The rows. NaN marks a missing value.
+        The rows. NaN marks a missing value. A data frame may hold text, and its
+        identifiers and dates are set aside.
     y : array-like of shape (n_samples,)
         Their classes. A class of one row is left out, with a warning.
-    metric : {"euclidean", "standardized", "discriminant"}, default="euclidean"
+    metric : {"auto", "euclidean", "standardized", "discriminant"}, default="auto"
         Measure distances in the columns as given, in their z-scores, or in the
         shrunk discriminant space. That space is learnt on one half of the rows and
-        scored on the other, both ways; it takes no NaN, and needs four rows a class.
+        scored on the other, both ways; it needs four rows a class. "auto" takes it
+        if every class has enough rows, and else z-scores.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns that hold categories: by default those of text or of string
+        categories, or else their names, their positions or a mask.
     sample_size : int or float, default=None
         Sum over only this many rows, or this fraction, drawn in proportion from
-        each class. Centres and radii still use every row.
+        each class. Centres and radii still use every row. The discriminant metric has
+        its own sample of about 4,000 rows, which this can raise to 100,000.
     sample_weight : array-like of shape (n_samples,), default=None
         Frequencies: a weight of 2 counts as two rows.
     groups : array-like of shape (n_samples,), default=None
@@ -126,7 +141,8 @@ def adjusted_did_score(
     n_jobs : int, default=None
         The number of threads. It does not change the result.
     random_state : int, RandomState instance or None, default=None
-        Seeds the sample, and the halves of the discriminant metric.
+        Seeds the sample, and the halves of the discriminant metric, which have a
+        fixed seed otherwise.
 
     Returns
     -------
@@ -138,15 +154,14 @@ def adjusted_did_score(
     >>> from sklearn.datasets import load_iris
     >>> from sklearn_discern import adjusted_did_score
     >>> X, y = load_iris(return_X_y=True)
-    >>> round(adjusted_did_score(X, y), 4)
-    0.9249
+    >>> round(adjusted_did_score(X, y), 2)
+    0.96
     """
-    rng = check_random_state(random_state)
-    rows, classes, halves = _read(X, y, sample_weight, groups, metric, n_jobs, rng)
-    rows = with_profile(rows)
-    scores = measure_pairs(rows, classes, metric, halves, sample_size, rng)
-    check_extreme_values(rows, column_names(X))
-    return float(mean_over_pairs(scores.adjusted))
+    check_choice(metric, "metric", ("auto", *METRICS))
+    table = read_table(X, categorical_features, scan=False)
+    rows, classes = read_rows(table, y, sample_weight, n_jobs, metric)
+    plan = plan_metric(rows, classes, metric, groups, sample_size, random_state)
+    return plan.mean_score(plan.score_pairs(table.levels).adjusted)
 
 
 def did_samples(
@@ -173,7 +188,7 @@ def did_samples(
     metric : {"euclidean", "standardized", "discriminant"}, default="euclidean"
         Measure distances in the columns as given, in their z-scores, or in the
         shrunk discriminant space. That space is learnt on one half of the rows and
-        scored on the other, both ways; it takes no NaN, and needs four rows a class.
+        scored on the other, both ways; it needs four rows a class.
     sample_weight : array-like of shape (n_samples,), default=None
         Frequencies: a weight of 2 counts as two rows.
     groups : array-like of shape (n_samples,), default=None
@@ -182,7 +197,7 @@ def did_samples(
     n_jobs : int, default=None
         The number of threads. It does not change the result.
     random_state : int, RandomState instance or None, default=None
-        Seeds the halves of the discriminant metric.
+        Seeds the halves of the discriminant metric, which have a fixed seed otherwise.
 
     Returns
     -------
@@ -197,72 +212,96 @@ def did_samples(
     >>> int(did_samples(X, y).argmin())
     77
     """
-    rng = check_random_state(random_state)
-    rows, classes, halves = _read(X, y, sample_weight, groups, metric, n_jobs, rng)
-    labels = rows.codes
+    check_choice(metric, "metric", METRICS)
+    rows, classes = read_rows(X, y, sample_weight, n_jobs, metric)
+    plan = plan_metric(rows, classes, metric, groups, None, random_state)
+    labels = plan.rows.codes
     if labels.min() < 0:
-        labels = locate_labels(check_target(y, len(labels)), classes)
-    return score_rows(rows, metric, labels, halves)
+        labels = locate_labels(check_target(y, len(labels)), plan.classes)
+    if plan.halves is None:
+        return row_scores(rows, labels, standardize=metric == "standardized")
+    held_out = held_out_halves(plan.halves, {}, plan.rows)
+    scores = [row_scores(half, labels) for half in held_out]
+    return np.sum(plan.halves.parts * scores, axis=0)
 
 
-def _read(
-    X: Matrix,
+def read_rows(
+    X: Table | Matrix,
     y: Matrix,
     weights: Matrix,
-    groups: Matrix,
-    metric: str,
     n_jobs: int | None,
-    rng: np.random.RandomState,
-) -> tuple[Rows, Array, Halves | None]:
-    """Check the input against what the metric needs."""
-    check_choice(metric, "metric", METRICS)
-    rows, classes = check_rows(
-        X,
+    metric: str = "euclidean",
+) -> tuple[Rows, Array]:
+    """Return the checked rows of a table or of numbers, and the classes.
+
+    A class needs two rows, and the discriminant metric needs that in each half.
+    """
+    values, names = (X.values, X.names) if isinstance(X, Table) else (X, None)
+    return check_rows(
+        values,
         y,
         weights,
-        allow_nan=metric != "discriminant",
+        allow_nan=True,
         accept_dask=True,
-        min_rows=least_rows(metric),
+        min_rows=4 if metric == "discriminant" else 2,
         n_jobs=n_jobs,
+        names=names,
     )
-    return with_halves(rows, classes, metric, groups, rng)
 
 
-def least_rows(metric: str) -> int:
-    """Return how many rows a class needs: two, in each half if there are halves."""
-    return 4 if metric == "discriminant" else 2
+class MetricPlan(NamedTuple):
+    """The rows that an index over all the columns is computed on, and its metric."""
+
+    rows: Rows
+    classes: Array
+    metric: str  # never "auto"
+    sample: Array | None  # a mask of the rows to sum over, where none are held out
+    halves: Halves | None = None  # of the discriminant metric
+
+    def score_pairs(self, levels: Levels) -> PairScores:
+        """Score each pair of classes. The columns with `levels` are categories."""
+        if self.halves is not None:
+            return score_in_halves(self.halves, levels)
+        standardize = self.metric == "standardized"
+        return score_in_columns(self.rows, levels, self.sample, standardize=standardize)
+
+    def mean_score(self, pairs: Array) -> float:
+        """Average the scores of the pairs, warning of any that gaps left unscored."""
+        if len(unscored := np.argwhere(np.triu(np.isnan(pairs)))):
+            names = [tuple(self.classes[pair].tolist()) for pair in unscored]
+            warn(
+                f"Too many values are missing to compare the classes {listed(names)}. "
+                "Those pairs are left out."
+            )
+        return float(mean_over_pairs(pairs))
 
 
-def with_halves(
-    rows: Rows, classes: Array, metric: str, groups: Matrix, rng: np.random.RandomState
-) -> tuple[Rows, Array, Halves | None]:
-    """Halve the rows if the metric holds some out, which may leave out a class."""
-    if metric != "discriminant":
-        check_groups(groups, len(rows.codes))
-        return rows, classes, None
-    halves, labels = halve(rows, classes, groups, rng)
-    if len(labels.classes) < len(classes):
-        rows = replace(rows, codes=labels.codes, n_classes=len(labels.classes))
-    return rows, labels.classes, halves
-
-
-def measure_pairs(
+def plan_metric(
     rows: Rows,
     classes: Array,
     metric: str,
-    halves: Halves | None,
+    groups: Matrix,
     sample_size: float | None,
-    rng: np.random.RandomState,
-) -> PairScores:
-    """Score the pairs of classes, warning of any that NaN leaves without a score."""
-    scores = score_pairs(
-        rows, metric, draw_sample(rows.codes, sample_size, rng), halves
-    )
-    unscored = np.argwhere(np.triu(np.isnan(scores.adjusted)))
-    if len(unscored):
-        pairs = [tuple(classes[pair].tolist()) for pair in unscored]
-        warn(
-            f"Too many values are missing to compare the classes {listed(pairs)}. "
-            "Those pairs are left out."
-        )
-    return scores
+    random_state: Seed,
+) -> MetricPlan:
+    """Resolve "auto", and draw the sample and the halves.
+
+    If a class has under two cases in a half, "auto" falls back on z-scores, while
+    "discriminant" leaves that class out.
+    """
+    groups, halves = check_groups(groups, len(rows.codes))[1], None
+    if metric in ("auto", "discriminant"):
+        asked = resolve_count(sample_size or 1, "sample_size", len(rows.codes))
+        rng = check_random_state(0 if random_state is None else random_state)
+        halves = split_halves(rows, groups, min(asked, SAMPLE_ROWS), rng)
+        kept = halves.sizes.min(axis=0) > 1.5
+        if kept.all():
+            metric = "discriminant"
+        elif metric == "auto":
+            metric, halves = "standardized", None
+        else:
+            check_class_cases(classes, kept, "two in each half")
+            rows, classes = only_classes(rows, kept), classes[kept]
+            halves = halves.only(kept)
+    sample = draw_sample(rows.codes, sample_size, random_state)
+    return MetricPlan(rows, classes, metric, sample, halves)

@@ -1,60 +1,116 @@
-"""Columns that a few extreme values dominate, and the ranks that undo them."""
+"""Columns that extreme values dominate, and the ranks that undo them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_scalar
 
-from .._engine.blocks import Block, Rows, dense
-from .._engine.cells import cells_of
-from .._engine.moments import Profile, divide, profile
-from .._engine.sampling import capped_quotas, stratified_sample
+from .._engine.blocks import BLOCK_CELLS, Rows, batches, dense
+from .._engine.moments import divide, profile, standard_deviations
 from .._input.containers import is_dask
-from .._input.messages import listed, named, warn
+from .._input.encoding import TableEncoder
+from .._input.extremes import find_fences
+from .._input.table import Levels, Table
 from .._typing import Array, Matrix
-from ._column_scores import column_adjusted_did
+from ._halves import take_into_memory
 
-# A value is extreme beyond this many median deviations of the column's distinct
-# values. Among those a sentinel counts once, however many rows hold it.
-_FAR = 20
-
-# Every column's ordinary values are read from a few rows. The columns whose ends lie
-# farthest from them are suspects, and are read from more.
-_FEW_ROWS, _MORE_ROWS, _SUSPECTS = 128, 4096, 64
+# Every column is screened on at least the first number of rows, and those that pass
+# are examined on the second.
+_SCREENED_ROWS, _EXAMINED_ROWS = 64, 4000
 
 
-def mid_ranks(values: Array, weights: Array) -> Array:
-    """Return the weight below each value, plus half the weight that equals it."""
-    level = np.unique(values, return_inverse=True)[1]
-    ties = np.bincount(level, weights)
-    return (np.cumsum(ties) - ties / 2)[level]
+def check_ranks(ranks: object) -> None:
+    """Refuse anything but "auto" or a flag."""
+    if not isinstance(ranks, bool | np.bool_) and ranks != "auto":
+        raise TypeError(f'ranks must be "auto", True or False; got {ranks!r}.')
 
 
-def ranked(rows: Rows, ranks: bool = True) -> Rows:
-    """Replace each value by its rank in its column, as a share, if `ranks` is set."""
-    check_scalar(ranks, "ranks", (bool, np.bool_))
-    if not ranks:
-        return rows
+def find_dominated(rows: Rows) -> Array:
+    """Return the columns whose standard deviation clipping would more than halve.
+
+    The labels play no part, so a permutation test may treat the result as given. Each
+    column's least and greatest value join every sample of rows, so that a lone outlier
+    is found among any number of rows.
+    """
+    ends = np.array(profile(rows if rows.profiled else rows.pooled()).ends)
+    columns = _screen_columns(rows, ends)
+    if not len(columns):
+        return columns
+    rows = rows.columns(columns)
+    sample = take_into_memory(rows, _random_rows(rows.codes, _EXAMINED_ROWS))
+    values = np.vstack([dense(sample.X), ends[:, columns]])
+    # The ends help to place the fences, but add nothing to the clipped deviation.
+    weights = np.append(sample.row_weights, [np.finfo(float).eps * rows.unit] * 2)
+    table = Table(values, {}, np.ones(len(columns), dtype=bool))
+    encoder = TableEncoder()
+    encoder.learn(table, np.zeros(len(weights), dtype=np.intp), None, weights)
+    deviations = standard_deviations(rows, profile(rows))[encoder.sources_]
+    is_dominated = (encoder.kinds_ == "number") & (deviations > 2 * encoder.scales_)
+    return columns[encoder.sources_[is_dominated]]
+
+
+def _screen_columns(rows: Rows, ends: Array) -> Array:
+    """Return the columns whose `ends`, of shape (2, n_columns), lie far out.
+
+    To dominate a column, its extremes must lie well beyond its fences. So rough fences
+    serve here, and of a Dask collection only the first chunk is read. A column that is
+    nearly always zero, as most words are, shows no spread to place them by.
+    """
+    X = rows.X.blocks[0].compute() if is_dask(rows.X) else rows.X
+    size = max(_SCREENED_ROWS, BLOCK_CELLS // (16 * X.shape[1]))
+    few = X[np.flatnonzero(_random_rows(rows.codes[: X.shape[0]], size))]
+    columns = np.flatnonzero((few != 0).sum(axis=0) >= min(3, few.shape[0]))
+    least, greatest = ends[:, columns]
+    low, high = find_fences(np.vstack([dense(few[:, columns]), least, greatest]))
+    margin = (high - low) / 4
+    return columns[(least < low - margin) | (greatest > high + margin)]
+
+
+def _random_rows(codes: Array, size: int) -> Array:
+    """Mask at most `size` of the rows that take part, whatever their classes."""
+    rows, mask = np.flatnonzero(codes >= 0), np.zeros(len(codes), dtype=bool)
+    mask[np.random.default_rng(0).choice(rows, min(size, len(rows)), False)] = True
+    return mask
+
+
+def as_ranks(rows: Rows, levels: Levels) -> Rows:
+    """Replace each number by its mid-rank in its column, as a share of the weight.
+
+    Gaps, and the categories that have `levels`, stay as they are.
+    """
     if is_dask(rows.X):
         raise TypeError(
             "ranks=True sorts each column, which needs X in memory, but X is a Dask "
-            "collection. Pass X.compute(), or replace its extreme values by NaN."
+            'collection. Pass X.compute(), or ranks="auto".'
         )
     weights = rows.row_weights * (rows.codes >= 0)
-    rank = _sparse_ranks if sparse.issparse(rows.X) else _dense_ranks
-    return replace(rows, X=rank(rows.X, weights))
+    if rows.is_sparse:
+        return replace(rows, X=_sparse_ranks(rows.X, weights))
+    ranks = np.empty(rows.X.shape)
+    for cut in batches(ranks.shape[1], len(ranks)):
+        ranks[:, cut] = rank_shares(dense(rows.X[:, cut]).T, weights).T
+    ranks[:, list(levels)] = rows.X[:, list(levels)]
+    return replace(rows, X=ranks)
 
 
-def _dense_ranks(X: Array, weights: Array) -> Array:
-    ranks = np.full(X.shape, np.nan)
-    for j, column in enumerate(X.T):
-        known = ~np.isnan(column)
-        if total := weights[known].sum():
-            ranks[known, j] = mid_ranks(column[known], weights[known]) / total
-    return ranks
+def rank_shares(lines: Array, weights: Array) -> Array:
+    """Return the share of the weight below each value, plus half of that equal to it.
+
+    Each of the `lines`, of shape (n_lines, n_values), is ranked alone. NaN stays NaN.
+    """
+    order = np.argsort(lines, axis=1)
+    values = np.take_along_axis(lines, order, axis=1)
+    masses = np.where(np.isnan(values), 0, weights[order])
+    totals = np.cumsum(masses, axis=1)
+    is_first = np.ones(values.shape, dtype=bool)
+    is_first[:, 1:] = values[:, 1:] != values[:, :-1]
+    firsts = np.flatnonzero(is_first)  # where each run of equal values starts
+    ties = np.add.reduceat(masses.ravel(), firsts)
+    middles = (totals - masses).take(firsts) + ties / 2
+    in_order = middles[np.cumsum(is_first) - 1].reshape(values.shape)
+    ranks = np.empty(values.shape)
+    np.put_along_axis(ranks, order, divide(in_order, totals[:, -1:]), axis=1)
+    return np.where(np.isnan(lines), np.nan, ranks)
 
 
 def _sparse_ranks(X: Matrix, weights: Array) -> Matrix:
@@ -65,101 +121,10 @@ def _sparse_ranks(X: Matrix, weights: Array) -> Matrix:
     columns = np.append(np.arange(width), X.indices[known])
     masses = np.append(zeros, stored[known])
     level = np.unique(np.append(np.zeros(width), X.data[known]), return_inverse=True)[1]
-    ranks = mid_ranks(columns * len(level) + level, masses)
+    kinds = np.unique(columns * len(level) + level, return_inverse=True)[1]
+    ties = np.bincount(kinds, masses)
+    ranks = (np.cumsum(ties) - ties / 2)[kinds]
     shares = divide(ranks - ranks[columns], np.bincount(columns, masses)[columns])
     data = np.full(len(known), np.nan)
     data[known] = shares[width:]
     return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
-
-
-def chance_margin(classes: Profile) -> Array:
-    """Return for each column an adjusted DID that matters and noise stays below."""
-    sizes = classes.sizes
-    scored = sizes > 1
-    return 0.05 + 8 * divide(divide(scored, sizes).sum(axis=0), scored.sum(axis=0))
-
-
-def check_extreme_values(rows: Rows, names: Sequence[Any] | Array | None) -> Array:
-    """Return the columns that extreme values dominate, warning of any that they hide.
-
-    The search starts from each column's least and greatest value, so it costs no pass
-    over X where `rows` have kept their profile.
-    """
-    if is_dask(rows.X) or not len(suspects := _suspects(rows)):
-        return np.array([], dtype=np.intp)
-    rows = rows.columns(suspects)
-    quotas = capped_quotas(rows.codes, _MORE_ROWS, at_least=2)
-    sample = rows.take(stratified_sample(rows.codes, quotas, np.random.RandomState(0)))
-    dominated = np.flatnonzero(_is_dominated(rows, dense(sample.X)))
-    if not len(dominated):
-        return dominated
-    is_hidden = _is_hidden(rows.columns(dominated), sample.columns(dominated))
-    if len(hidden := suspects[dominated[is_hidden]]):
-        warn(
-            "A few extreme values hide how well column "
-            f"{listed(named(hidden, names))} tells the "
-            "classes apart. If they are a code for missing values, such as -999, "
-            "replace them by NaN. Else pass ranks=True to adjusted_did_classif, "
-            "adjusted_did_test or DIDScorer."
-        )
-    return suspects[dominated]
-
-
-def _suspects(rows: Rows) -> Array:
-    """Pick the columns whose ends lie farthest from their ordinary values."""
-    n_rows, width = rows.X.shape
-    if not width:
-        return np.arange(0)
-    low, high = profile(rows if rows.profiled else rows.pooled()).ends
-    few = rows.X[np.random.default_rng(0).choice(n_rows, min(n_rows, _FEW_ROWS), False)]
-    seen: Array | slice = slice(None)
-    if rows.is_sparse:  # most of its columns show no spread in so few rows
-        seen = np.flatnonzero(np.bincount(few.indices) > _FEW_ROWS // 32)
-    _, centre, spread = _bulk(dense(few[:, seen]))
-    with np.errstate(over="ignore"):
-        reach = divide(np.maximum(high[seen] - centre, centre - low[seen]), spread)
-    worst = np.argsort(-reach, kind="stable")[:_SUSPECTS]
-    return np.sort(np.arange(width)[seen][worst[reach[worst] > _FAR]])
-
-
-def _is_dominated(rows: Rows, sample: Array) -> Array:
-    """Tell where extreme values make up most of the distance from the median."""
-    gaps, (median, centre, spread) = rows.has_nan, _bulk(sample)
-
-    def kernel(block: Block) -> list[Array]:
-        cells = cells_of(block, gaps)
-        is_far = cells.distances(centre, cells.spare) > cells.spread(_FAR * spread)
-        distances = cells.distances(median)
-        return [cells.total(distances * is_far), cells.total(distances)]
-
-    far, whole = rows.pooled().by_class(kernel, [np.add] * 2)
-    return 2 * far[0] > whole[0]
-
-
-def _is_hidden(rows: Rows, sample: Rows) -> Array:
-    """Tell the columns whose ranks score clearly, and over twice what they do."""
-    plain = np.maximum(column_adjusted_did(rows, None), 0)
-    gain = column_adjusted_did(ranked(sample), None) - plain
-    return gain > np.maximum(plain, chance_margin(profile(sample)))
-
-
-def _bulk(X: Array) -> tuple[Array, Array, Array]:
-    """Return each column's median, that of its distinct values, and their spread.
-
-    The spread reaches from one median to the other, so that the zeros of a sparse
-    column are ordinary.
-    """
-    values = X.T.copy()  # sorting is several times faster along the memory
-    median = _median(values)
-    values[:, 1:][values[:, 1:] == values[:, :-1]] = np.nan
-    centre = _median(values)
-    values -= centre[:, None]
-    spread = _median(np.abs(values, out=values))
-    return median, centre, np.maximum(spread, np.abs(centre - median))
-
-
-def _median(X: Array) -> Array:
-    """Sort each row in place, and do what `nanmedian` does, but faster and quietly."""
-    X.sort()
-    rows, counts = np.arange(len(X)), np.count_nonzero(X == X, axis=1)
-    return (X[rows, (counts - 1) // 2] + X[rows, counts // 2]) / 2

@@ -10,6 +10,9 @@ import numpy as np
 from .._engine.moments import divide
 from .._typing import Array
 
+# Scores or distances this close are equal but for rounding, as on a grid.
+TIE = 1e-9
+
 
 def ratios(distances: Array, radii: Array, out: Array | None = None) -> Array:
     """Return min(1, distance / radius). A zero radius gives 0 at 0, and else 1."""
@@ -44,6 +47,35 @@ def adjusted_pairs(other: Array, own: Array) -> Array:
     # Over all the rows E is at most 1/2. The bounds only reach a tiny sample.
     scores = (observed - expected) / np.maximum(2 - expected, 2 * np.finfo(float).eps)
     return _saturate(np.maximum(scores, -1, out=scores))
+
+
+def flag_pairs(shares: Array, sizes: Array) -> Array:
+    """Return the adjusted index of 0/1 columns, from each class's share of ones.
+
+    `shares` has the shape (n_classes, n_columns), and `sizes` (n_classes, 1).
+    """
+    factors, ones = leave_one_out(sizes), shares[:, None]
+    radii = shared_radii(2 * shares * (1 - shares) * factors)
+
+    def mean_ratio(centres: Array, factors: Array | float) -> Array:
+        at_one = ratios(factors * (1 - centres), radii)
+        return ones * at_one + (1 - ones) * ratios(factors * centres, radii)
+
+    other, own = mean_ratio(shares[None], 1.0), mean_ratio(ones, factors[:, None])
+    return adjusted_pairs(other, own)
+
+
+def with_gaps(pairs: Array, present: Array, totals: Array, sizes: Array) -> Array:
+    """Add what a column's gaps tell to the adjusted index of its present values.
+
+    The gaps score as a flag. Of what they leave, the values get their own index times
+    the share of the pair's rows that have one, since a few rows score well by chance.
+    `present`, of shape (n_classes, n_columns), is part of the weights in `totals`.
+    """
+    gaps = np.round(1 - present / totals, 12)  # exactly 0 for a complete column
+    by_gaps = np.maximum(flag_pairs(gaps, sizes), 0)
+    missing = _both_ways((gaps * totals)[:, None]) / _both_ways(totals[:, None])
+    return by_gaps + (1 - by_gaps) * (1 - missing) * np.nan_to_num(pairs)
 
 
 def leave_one_out(sizes: Array) -> Array:

@@ -1,118 +1,204 @@
-"""The two halves of the discriminant metric, each in the space that the other gives."""
+"""The discriminant metric: each half of a sample, in the space that the other gives.
 
-from collections.abc import Iterator
+The sample has a bounded number of rows, and a space is learnt from a bounded number of
+columns, so the cost does not grow with X.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from .._engine.blocks import Rows
+from .._engine.blocks import BLOCK_CELLS, Block, Rows, batches, dense
+from .._engine.moments import divide, profile, relative_variances
+from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.cases import Cases, find_cases
 from .._input.containers import is_dask
-from .._input.copies import row_hashes
+from .._input.encoding import TableEncoder
 from .._input.folds import deal
 from .._input.labels import Labels, keep_classes
-from .._input.rows import check_matrix_side
-from .._typing import Array, Matrix
+from .._input.table import Levels, Table
+from .._typing import Array
 from ..discriminant import _canonical as canonical
 
-# A Dask collection of up to this many values is gathered, to judge its equal rows.
-_GATHERED_CELLS = 2**24
+# The sample's usual number of rows, and the least for each class that has them.
+_SAMPLE_ROWS, _CLASS_ROWS = 4000, 40
+
+_SPACE_COLUMNS = 500
 
 
 class Halves(NamedTuple):
-    """Which rows lie in which half."""
+    """A sample of the rows, split into two halves of whole cases."""
 
-    cases: Cases
-    # (2, rows): the part of a row in each. Only a row of a table of counts is divided.
+    sample: Rows  # in memory
+    cases: Cases  # of the sample
+    is_drawn: Array  # (n_rows,): which of all the rows are in the sample
+    # (2, n_rows): the part of each row in each half. A row of a table of counts is
+    # divided, and so is a row of which no relative was drawn.
     parts: Array
-    sizes: Array  # (2, classes): how many independent cases each has
+    sizes: Array  # (2, n_classes): the independent cases in each half
 
+    def only(self, kept: Array) -> Self:
+        """Let only the classes in the mask `kept` take part."""
+        sample = only_classes(self.sample, kept)
+        return self._replace(sample=sample, sizes=self.sizes[:, kept])
 
-class Half(NamedTuple):
-    """One half, in the discriminant space of the other."""
-
-    rows: Rows
-    parts: Array
-    sizes: Array
-
-
-def halve(
-    rows: Rows, classes: Array, groups: Matrix, rng: np.random.RandomState
-) -> tuple[Halves, Labels]:
-    """Deal whole cases into two halves. Return the classes that both have enough of."""
-    weights = rows.given_weights
-    cases = find_cases(_comparable(rows), rows.codes, groups, weights)
-    first = 1.0 * (deal(rows.codes, cases, 2, rng) == 1)
-    if groups is None and cases.repeats.max() > 1:
-        counts = cases.repeats.astype(np.int64)
-        drawn = np.random.default_rng(rng.randint(2**31 - 1)).binomial(counts, 0.5)
-        first = np.where((counts > 1) & (cases.sizes == 1), drawn / counts, first)
-    parts, units = np.array([first, 1 - first]), cases
-    if groups is not None and _are_mixed(cases, rows):
-        # A group that holds several classes draws their centres alike.
-        units = Cases(cases.contents, cases.contents, cases.repeats)
-    sizes = np.array(
-        [
-            replace(units, repeats=units.repeats * x).class_counts(
-                np.where(x > 0, rows.codes, -1), len(classes)
+    def notes(self) -> list[str]:
+        """Say, for a summary, which rows were used and which were kept together."""
+        notes = self.cases.notes()
+        if self.is_drawn.mean() < 1:
+            notes.append(
+                f"The discriminant metric used {self.is_drawn.sum():,} of the "
+                f"{len(self.is_drawn):,} rows."
             )
-            for x in parts
-        ]
+        return notes
+
+
+def split_halves(
+    rows: Rows, groups: Array | None, asked: int, rng: np.random.RandomState
+) -> Halves:
+    """Draw the usual number of rows, or as many as are `asked` for, and halve them.
+
+    `groups` are numbers from 0. Only the largest classes are thinned, since the index
+    weighs all classes alike.
+    """
+    n_rows = len(rows.codes)
+    affordable = 32 * BLOCK_CELLS * n_rows // max(rows.X.size, 1)  # of very long rows
+    size = max(asked, min(_SAMPLE_ROWS, affordable))
+    quotas = capped_quotas(rows.codes, size, _CLASS_ROWS)
+    is_drawn = stratified_sample(rows.codes, quotas, rng)
+    sample = take_into_memory(rows, is_drawn)
+    drawn_groups = None if groups is None else groups[is_drawn]
+    cases = find_cases(sample.X, sample.codes, drawn_groups, sample.given_weights)
+    first = _first_parts(sample.codes, cases, rng)
+    sizes = np.array([_count_cases(sample, cases, x) for x in (first, 1 - first)])
+    owners = np.arange(n_rows) if groups is None else groups
+    of_owner = np.full(n_rows, 0.5)
+    of_owner[owners[is_drawn]] = first
+    parts = np.array([of_owner[owners], 1 - of_owner[owners]])
+    return Halves(sample, cases, is_drawn, parts, sizes)
+
+
+def _first_parts(codes: Array, cases: Cases, rng: np.random.RandomState) -> Array:
+    """Return the part of each row in the first half: 0, 1 or a share of its count."""
+    first = 1.0 * (deal(codes, cases, 2, rng) == 1)
+    if cases.groups is not None or cases.repeats.max() == 1:
+        return first
+    counts = cases.repeats.astype(np.int64)
+    drawn = np.random.default_rng(rng.randint(2**31 - 1)).binomial(counts, 0.5)
+    return np.where((counts > 1) & (cases.sizes == 1), drawn / counts, first)
+
+
+def _count_cases(rows: Rows, cases: Cases, parts: Array) -> Array:
+    """Count the independent draws behind each class's centre in one half.
+
+    Groups that hold several classes move those centres alike, so then rows count.
+    """
+    ids = cases.ids
+    if cases.groups is not None:
+        memberships = cases.class_counts(rows.codes, rows.n_classes).sum()
+        if memberships > cases.n_cases:
+            cases, ids = replace(cases, groups=None), cases.contents
+    half = replace(cases, ids=ids, repeats=cases.repeats * parts)
+    return half.class_counts(np.where(parts > 0, rows.codes, -1), rows.n_classes)
+
+
+def held_out_halves(
+    halves: Halves, levels: Levels, rows: Rows | None = None
+) -> Iterator[Rows]:
+    """Yield each half, in the discriminant space that is learnt from the other.
+
+    Those are halves of the sample. If all the `rows` are given, all are projected, and
+    those of the other half take no part.
+    """
+    in_sample = halves.parts[:, halves.is_drawn]
+    samples = [_weighted(halves.sample, x).take(x > 0) for x in in_sample]
+    for scored, other in (0, 1), (1, 0):
+        learning = samples[other].take(samples[other].codes >= 0)
+        cases = halves.cases.take((in_sample[other] > 0) & (halves.sample.codes >= 0))
+        half = (
+            samples[scored] if rows is None else _weighted(rows, halves.parts[scored])
+        )
+        yield replace(
+            half.project(*_learn_space(learning, levels, cases)), has_nan=False
+        )
+
+
+def _weighted(rows: Rows, parts: Array) -> Rows:
+    """Let each row take part with that share of its weight."""
+    rows = rows.only(parts > 0)
+    return (
+        replace(rows, weights=rows.row_weights * parts) if np.any(parts % 1) else rows
     )
-    kept = enough_cases(classes, sizes.min(axis=0) > 1.5, "two in each half")
-    labels = Labels(classes, rows.codes, rows.weights).only(kept)
-    return Halves(cases, parts, sizes[:, kept]), labels
 
 
-def enough_cases(classes: Array, kept: Array, needed: str) -> Array:
+def _learn_space(
+    rows: Rows, levels: Levels, cases: Cases
+) -> tuple[Callable[[Block], Array], int]:
+    """Return the map from a block to its shrunk canonical scores, and their number."""
+    columns = np.union1d(best_columns(rows, _SPACE_COLUMNS), list(levels)).astype(int)
+    places = {k: levels[j] for k, j in enumerate(columns.tolist()) if j in levels}
+    table = Table(dense(rows.X[:, columns]), places, ~np.isin(columns, list(levels)))
+    encoder = TableEncoder()
+    z_scores = encoder.learn(table, rows.codes, cases, rows.weights)
+    encoded = replace(rows, X=z_scores, has_nan=False)
+    best = best_columns(encoded, _SPACE_COLUMNS)
+    encoded = encoded.columns(best)
+    moments = canonical.class_moments(encoded)
+    axes = canonical.solve(moments, canonical.best_shrinkage(encoded, moments)).raw
+    # Where the means coincide there is no function, and every row scores 0.
+    coefficients = np.zeros((z_scores.shape[1], max(axes.shape[1], 1)))
+    coefficients[best, : axes.shape[1]] = axes
+
+    def project(block: Block) -> Array:
+        values = block.values[:, columns]
+        pieces = batches(values.shape[0], len(coefficients))
+        return np.vstack(
+            [encoder.encode(dense(values[x])) @ coefficients for x in pieces]
+        )
+
+    return project, coefficients.shape[1]
+
+
+def best_columns(rows: Rows, count: int) -> Array:
+    """Return, in order, the `count` columns with the largest F statistics."""
+    if count >= rows.X.shape[1]:
+        return np.arange(rows.X.shape[1])
+    classes = profile(rows)
+    shares = divide(classes.weights, classes.weights.sum(axis=0))
+    offsets = classes.means - np.sum(shares * classes.means, axis=0)
+    between = np.sum(
+        shares * divide(offsets * (shares > 0), classes.spans) ** 2, axis=0
+    )
+    within = np.sum(shares * relative_variances(rows, classes), axis=0)
+    explained = divide(between, between + within)
+    return np.sort(np.argsort(-explained, kind="stable")[:count])
+
+
+def take_into_memory(rows: Rows, mask: Array) -> Rows:
+    """Keep the rows in `mask`, which all take part. A Dask collection takes a pass."""
+    if not is_dask(rows.X):
+        return rows.take(mask)
+    pieces = rows.only(mask).per_chunk(lambda chunk: chunk.X[chunk.codes >= 0])
+    X = sparse.csr_array(sparse.vstack(pieces)) if rows.is_sparse else np.vstack(pieces)
+    weights = None if rows.weights is None else rows.weights[mask]
+    return Rows(X, rows.codes[mask], rows.n_classes, weights, rows.unit, rows.has_nan)
+
+
+def only_classes(rows: Rows, kept: Array) -> Rows:
+    """Let only the classes in the mask `kept` take part, and renumber them."""
+    codes = Labels(np.arange(len(kept)), rows.codes, None).only(kept).codes
+    return replace(rows, codes=codes, n_classes=int(kept.sum()))
+
+
+def check_class_cases(classes: Array, kept: Array, needed: str) -> None:
     """Warn of the classes that are not `kept`, and refuse if under two remain."""
-    return keep_classes(
+    keep_classes(
         classes,
         kept,
         f"has too few independent cases (it needs {needed})",
         "A group, or a row with its copies, is one case: add rows, use finer groups, "
         "or merge classes.",
     )
-
-
-def held_out_halves(rows: Rows, halves: Halves) -> Iterator[Half]:
-    """Yield each half, in the discriminant space of the other."""
-    check_matrix_side(rows)
-    (centre, first), (_, second) = (_axes(_part(rows, x)) for x in halves.parts[::-1])
-    scores = canonical.project(rows, centre, np.hstack([first, second]))
-    cuts = slice(0, first.shape[1]), slice(first.shape[1], None)
-    for cut, parts, sizes in zip(cuts, halves.parts, halves.sizes, strict=True):
-        yield Half(_part(scores.columns(cut), parts), parts, sizes)
-
-
-def _are_mixed(cases: Cases, rows: Rows) -> bool:
-    n_cases = len(np.unique(cases.ids[rows.codes >= 0]))
-    return bool(cases.class_counts(rows.codes, rows.n_classes).sum() > n_cases)
-
-
-def _part(rows: Rows, parts: Array) -> Rows:
-    rows = rows.only(parts > 0)
-    if np.any(parts % 1):
-        return replace(rows, weights=rows.row_weights * parts)
-    return rows
-
-
-def _axes(rows: Rows) -> tuple[Array, Array]:
-    moments = canonical.class_moments(rows)
-    found = canonical.solve(moments, canonical.best_shrinkage(rows, moments))
-    # Where the means coincide there is no function, and every row scores 0.
-    return found.centre, found.raw if found.raw.size else np.zeros((len(found.raw), 1))
-
-
-def _comparable(rows: Rows) -> Matrix:
-    """Return values in memory that are equal where the rows of X are."""
-    if not is_dask(rows.X):
-        return rows.X
-    hashes = np.concatenate(rows.per_chunk(lambda chunk: row_hashes(chunk.X)))
-    if rows.X.size > _GATHERED_CELLS or len(np.unique(hashes)) == len(hashes):
-        # Rows that agree in these are copies, unless their labels often differ.
-        return hashes.view(np.uint32).reshape(-1, 2)
-    chunks = rows.per_chunk(lambda chunk: chunk.X)
-    return sparse.vstack(chunks) if rows.is_sparse else np.vstack(chunks)

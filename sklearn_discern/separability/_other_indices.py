@@ -7,8 +7,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from .._engine.blocks import Rows
-from .._input.messages import listed, warn
-from .._input.options import check_choice, check_number
+from .._input.options import check_choice, check_number, check_size
 from .._input.rows import check_pair_work, check_rows, draw_sample
 from .._typing import Array, Matrix, Seed
 from . import _row_pairs as pairwise
@@ -18,9 +17,6 @@ from ._row_pairs import KERNELS, trace_ratio
 # Pairs of rows, which is 50,000 rows against each other; and pairs times columns.
 MAX_PAIRS = 2_500_000_000
 MAX_COLUMN_PAIRS = 100_000_000_000
-
-# So many of the lowest rows, or a twentieth of all, are what a user would review.
-_REVIEWED = 100
 
 
 def sid_score(
@@ -447,14 +443,15 @@ def _rows_and_sample(
     random_state: Seed,
     *,
     allow_nan: bool = False,
-) -> tuple[Rows, Array, Array]:
-    rows, classes = check_rows(X, y, allow_nan=allow_nan, n_jobs=n_jobs)
+) -> tuple[Rows, Array]:
+    """Return the checked rows, and a mask of those that `sample_size` asks for."""
+    rows, _ = check_rows(X, y, allow_nan=allow_nan, n_jobs=n_jobs)
     sample = draw_sample(rows.codes, sample_size, random_state, at_least=2)
-    return rows, rows.codes >= 0 if sample is None else sample, classes
+    return rows, rows.codes >= 0 if sample is None else sample
 
 
 def _sampled(*arguments: Any, allow_nan: bool = False) -> Rows:
-    rows, sample, _ = _rows_and_sample(*arguments, allow_nan=allow_nan)
+    rows, sample = _rows_and_sample(*arguments, allow_nan=allow_nan)
     return rows.take(sample)
 
 
@@ -465,43 +462,16 @@ def _set_score(value: pairwise.RowValue, rows: Rows) -> float:
 
 def _row_values(value: pairwise.RowValue, within_class: bool, *arguments: Any) -> Array:
     check_scalar(within_class, "within_class", (bool, np.bool_))
-    rows, sample, classes = _rows_and_sample(*arguments)
-    if sample.sum() > (most := MAX_PAIRS // len(sample)):
-        raise _too_many(int(sample.sum()), most)
+    rows, sample = _rows_and_sample(*arguments)
+    remedy = f"Pass sample_size={MAX_PAIRS // len(sample)} or less."
+    check_size(int(sample.sum()) * len(sample), MAX_PAIRS, "pairs of rows", remedy)
     values = pairwise.row_values(rows, sample, value)
-    if within_class:
-        medians = [np.median(values[rows.codes == k]) for k in range(len(classes))]
-        return values - np.take(medians, rows.codes)
-    _warn_of_one_sided_values(
-        values[rows.codes >= 0], rows.codes[rows.codes >= 0], classes
-    )
-    return values
-
-
-def _warn_of_one_sided_values(values: Array, codes: Array, classes: Array) -> None:
-    """Warn if the lowest values single out a small class, and not odd rows."""
-    sizes = np.bincount(codes)
-    count = min(_REVIEWED, len(codes) // 20, max(int(sizes.min()), 10))
-    if count < 10:
-        return
-    lowest = np.bincount(codes[values <= np.sort(values)[count - 1]])
-    k = lowest.argmax()
-    if lowest[k] >= 0.9 * lowest.sum() and 4 * sizes[k] <= sizes.max():
-        warn(
-            f"{lowest[k]} of the {lowest.sum()} lowest values belong to class "
-            f"{listed([classes[k]])}, which has {sizes[k]} of the {len(codes)} rows. "
-            "To compare rows within each class, pass within_class=True. To find wrong "
-            "labels, use LabelAudit."
-        )
+    if not within_class:
+        return values
+    medians = [np.median(values[rows.codes == k]) for k in range(rows.n_classes)]
+    return values - np.take(medians, rows.codes)
 
 
 def _check_pairs(n_rows: int, limit: int) -> None:
-    if n_rows**2 > limit:
-        raise _too_many(n_rows, isqrt(limit))
-
-
-def _too_many(n_rows: int, most: int) -> ValueError:
-    return ValueError(
-        f"This index compares rows in pairs, and {n_rows} rows are beyond its limit "
-        f"for this X. Pass sample_size={most} or less."
-    )
+    remedy = f"Pass sample_size={isqrt(limit)} or less."
+    check_size(n_rows**2, limit, "pairs of rows", remedy)

@@ -12,17 +12,14 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils import gen_batches
 
-from .._engine.blocks import Rows, dense
+from .._engine.blocks import BLOCK_CELLS, Rows, dense
 from .._engine.distances import products, squared_norms
 from .._engine.moments import divide, profile, relative_variances, standard_deviations
 from .._engine.threads import run_in_threads
 from .._typing import Array
 from ._centres import Space, fit_space, point_distances
+from ._formulas import TIE
 
-# Distances or shares this close are equal: data on a grid have many exact ties.
-TIE = 1e-9
-
-_BATCH_CELLS = 2**20
 _BYTES_PER_CELL = 64  # a distance, and the temporaries on the way to and from it
 
 # From (distances, same class, other class), each (batch, references), to a value a row.
@@ -62,7 +59,7 @@ def share_above_half(values: Array) -> float:
 def batch_size(width: int) -> int:
     """Return how many rows of `width` distances one thread may hold."""
     allowed = int(get_config()["working_memory"] * 2**20) // _BYTES_PER_CELL
-    return max(1, min(allowed // width, max(_BATCH_CELLS // width, 64)))
+    return max(1, min(allowed // width, max(2 * BLOCK_CELLS // width, 64)))
 
 
 def row_values(rows: Rows, reference: Array, value: RowValue) -> Array:

@@ -1,10 +1,10 @@
 """DID as an estimator: pairs of classes, scores of features, and selection."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, ImportanceSelector, atomic
@@ -12,30 +12,26 @@ from .._class_tables import pair_table
 from .._engine.blocks import Rows
 from .._engine.moments import with_profile
 from .._input.containers import input_names
-from .._input.messages import listed, named
+from .._input.gaps import warn_of_leaking_gaps
+from .._input.messages import listed
 from .._input.options import check_choice
-from .._input.rows import check_pair_work, check_rows, draw_sample
+from .._input.rows import check_pair_work
 from .._input.table import Levels, Table, read_like, read_table
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from ._centres import fit_space
-from ._did import least_rows, measure_pairs, with_halves
-from ._extremes import check_extreme_values, ranked
-from ._features import adjusted_scores, score_features
+from ._classif import adjusted_did_classif
+from ._did import METRICS, MetricPlan, plan_metric, read_rows
+from ._extremes import as_ranks, check_ranks
+from ._features import Features, Strip, gather_columns
 from ._formulas import mean_over_pairs
-from ._gaps import check_gaps
-from ._halves import Halves
-from ._mixed_rows import MixedRows
-from ._set_scores import METRICS, PairScores
-
-# A pair of classes is diluted if one column scores this much more than all together.
-_DILUTED = 0.1
 
 
 class DIDScorer(ImportanceSelector):
     """Measure how well classes can be told apart, and keep the best columns.
 
-    It takes a data frame as it is, with text columns and missing values.
+    It takes a data frame as it is, with text columns and missing values. Identifiers
+    and dates are set aside.
 
     Calling an instance returns the signed importance of each column and leaves it
     unfitted, so it can be the `score_func` of ``SelectKBest``. It is not a
@@ -44,27 +40,31 @@ class DIDScorer(ImportanceSelector):
 
     Parameters
     ----------
-    metric : {"euclidean", "standardized", "discriminant"}, default="euclidean"
+    metric : {"auto", "euclidean", "standardized", "discriminant"}, default="auto"
         Measure distances in the columns as given, in their z-scores, or in the
         shrunk discriminant space. That space is learnt on one half of the rows and
-        scored on the other, both ways; it needs four rows a class, and is the one to
-        use on columns of mixed kinds. The scores of single columns do not depend on it.
-    ranks : bool, default=False
-        Whether to replace each numeric column by its ranks, so that a few extreme
-        values cannot hide it. This copies X, and takes no Dask collection.
+        scored on the other, both ways; it needs four rows a class. Under "auto" the
+        paper's index is Euclidean, and the adjusted one is in that space, or in
+        z-scores if a class is too small. Scores of single columns do not depend on it.
+    ranks : "auto" or bool, default="auto"
+        Whether to score the ranks of a column, which extreme values cannot hide.
+        "auto" ranks the columns that such values dominate. True ranks every number,
+        also for the indices over all the columns; it copies X, and takes no Dask.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The columns that hold categories: by default those of text or of string
         categories, or else their names, their positions or a mask. Each is one
         feature, scored by its indicator columns together. A missing value is a level.
     sample_size : int or float, default=None
         Sum over only this many rows, or this fraction, drawn in proportion from
-        each class. Centres and radii still use every row.
+        each class. Centres and radii still use every row. The discriminant metric has
+        its own sample of about 4,000 rows, which this can raise to 100,000.
     n_features_to_select : int or float, default=None
         How many columns `transform` keeps, or what fraction. None keeps all.
     n_jobs : int, default=None
         The number of threads. It does not change the result.
     random_state : int, RandomState instance or None, default=None
-        Seeds the sample, and the halves of the discriminant metric.
+        Seeds the sample, and the halves of the discriminant metric, which have a
+        fixed seed otherwise.
 
     Attributes
     ----------
@@ -72,6 +72,8 @@ class DIDScorer(ImportanceSelector):
         The paper's index, over all the columns.
     adjusted_did_ : float
         The adjusted index, over all the columns.
+    metric_ : str
+        The metric of the adjusted index.
     pairwise_did_ : ndarray of shape (n_classes, n_classes)
         The paper's index of each pair: symmetric, with a zero diagonal.
     pairwise_adjusted_did_ : ndarray of shape (n_classes, n_classes)
@@ -82,16 +84,16 @@ class DIDScorer(ImportanceSelector):
     pair_importances_ : ndarray of shape (n_classes, n_classes, 3)
         The importances of those columns for that pair alone, not clipped; else NaN.
     centers_ : ndarray of shape (n_classes, n_features)
-        The class means, in the units of X. They are NaN in a categorical column.
+        The class means, in the units of X. They are NaN in a column of no numbers.
     radii_ : ndarray of shape (n_classes,)
-        Each class's largest distance to its centre, under `metric`.
+        Each class's largest distance to its centre, in the metric of `did_`.
     classes_ : ndarray of shape (n_classes,)
         The classes that were scored.
     feature_did_ : ndarray of shape (n_features,)
         The paper's index of each column.
     feature_importances_ : ndarray of shape (n_features,)
-        The adjusted index of each column, clipped at 0, times the share of the rows
-        that have the column.
+        The adjusted index of each column, clipped at 0. Gaps count if they tell the
+        class, and otherwise lower it.
     importance_names_ : ndarray of shape (n_features,)
         The name of each column.
     ranking_ : ndarray of shape (n_features,)
@@ -109,27 +111,21 @@ class DIDScorer(ImportanceSelector):
     >>> from sklearn_discern import DIDScorer
     >>> X, y = load_iris(return_X_y=True)
     >>> scorer = DIDScorer(n_features_to_select=2).fit(X, y)
-    >>> scorer.pairwise_adjusted_did_.round(2)
-    array([[0.  , 1.  , 1.  ],
-           [1.  , 0.  , 0.77],
-           [1.  , 0.77, 0.  ]])
+    >>> scorer.pairwise_adjusted_did_.round(1)
+    array([[0. , 1. , 1. ],
+           [1. , 0. , 0.9],
+           [1. , 0.9, 0. ]])
     >>> scorer.transform(X).shape
     (150, 2)
     """
 
     __metadata_request__fit = __metadata_request__score = {"groups": True}
 
-    # What older pickles lack.
-    _levels: Levels = {}
-    _present = np.ones(0)
-    _dominated = _telling_gaps = np.zeros(0, dtype=np.intp)
-    _case_notes: tuple[str, ...] = ()
-
     def __init__(
         self,
         *,
-        metric: str = "euclidean",
-        ranks: bool = False,
+        metric: str = "auto",
+        ranks: bool | str = "auto",
         categorical_features: Any = "from_dtype",
         sample_size: float | None = None,
         n_features_to_select: float | None = None,
@@ -175,24 +171,17 @@ class DIDScorer(ImportanceSelector):
         table = read_table(X, self.categorical_features, estimator=self, scan=False)
         self._levels = table.levels
         self._keep_columns(table)
-        rng = check_random_state(self.random_state)
-        rows, classes = self._rows(table, y, sample_weight, self.metric)
-        check_pair_work(rows)
-        rows, classes, halves = with_halves(rows, classes, self.metric, groups, rng)
-        given = MixedRows.split(rows, table.levels)
-        mixed = self._ranked(given)
-        scores = self._measure(mixed, classes, halves, rng)
-        self.classes_, self.centers_ = classes, _centres(given)
-        self.pairwise_did_, self.pairwise_adjusted_did_, self.radii_ = scores
-        self.did_ = float(mean_over_pairs(scores.paper))
-        self.adjusted_did_ = float(mean_over_pairs(scores.adjusted))
-        found = score_features(mixed, self._sample(mixed))
-        self.feature_did_, self._present = found.paper, found.present
-        self.pair_features_, self.pair_importances_ = found.best, found.best_scores
-        self._dominated, self._telling_gaps = self._check_columns(mixed, table.names)
-        self._case_notes = () if halves is None else tuple(halves.cases.notes())
-        importances = np.maximum(found.adjusted, 0) * found.present
-        self._set_importances(importances, input_names(self))
+        given, classes = self._read_rows(table, y, sample_weight, self.metric)
+        check_pair_work(given)
+        rows = with_profile(self._ranked(given, table.levels))
+        plan = plan_metric(
+            rows, classes, self.metric, groups, self.sample_size, self.random_state
+        )
+        self.classes_, self.metric_ = plan.classes, plan.metric
+        self.centers_ = _class_centres(given, table)[np.isin(classes, plan.classes)]
+        self._data_notes = [] if plan.halves is None else plan.halves.notes()
+        self._score_classes(plan, table)
+        self._score_columns(plan, table)
         return self
 
     def score(
@@ -205,6 +194,7 @@ class DIDScorer(ImportanceSelector):
     ) -> float:
         """Return the adjusted DID of these rows on the selected columns.
 
+        Under ``metric="auto"`` it is Euclidean, so that it responds to scaling.
         It favours few columns, so do not use it to choose how many to keep.
 
         Parameters
@@ -228,15 +218,16 @@ class DIDScorer(ImportanceSelector):
         table = read_like(
             X, self._levels, aside=self._aside, estimator=self, scan=False
         )
-        rows, classes = self._rows(table, y, sample_weight, self.metric)
+        metric = "euclidean" if self.metric == "auto" else self.metric
+        rows, classes = self._read_rows(table, y, sample_weight, metric)
         kept = np.flatnonzero(self.support_).tolist()
         levels = {k: self._levels[j] for k, j in enumerate(kept) if j in self._levels}
-        rng = check_random_state(self.random_state)
-        rows, classes, halves = with_halves(rows, classes, self.metric, groups, rng)
         rows = rows if self.support_.all() else rows.columns(np.array(kept))
-        mixed = self._ranked(MixedRows.split(rows, levels))
-        scores = self._measure(mixed, classes, halves, rng)
-        return float(mean_over_pairs(scores.adjusted))
+        rows = self._ranked(rows, levels)
+        plan = plan_metric(
+            rows, classes, metric, groups, self.sample_size, self.random_state
+        )
+        return plan.mean_score(plan.score_pairs(levels).adjusted)
 
     def summary(self) -> Summary:
         """Tabulate the features, and the pairs of classes that overlap most.
@@ -251,8 +242,7 @@ class DIDScorer(ImportanceSelector):
         if np.any(self._present < 1):
             columns["present"] = self._present
         return self._ranked_table(
-            "Discernibility of each feature (importance = adjusted DID"
-            + (" x share present)" if "present" in columns else ")"),
+            "Discernibility of each feature (importance = adjusted DID)",
             columns,
             notes=self._notes(),
             sections=[self._pair_table()],
@@ -260,12 +250,22 @@ class DIDScorer(ImportanceSelector):
 
     def __call__(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> Array:
         """Return each column's importance, not clipped at 0, without fitting."""
-        table = read_table(X, self.categorical_features, scan=False)
-        rows, _ = self._rows(table, y, sample_weight, "euclidean")
-        check_pair_work(rows)
-        mixed = self._ranked(MixedRows.split(rows, table.levels))
-        self._check_columns(mixed, table.names)
-        return adjusted_scores(mixed, self._sample(mixed))
+        if isinstance(X, BaseEstimator):
+            raise TypeError(
+                "A DIDScorer scores columns and not models, so it cannot be passed as "
+                "scoring. To tune a pipeline by DID, make it the last step, and leave "
+                "scoring=None. To select columns by it, pass it to SelectKBest."
+            )
+        return adjusted_did_classif(
+            X,
+            y,
+            ranks=self.ranks,
+            categorical_features=self.categorical_features,
+            sample_size=self.sample_size,
+            sample_weight=sample_weight,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -278,74 +278,56 @@ class DIDScorer(ImportanceSelector):
             self.importance_names_, self.feature_importances_, "adjusted DID"
         )
 
-    def _rows(
+    def _read_rows(
         self, table: Table, y: Matrix, weights: Matrix, metric: str
     ) -> tuple[Rows, Array]:
-        check_choice(metric, "metric", METRICS)
-        return check_rows(
-            table.values,
-            y,
-            weights,
-            allow_nan=True,
-            accept_dask=True,
-            min_rows=least_rows(metric),
-            n_jobs=self.n_jobs,
-            names=table.names,
-        )
+        check_choice(metric, "metric", ("auto", *METRICS))
+        check_ranks(self.ranks)
+        return read_rows(table, y, weights, self.n_jobs, metric)
 
-    def _ranked(self, mixed: MixedRows) -> MixedRows:
-        return replace(mixed, numbers=with_profile(ranked(mixed.numbers, self.ranks)))
+    def _ranked(self, rows: Rows, levels: Levels) -> Rows:
+        """Return the values that the indices over all the columns are computed on."""
+        return rows if self.ranks in ("auto", False) else as_ranks(rows, levels)
 
-    def _sample(self, mixed: MixedRows) -> Array | None:
-        return draw_sample(mixed.numbers.codes, self.sample_size, self.random_state)
+    def _score_classes(self, plan: MetricPlan, table: Table) -> None:
+        """Store both indices over all the columns."""
+        scores = raw = plan.score_pairs(table.levels)
+        if self.metric == "auto":
+            raw = plan._replace(metric="euclidean", halves=None).score_pairs(
+                table.levels
+            )
+        self.pairwise_did_, self.radii_ = raw.paper, raw.radii
+        self.pairwise_adjusted_did_ = scores.adjusted
+        self.did_ = plan.mean_score(raw.paper)
+        self.adjusted_did_ = float(mean_over_pairs(scores.adjusted))
 
-    def _check_columns(
-        self, mixed: MixedRows, names: list[Any] | None
-    ) -> tuple[Array, Array]:
-        """Find the columns that extreme values dominate, and those whose gaps tell."""
-        rows, numeric = mixed.numbers, mixed.numeric
-        shown = named(numeric, names)
-        dominated = numeric[:0] if self.ranks else check_extreme_values(rows, shown)
-        return numeric[dominated], numeric[check_gaps(rows, shown)]
-
-    def _measure(
-        self,
-        mixed: MixedRows,
-        classes: Array,
-        halves: Halves | None,
-        rng: np.random.RandomState,
-    ) -> PairScores:
-        metric = self.metric
-        if halves is not None:
-            rows = mixed.completed(halves.cases)
-        elif metric == "standardized" and mixed.levels:
-            rows, metric = mixed.standardized(), "euclidean"
-        else:
-            rows = mixed.joined()
-        return measure_pairs(rows, classes, metric, halves, self.sample_size, rng)
+    def _score_columns(self, plan: MetricPlan, table: Table) -> None:
+        """Store both indices of each column, and select the best."""
+        ranks = (
+            "auto" if self.ranks == "auto" else False
+        )  # else they are ranked already
+        features = Features.split(plan.rows, table.levels, ranks, plan.sample)
+        self.feature_did_ = gather_columns(features.given, Strip.paper)
+        adjusted, self.pair_features_, self.pair_importances_ = features.best_by_pair()
+        gap_shares, is_leaking = features.gaps()
+        self._present, self._ranked_columns = 1 - gap_shares, features.ranked_columns
+        self._data_notes += table.notes()
+        self._set_importances(np.maximum(adjusted, 0), input_names(self))
+        warn_of_leaking_gaps(np.flatnonzero(is_leaking & self.support_), table.names)
 
     def _notes(self) -> list[str]:
+        metric = getattr(self, "metric_", self.metric)
+        raw_metric = "euclidean" if self.metric == "auto" else metric
+        columns = "columns" if self.ranks in ("auto", False) else "columns, as ranks"
         notes = [
-            f"All columns, {self.metric} metric{' on ranks' if self.ranks else ''}: "
-            f"adjusted DID {self.adjusted_did_:.4f}, raw DID {self.did_:.4f}.",
+            f"All {columns}: adjusted DID {self.adjusted_did_:.4f} ({metric}), "
+            f"raw DID {self.did_:.4f} ({raw_metric}).",
             "Raw DID, the paper's index, can be high for noise: read the adjusted one.",
         ]
-        is_mixed = 0 < len(self._levels) < self.n_features_in_
-        if is_mixed and self.metric == "euclidean" and not self.ranks:
-            notes.append(
-                "Numbers in large units outweigh categories there and in the pairs: "
-                'use metric="discriminant".'
-            )
-        if len(self._dominated):
-            names = listed(self.importance_names_[self._dominated], 20)
-            notes.append(f"A few extreme values dominate {names}: try ranks=True.")
-        if len(self._telling_gaps):
-            names = listed(self.importance_names_[self._telling_gaps], 20)
-            notes.append(
-                f"The gaps in {names} tell the class, which an importance does not "
-                "count. Unless that is a leak, add a column that marks them."
-            )
-        return [*notes, *self._case_notes]
+        if len(self._ranked_columns):
+            names = listed(self.importance_names_[self._ranked_columns], 20)
+            notes.append(f"Extreme values dominate {names}, so ranks were scored.")
+        return [*notes, *self._data_notes]
 
     def _pair_table(self) -> Summary:
         def columns(pairs: tuple[Array, Array]) -> dict[str, Any]:
@@ -360,16 +342,13 @@ class DIDScorer(ImportanceSelector):
             return shown
 
         scores = self.pairwise_adjusted_did_
-        best = getattr(self, "pair_importances_", scores[..., None])[..., 0]
-        note = "A pair that scores below its best feature is diluted: fit it by itself."
-        notes = [note] * bool(np.any(best > scores + _DILUTED))
-        return pair_table(self.classes_, scores, columns, "overlap most", notes=notes)
+        return pair_table(self.classes_, scores, columns, "overlap most")
 
 
-def _centres(mixed: MixedRows) -> Array:
-    centres = np.full((mixed.numbers.n_classes, mixed.width), np.nan)
-    if len(mixed.numeric):
-        centres[:, mixed.numeric] = fit_space(mixed.numbers, standardize=False).centres
+def _class_centres(rows: Rows, table: Table) -> Array:
+    """Return the class means, of shape (n_classes, n_columns): NaN for no number."""
+    centres = fit_space(rows, standardize=False).centres
+    centres[:, [*table.levels, *table.aside]] = np.nan
     return centres
 
 

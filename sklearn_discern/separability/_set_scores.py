@@ -8,13 +8,12 @@ import numpy as np
 
 from .._engine.blocks import Block, Rows
 from .._engine.moments import count_rows, divide
+from .._input.encoding import as_indicators
+from .._input.table import Levels
 from .._typing import Array
 from . import _formulas as did
 from ._centres import Space, centre_distances, fit_space
 from ._halves import Halves, held_out_halves
-
-METRICS = ("euclidean", "standardized", "discriminant")
-
 
 # The distances to the centres are kept, which saves a pass over X, if they are at
 # most this share of its entries.
@@ -40,40 +39,29 @@ class PairScores(NamedTuple):
     radii: Array
 
 
-def score_pairs(
-    rows: Rows, metric: str, sample: Array | None, halves: Halves | None
+def score_in_columns(
+    rows: Rows, levels: Levels, sample: Array | None, *, standardize: bool
 ) -> PairScores:
-    """Score each pair of classes: in held-out `halves`, if the metric has them."""
-    if halves is None:
-        space = fit_space(rows, standardize=metric == "standardized")
-        return pair_scores(rows, space, sample)
+    """Score each pair of classes on the numbers and the categories' indicators."""
+    sources = None
+    if levels:
+        sources = as_indicators(np.zeros((1, rows.X.shape[1])), levels)[1]
+        rows = rows.recoded(lambda X: as_indicators(X, levels)[0])
+    space = fit_space(rows, standardize=standardize, sources=sources)
+    return _pair_scores(rows, space, sample)
+
+
+def score_in_halves(halves: Halves, levels: Levels) -> PairScores:
+    """Score each pair of classes in each held-out half, and average the two."""
+    held_out = held_out_halves(halves, levels)
     scores = [
-        pair_scores(x, fit_space(x, standardize=False), _covering(x, sample), sizes)
-        for x, _, sizes in held_out_halves(rows, halves)
+        _pair_scores(half, fit_space(half, standardize=False), None, sizes)
+        for half, sizes in zip(held_out, halves.sizes, strict=True)
     ]
     return PairScores(*(np.mean(x, axis=0) for x in zip(*scores, strict=True)))
 
 
-def score_rows(rows: Rows, metric: str, labels: Array, halves: Halves | None) -> Array:
-    """Return each row's mean ratio to the classes other than its own, in `labels`."""
-    if halves is None:
-        space = fit_space(rows, standardize=metric == "standardized")
-        return row_scores(rows, space, labels)
-    scores = [
-        parts * row_scores(x, fit_space(x, standardize=False), labels)
-        for x, parts, _ in held_out_halves(rows, halves)
-    ]
-    return np.add(*scores)
-
-
-def _covering(half: Rows, sample: Array | None) -> Array | None:
-    """Add to a sample the classes that it misses in this half."""
-    if sample is None:
-        return None
-    return sample | ~np.isin(half.codes, half.codes[sample])
-
-
-def pair_scores(
+def _pair_scores(
     rows: Rows, space: Space, sample: Array | None, n_cases: Array | None = None
 ) -> PairScores:
     """Score each pair in two passes, the second over the rows in `sample`.
@@ -143,8 +131,9 @@ def _from_means(means: Array, radii: Radii, unit: float) -> PairScores:
     return PairScores(paper, adjusted, radii.largest * unit)
 
 
-def row_scores(rows: Rows, space: Space, labels: Array) -> Array:
+def row_scores(rows: Rows, labels: Array, *, standardize: bool = False) -> Array:
     """Return each row's mean ratio to the classes other than its own, in `labels`."""
+    space = fit_space(rows, standardize=standardize)
     radii = _radii(rows, partial(centre_distances, space=space))
 
     def kernel(block: Block) -> Array:

@@ -2,27 +2,29 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 
-from .._engine.blocks import Rows
-from .._engine.moments import with_profile
+from .._engine.blocks import BLOCK_CELLS
 from .._input.cases import Shuffles, find_cases, plan_shuffles
-from .._input.containers import column_names
+from .._input.containers import refuse_lazy
+from .._input.gaps import warn_of_leaking_gaps
 from .._input.options import check_number
-from .._input.rows import check_pair_work, check_rows
+from .._input.table import read_table
 from .._progress import run_tasks
 from .._typing import Array, Matrix, Seed
-from ._column_scores import column_adjusted_did
-from ._extremes import check_extreme_values, ranked
-from ._gaps import check_gaps
-from ._permutation import compare_with_null, permuted_scores, pvalues
+from ._did import read_rows
+from ._features import Features, Strip, gather_columns
+from ._formulas import TIE
 
+# The permutations are shared among this many tasks.
 _TASKS = 20
 
-# At most 32 MB of permuted scores are held at once.
-_NULL_CELLS = 2**22
+# This share of a column's permuted scores measures the length of its tail. A rare flag
+# has almost none, which would make its every record immense, so that has a floor.
+_TAIL_SHARE, _SHORTEST_TAIL = 0.05, 0.05
 
 
 def adjusted_did_test(
@@ -30,7 +32,8 @@ def adjusted_did_test(
     y: Matrix,
     *,
     groups: Matrix = None,
-    ranks: bool = False,
+    ranks: bool | str = "auto",
+    categorical_features: Any = "from_dtype",
     n_permutations: int = 200,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -46,15 +49,20 @@ def adjusted_did_test(
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        The rows. NaN marks a missing value.
+        The rows. NaN marks a missing value. A data frame may hold text, and its
+        identifiers and dates are set aside.
     y : array-like of shape (n_samples,)
         Their classes. A class of one row is left out, with a warning.
     groups : array-like of shape (n_samples,), default=None
         The subject of each row, if rows are :ref:`related <related_rows>`. A group,
         like a row with its copies, counts as one case in the p-values.
-    ranks : bool, default=False
-        Whether to score the ranks of each column, which a few extreme values cannot
-        hide. This copies X.
+    ranks : "auto" or bool, default="auto"
+        Whether to score the ranks of a column, which extreme values cannot hide.
+        "auto" ranks the columns that such values dominate. True ranks every number,
+        which copies X.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns that hold categories: by default those of text or of string
+        categories, or else their names, their positions or a mask.
     n_permutations : int, default=200
         How often the labels are shuffled. Each costs one call of
         :func:`adjusted_did_classif`.
@@ -87,32 +95,86 @@ def adjusted_did_test(
     """
     check_number(n_permutations, "n_permutations", 1, integer=True)
     rng = check_random_state(random_state)
-    rows, _ = check_rows(X, y, allow_nan=True, n_jobs=n_jobs)
-    check_pair_work(rows)
-    cases = find_cases(rows.X, rows.codes, groups)
-    rows = with_profile(ranked(rows, ranks))
-    if not ranks:
-        check_extreme_values(rows, column_names(X))
-    check_gaps(rows, column_names(X))
+    refuse_lazy(X)
+    table = read_table(X, categorical_features, scan=False)
+    rows, _ = read_rows(table, y, None, n_jobs)
+    features = Features.split(rows, table.levels, ranks, None)
+    warn_of_leaking_gaps(np.flatnonzero(features.gaps()[1]), table.names)
     seeds = rng.randint(np.iinfo(np.int32).max, size=n_permutations)
-    plan = plan_shuffles(cases, rows.codes, rng)
-    scores = observed = column_adjusted_did(rows, None)
-    if len(plan.rows) < len(rows.codes):
-        kept, codes = np.unique(rows.codes[plan.rows], return_inverse=True)
-        rows = replace(rows, X=rows.X[plan.rows], codes=codes, n_classes=len(kept))
-        observed = column_adjusted_did(rows, None)
-    strips = gen_batches(len(scores), max(1, _NULL_CELLS // n_permutations))
-    reached, heights, records = np.hstack(
-        [
-            compare_with_null(observed[cut], _null(rows.columns(cut), plan, seeds))
-            for cut in strips
-        ]
+    plan = plan_shuffles(find_cases(rows.X, rows.codes, groups), rows.codes, rng)
+    width = 8 * BLOCK_CELLS // n_permutations  # bounds the table of permuted scores
+    strips = [x for whole in features.given + features.ranked for x in whole.cut(width)]
+    test = partial(_test_strip, plan=plan, seeds=seeds, n_jobs=n_jobs)
+    reached, heights, records = gather_columns(strips, test)
+    return features.adjusted(), _pvalues(reached, heights, records, n_permutations)
+
+
+def _test_strip(
+    strip: Strip, plan: Shuffles, seeds: Array, n_jobs: int | None
+) -> Array:
+    """Compare some columns' scores with their permuted ones, on the rows of `plan`."""
+    rows = strip.rows
+    X = rows.X if len(plan.rows) == len(rows.codes) else rows.X[plan.rows]
+    kept, codes = np.unique(rows.codes[plan.rows], return_inverse=True)
+    rows = replace(rows, X=X, codes=codes, n_classes=len(kept), n_jobs=1)
+    task = partial(
+        _permuted_scores, X, strip._replace(rows=replace(rows, X=None)), plan
     )
-    return scores, pvalues(reached, heights, records, n_permutations)
+    tasks = [partial(task, x) for x in np.array_split(seeds, min(_TASKS, len(seeds)))]
+    null = np.vstack(list(run_tasks(tasks, n_jobs)))
+    return _compare_with_null(strip._replace(rows=rows).adjusted(), null)
 
 
-def _null(rows: Rows, plan: Shuffles, seeds: Array) -> Array:
-    """Return the scores under each permutation, of shape (permutations, columns)."""
-    batches = np.array_split(seeds, min(_TASKS, len(seeds)))
-    task = partial(permuted_scores, rows.X, replace(rows, X=None), plan)
-    return np.vstack(list(run_tasks([partial(task, x) for x in batches], rows.n_jobs)))
+def _permuted_scores(X: Matrix, strip: Strip, plan: Shuffles, seeds: Array) -> Array:
+    """Return scores of shape (n_seeds, n_columns), with the labels shuffled by each.
+
+    The strip's X stands apart, so that joblib can share it between processes.
+    """
+    scores = np.empty((len(seeds), X.shape[1]))
+    for i, seed in enumerate(seeds):
+        codes = strip.rows.codes[plan.draw(np.random.default_rng(seed))]
+        scores[i] = strip._replace(
+            rows=replace(strip.rows, X=X, codes=codes)
+        ).adjusted()
+    return scores
+
+
+def _compare_with_null(scores: Array, null: Array) -> Array:
+    """Condense permuted scores of shape (permutations, columns) to three rows.
+
+    They are the number that reach the observed score, the height of that score, and
+    the height of the column's record: its best permuted score. A column that no
+    permutation changes has a record of NaN.
+    """
+    null = np.sort(null, axis=0)
+    reached = np.count_nonzero(null >= scores - TIE, axis=0)
+    records = _height(null[-1], null[:-1]) if len(null) > 1 else np.inf
+    varies = np.maximum(null[-1], scores) - np.minimum(null[0], scores) > TIE
+    return np.array([reached, _height(scores, null), np.where(varies, records, np.nan)])
+
+
+def _pvalues(
+    reached: Array, heights: Array, records: Array, n_permutations: int
+) -> Array:
+    """Return (1 + reached) / (1 + permutations), refined where none reached.
+
+    A score that beats all its own permutations is a record, which noise sets once in
+    1 + permutations times. The records of all the columns tell how rare its height is.
+    """
+    records = np.sort(records[~np.isnan(records)])
+    higher = len(records) - np.searchsorted(records, heights * (1 - TIE))
+    rarity = np.where(reached == 0, (1 + higher) / (1 + len(records)), 1)
+    return rarity * (1 + reached) / (1 + n_permutations)
+
+
+def _height(top: Array, others: Array) -> Array:
+    """Measure `top` from the median of the sorted `others`, in tail lengths."""
+    median = _stretched(others[len(others) // 2])
+    tail = _stretched(others[-int(np.ceil(_TAIL_SHARE * len(others))) :]).mean(axis=0)
+    rise = np.where(top > others[-1] + TIE, _stretched(top) - median, 0)
+    return rise / np.maximum(tail - median, _SHORTEST_TAIL)
+
+
+def _stretched(scores: Array) -> Array:
+    """Lift the ceiling of 1, which leaves no room above the tail of few rows."""
+    return -np.log1p(-np.minimum(scores, 1 - TIE))

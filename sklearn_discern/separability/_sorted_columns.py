@@ -11,8 +11,8 @@ from sklearn.utils import gen_batches
 from .._engine.blocks import BLOCK_CELLS, Rows, dense
 from .._engine.moments import divide
 from .._typing import Array
-from ._formulas import mean_over_pairs
-from ._row_pairs import TIE, batch_size, closeness_of, share_above_half
+from ._formulas import TIE, mean_over_pairs
+from ._row_pairs import batch_size, closeness_of, share_above_half
 
 # From ascending values, their classes and the size of each class, to a score.
 ColumnScore: TypeAlias = Callable[[Array, Array, Array], float]

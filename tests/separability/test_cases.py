@@ -20,7 +20,7 @@ from sklearn_discern import (
     did_samples,
     estimate_accuracy,
 )
-from sklearn_discern.separability import _halves, _pool
+from sklearn_discern.separability import _accuracy
 
 estimate = partial(estimate_accuracy, random_state=0)
 held_out = partial(adjusted_did_score, metric="discriminant", random_state=0)
@@ -57,7 +57,7 @@ def test_a_sample_of_large_groups_scores_every_group():
 
 
 def test_a_sample_keeps_two_groups_of_a_rare_class(monkeypatch):
-    monkeypatch.setattr(_pool, "POOL_ROWS", 300)
+    monkeypatch.setattr(_accuracy, "SAMPLE_ROWS", 300)
     y, groups = np.arange(9000) < 50, np.maximum(np.arange(9000), 48)
     X = np.random.default_rng(0).normal(size=(9000, 1))
     assert estimate(X, y, groups=groups).n_samples == 301
@@ -123,14 +123,12 @@ def test_the_test_finds_nothing_where_each_class_is_one_group():
 def test_the_halves_keep_groups_and_copies_whole():
     X, y, groups = subjects()
     assert held_out(X, y, groups=groups) < 0.15 < held_out(X, y)
-    assert held_out(*copies()) == pytest.approx(
-        held_out(*subjects(visits=1)[:2]), abs=0.1
-    )
+    assert held_out(*copies()) < 0.2  # three standard errors of 60 cases
     scorer = Scorer().fit(X, y, groups=groups)
     assert scorer.adjusted_did_ == scorer.score(X, y, groups=groups)
     assert scorer.adjusted_did_ == pytest.approx(held_out(X, y, groups=groups))
     assert "240 of the 300 rows" in repr(Scorer().fit(*copies()).summary())
-    assert adjusted_did_score(X, y, groups=groups) == adjusted_did_score(X, y)
+    assert adjusted_did_score(X, y, groups=groups) == scorer.adjusted_did_
 
 
 def test_a_search_routes_groups_to_the_scorer():
@@ -157,15 +155,13 @@ def test_a_table_of_counts_is_halved_as_its_rows_are():
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("cells", [0, 2**24])
-def test_copies_are_found_across_the_chunks_of_dask(container, cells, monkeypatch):
-    monkeypatch.setattr(_halves, "_GATHERED_CELLS", cells)
+def test_copies_are_found_across_the_chunks_of_dask(container):
     X, y = copies()
     lazy = da.from_array(container(X), chunks=(153, -1), asarray=False)
     assert held_out(lazy, y) == pytest.approx(held_out(X, y))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "standardized", "discriminant"])
+@pytest.mark.parametrize("metric", ["auto", "standardized"])
 @pytest.mark.parametrize("columns", [["x", "few", "many"], ["few", "many"]])
 def test_text_on_dask_gives_the_result_in_memory(metric, columns):
     X, y, groups = subjects(100, 4, 2)
@@ -185,3 +181,19 @@ def test_text_on_dask_gives_the_result_in_memory(metric, columns):
     )
     for name in "feature_importances_", "pairwise_adjusted_did_", "centers_":
         assert_allclose(getattr(theirs, name), getattr(ours, name), atol=1e-9)
+
+
+def test_default_rows_are_evidence():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 4)) + 2, rng.random(2000) < 0.1
+    X[:600], y[:600] = 0, True
+    assert estimate(X, y).score > 0.88
+    assert adjusted_did_score(X, y) > 0.6
+    assert adjusted_did_test(X, y, n_permutations=39, random_state=0)[1].max() < 0.05
+
+
+def test_rows_outside_the_sample_are_held_out_with_their_group():
+    X, y, groups = subjects(40, 150, 60)
+    by_row = did_samples(X, y, metric="discriminant")
+    by_group = did_samples(X, y, metric="discriminant", groups=groups)
+    assert by_group.mean() < 0.7 < 0.99 < by_row.mean()

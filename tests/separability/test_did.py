@@ -1,5 +1,5 @@
 import tracemalloc
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -24,19 +24,19 @@ from sklearn_discern import (
 from sklearn_discern._engine import blocks
 from sklearn_discern.datasets import make_balance_scale, make_overlapping_features
 from sklearn_discern.separability import _capped_sums as capped_sums
-from sklearn_discern.separability import _centres as space
 from sklearn_discern.separability import _column_scores as column_scores
 from sklearn_discern.separability import _set_scores as set_scores
 
 from .. import literal
 
 IRIS = load_iris(return_X_y=True)
+euclidean = partial(adjusted_did_score, metric="euclidean")
 FUNCTIONS = [
     did_score,
-    adjusted_did_score,
+    euclidean,
     did_samples,
     did_classif,
-    adjusted_did_classif,
+    partial(adjusted_did_classif, ranks=False),
     fisher_ratio_classif,
 ]
 
@@ -66,7 +66,7 @@ def blocking(request, monkeypatch):
         monkeypatch.setattr(column_scores, "_TABLE_CELLS", 40)
         monkeypatch.setattr(column_scores, "_THIN", 1)
         monkeypatch.setattr(set_scores, "_KEPT_SHARE", 10)
-        monkeypatch.setattr(space, "_TABLE_CELLS", 10)
+        monkeypatch.setattr(set_scores, "BLOCK_CELLS", 5, raising=False)
 
 
 def test_balance_data_give_the_papers_figure():
@@ -78,7 +78,7 @@ def test_balance_data_give_the_papers_figure():
 
 def test_iris_figures():
     assert did_score(*IRIS) == pytest.approx(0.9412877, abs=1e-7)
-    assert adjusted_did_score(*IRIS) == pytest.approx(0.9248870, abs=1e-7)
+    assert euclidean(*IRIS) == pytest.approx(0.9248870, abs=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def literal_scores(seed, missing):
         literal.adjusted_did(X, y),
         literal.did_rows(X, y),
         literal.by_column(literal.did, X, y),
-        literal.by_column(literal.adjusted_did, X, y),
+        literal.by_column(literal.adjusted_column, X, y),
         literal.by_column(literal.fisher_ratio, X, y),
     ]
 
@@ -120,8 +120,10 @@ def test_a_class_may_lack_a_column(container):
     X[y == 0, 0] = np.nan
     X[np.flatnonzero(y == 1)[1:], 5] = np.nan
     assert did_score(container(X), y) == pytest.approx(literal.did(X, y))
-    expected = literal.by_column(literal.adjusted_did, X, y)
-    assert_allclose(adjusted_did_classif(container(X), y), expected, atol=1e-12)
+    expected = literal.by_column(literal.adjusted_column, X, y)
+    with pytest.warns(UserWarning, match="column 0.* likely leak"):
+        scores = adjusted_did_classif(container(X), y, ranks=False)
+    assert_allclose(scores, expected, atol=1e-12)
 
 
 def test_a_class_with_no_values_is_left_out_of_the_pairs():
@@ -135,9 +137,9 @@ def test_a_class_with_no_values_is_left_out_of_the_pairs():
 def test_fractional_weights_with_nan_equal_the_present_rows(container):
     X, y = random_problem(1, missing=0.4)
     weights = np.random.default_rng(0).uniform(0.1, 2, len(y))
-    scores = adjusted_did_classif(container(X), y, sample_weight=weights)
+    scores = did_classif(container(X), y, sample_weight=weights)
     for j, has in enumerate(~np.isnan(X.T)):
-        alone = adjusted_did_classif(X[has][:, [j]], y[has], sample_weight=weights[has])
+        alone = did_classif(X[has][:, [j]], y[has], sample_weight=weights[has])
         assert scores[j] == pytest.approx(alone[0])
 
 
@@ -165,7 +167,7 @@ def test_a_zero_radius_gives_zero_at_the_centre_and_one_elsewhere(container):
     assert did_classif(X, y)[1] == pytest.approx(literal.did(X[:, [1]], np.array(y)))
 
 
-@pytest.mark.parametrize("score", [did_score, adjusted_did_score, did_samples])
+@pytest.mark.parametrize("score", [did_score, euclidean, did_samples])
 @pytest.mark.parametrize("missing", [0, 0.2])
 def test_the_standardized_metric_equals_z_scores(score, missing):
     X, y = random_problem(2, missing)
@@ -184,6 +186,7 @@ def test_threads_change_no_digit(function):
 @pytest.mark.parametrize("width", [1, 10, 1000])
 def test_noise_scores_zero_once_adjusted(width):
     X, y = make_overlapping_features(separations=[0] * width, random_state=0)
+    assert abs(euclidean(X, y)) < 0.02
     assert abs(adjusted_did_score(X, y)) < 0.02
 
 
@@ -216,7 +219,7 @@ def test_a_rare_flag_beats_all_noise(seed):
 def test_a_rare_class_stays_in_a_small_sample():
     y = np.repeat([0, 1, 2], [1000, 1000, 3])
     X = np.random.default_rng(0).normal(size=(2003, 2)) + 30 * y[:, None]
-    scorer = DIDScorer(sample_size=10, random_state=0).fit(X, y)
+    scorer = DIDScorer(metric="euclidean", sample_size=10, random_state=0).fit(X, y)
     assert (scorer.pairwise_adjusted_did_[2, :2] == 1).all()
 
 
@@ -225,7 +228,7 @@ def test_sparse_input_is_never_made_dense():
     where = rng.integers(5000, size=20_000), rng.integers(50_000, size=20_000)
     X = sparse.csr_array((rng.random(20_000), where), shape=(5000, 50_000))
     tracemalloc.start()
-    DIDScorer(metric="standardized").fit(X, np.arange(5000) % 3)
+    DIDScorer().fit(X, np.arange(5000) % 3)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.05 * 8 * 5000 * 50_000
@@ -239,9 +242,7 @@ def test_the_scorer_agrees_with_the_functions():
     assert scorer.adjusted_did_ == adjusted_did_score(X, y, **options)
     assert_array_equal(scorer.feature_did_, did_classif(X, y, **options))
     assert_array_equal(scorer.feature_importances_, scorer(X, y))
-    assert scorer.score(X, y) == pytest.approx(
-        adjusted_did_score(X[:, 2:], y, **options)
-    )
+    assert scorer.score(X, y) == pytest.approx(euclidean(X[:, 2:], y, **options))
     assert_allclose(scorer.centers_[1], X[y == 1].mean(axis=0))
     farthest = np.linalg.norm(X[y == 1] - scorer.centers_[1], axis=1).max()
     assert scorer.radii_[1] == pytest.approx(farthest)
@@ -297,8 +298,8 @@ def test_the_discriminant_metric_scores_wide_noise_zero():
 
 def test_the_discriminant_metric_is_not_diluted_by_noise_columns():
     X, y = make_overlapping_features(400, separations=[10] + [0] * 999, random_state=0)
-    assert adjusted_did_score(X, y) < 0.2
-    assert adjusted_did_score(X, y, metric="discriminant", random_state=0) > 0.9
+    assert euclidean(X, y) < 0.2
+    assert adjusted_did_score(X, y) > 0.9
 
 
 def test_the_discriminant_metric_needs_four_rows_a_class():
@@ -314,3 +315,52 @@ def test_overlapping_features_have_the_asked_gaps():
     assert_allclose(X[y == 2].mean(axis=0), [0, 6], atol=0.15)
     with pytest.raises(ValueError, match="separations"):
         make_overlapping_features(separations=[])
+
+
+def test_by_default_only_the_adjusted_index_is_in_the_discriminant_space():
+    X, y = load_wine(return_X_y=True)
+    auto, plain = DIDScorer().fit(X, y), DIDScorer(metric="euclidean").fit(X, y)
+    assert (auto.metric_, plain.metric_) == ("discriminant", "euclidean")
+    assert auto.adjusted_did_ == adjusted_did_score(X, y, metric="discriminant")
+    assert auto.adjusted_did_ != adjusted_did_score(X, y, random_state=1)
+    assert auto.adjusted_did_ > 0.95 > 0.75 > plain.adjusted_did_
+    for name in "did_", "pairwise_did_", "radii_", "feature_importances_":
+        assert_array_equal(getattr(auto, name), getattr(plain, name))
+    assert auto.score(X, y) == plain.adjusted_did_
+
+
+def test_a_class_too_small_for_halves_gets_z_scores_and_stays():
+    X, y = IRIS[0][47:], IRIS[1][47:]
+    scorer = DIDScorer().fit(X, y)
+    assert scorer.metric_ == "standardized"
+    assert_array_equal(scorer.classes_, [0, 1, 2])
+    assert scorer.adjusted_did_ == adjusted_did_score(X, y, metric="standardized")
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_the_space_is_learnt_beyond_ten_thousand_columns(container):
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    odds = np.full((200, 12_000), 0.01)
+    odds[y == 1, -30:] = 0.5
+    assert adjusted_did_score(container(rng.random(odds.shape) < odds), y) > 0.7
+
+
+def test_a_sample_stands_for_many_rows_and_keeps_a_rare_class():
+    y = np.arange(20_000) < 60
+    X = np.random.default_rng(0).normal(size=(20_000, 3)) + 2 * y[:, None]
+    scorer = DIDScorer().fit(X, y)
+    assert "used 4,000 of the 20,000 rows" in repr(scorer.summary())
+    whole = DIDScorer(sample_size=1.0).fit(X, y)
+    assert "used" not in repr(whole.summary())
+    assert scorer.adjusted_did_ == pytest.approx(whole.adjusted_did_, abs=0.05)
+    values = did_samples(X, y, metric="discriminant")
+    assert values.shape == (20_000,)
+    distances = np.abs(X[~y].sum(axis=1) - 6)  # to the rare class's centre
+    assert values[~y][distances < 1].mean() < 0.5 < values[~y][distances > 6].min()
+
+
+def test_passing_the_scorer_as_scoring_is_told_what_to_do():
+    with pytest.raises(TypeError, match="cannot be passed as scoring.*last step"):
+        GridSearchCV(
+            KNeighborsClassifier(), {}, scoring=DIDScorer(), error_score="raise"
+        ).fit(*IRIS)

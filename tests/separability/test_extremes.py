@@ -1,4 +1,4 @@
-"""Scores of ranks, and the word that a sentinel hides a column."""
+"""Scores of ranks, and the columns that get them by default."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ from sklearn_discern import (
     adjusted_did_classif,
     adjusted_did_score,
     adjusted_did_test,
-    fisher_ratio_classif,
+    did_classif,
 )
 
 y = np.arange(1000) % 2
@@ -33,7 +33,7 @@ def test_ranks_are_scipys(X, container):
     X = X.round()
     X[::7, 1], X[:, 2], X[:, 3] = np.nan, 0.1, np.nan
     ranks, data = stats.rankdata(X, axis=0, nan_policy="omit"), container(X)
-    expected = adjusted_did_classif(ranks, y)
+    expected = adjusted_did_classif(ranks, y, ranks=False)
     assert_allclose(adjusted_did_classif(data, y, ranks=True), expected, atol=1e-12)
     assert_allclose(did_test(data, y, ranks=True), did_test(ranks, y), atol=1e-12)
     assert_allclose(DIDScorer(ranks=True)(data, y), DIDScorer()(ranks, y), atol=1e-12)
@@ -52,60 +52,58 @@ def test_weighted_ranks_are_those_of_repeated_rows(X, container):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("is_flag", [False, True])
 @pytest.mark.parametrize(("step", "value"), [(1000, 999999), (21, -999), (3, -999)])
-def test_a_sentinel_is_named_and_ranks_undo_it(X, container, is_flag, step, value):
+def test_a_sentinel_does_not_hide_a_column(X, container, is_flag, step, value):
     X[:, 1] = X[:, 1] > 1.5 if is_flag else X[:, 1]
     X[1::step, 1] = value
-    with pytest.warns(UserWarning, match="hide how well column 1 .*NaN.*ranks=True"):
-        plain = DIDScorer().fit(container(X), y)
-    assert "extreme values dominate 'x1': try ranks=True" in repr(plain.summary())
-    robust = DIDScorer(ranks=True).fit(container(X), y)
+    auto, plain, ranked = (
+        DIDScorer(ranks=x).fit(container(X), y) for x in ("auto", False, True)
+    )
     assert plain.feature_importances_[1] < 0.01
-    assert robust.feature_importances_[1] > (0.15 if step == 3 else 0.7)
-    assert robust.adjusted_did_ > plain.adjusted_did_ + 0.03
-    assert_allclose(robust.centers_, plain.centers_)
-    assert "extreme" not in repr(robust.summary())
+    assert auto.feature_importances_[1] > (0.15 if step == 3 else 0.7)
+    expected = np.where(
+        np.arange(4) == 1, ranked.feature_importances_, plain.feature_importances_
+    )
+    assert_allclose(auto.feature_importances_, expected)
+    assert auto.pair_features_[0, 1].tolist().count(1) == 1
+    assert auto.pair_importances_[0, 1, 0] == pytest.approx(expected[1])
+    assert "Extreme values dominate 'x1'" in repr(auto.summary())
+    assert_allclose(auto.feature_did_, did_classif(X, y))
+    assert_allclose(ranked.centers_, plain.centers_)
+
+
+def test_every_adjusted_score_withstands_a_sentinel_beside_text(X):
+    X[1, 1] = 999999
+    frame = pd.DataFrame(X[:, :2], columns=["a", "b"])
+    frame.insert(0, "text", list("uuvv" * 250))
+    assert adjusted_did_classif(frame, y)[2] > 0.7
+    assert adjusted_did_score(frame, y) > 0.7
+    scores, pvalues = did_test(frame, y)
+    assert_allclose(scores, adjusted_did_classif(frame, y))
+    assert pvalues.argmin() == 2
 
 
 @pytest.mark.parametrize(
-    "score",
-    [
-        adjusted_did_classif,
-        adjusted_did_score,
-        fisher_ratio_classif,
-        did_test,
-        DIDScorer(),
-    ],
+    "container", [np.asarray, sparse.csr_array, partial(da.from_array, chunks=7000)]
 )
-def test_the_functions_name_the_hidden_column(X, score):
-    X[0, :2] = 999999  # which hides nothing in the column of noise
-    with pytest.warns(UserWarning, match="column 'b' tells"):
-        score(pd.DataFrame(X, columns=list("abcd")), y)
+def test_lone_values_are_found_in_any_number_of_rows_and_columns(container):
+    labels = np.arange(10_000) % 2
+    X = np.random.default_rng(0).normal(size=(10_000, 80)) + 4 * labels[:, None]
+    X[9000 + np.arange(80), np.arange(80)] = 1e9
+    assert adjusted_did_classif(container(X), labels).min() > 0.8
 
 
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_a_lone_value_is_found_among_many_rows_and_skewed_columns(container):
-    labels = np.arange(20_000) % 2
-    X = np.random.default_rng(0).lognormal(size=(20_000, 80))
-    X[:, 70] += 5 * labels
-    X[12_345, 70] = 1e9
-    with pytest.warns(UserWarning, match="column 70 tells"):
-        assert adjusted_did_classif(container(X), labels)[70] < 0.01
-
-
-def test_the_scorer_names_the_column_beside_text(X):
-    X[1, 1] = 999999
-    frame = pd.DataFrame(X[:, :2], columns=["a", "b"])
-    frame.insert(0, "text", list("uv" * 500))
-    with pytest.warns(UserWarning, match="column 'b' tells"):
-        DIDScorer().fit(frame, y)
-
-
-def test_ordinary_columns_are_not_named(X):
+def test_ordinary_columns_are_scored_as_they_are(X):
     rng = np.random.default_rng(1)
-    skewed = np.exp(X[:, 0] + y), rng.random(1000) < 0.01, rng.poisson(0.2 + y)
+    skewed = np.exp(X[:, 0] / 2 + y), rng.random(1000) < 0.01, rng.poisson(0.2 + y)
     X = np.column_stack([X, *skewed, np.maximum(X[:, 1] - 3, 0) * 1e6])
     X[0, 1], weights = 999999, np.arange(1000) > 0
-    assert "extreme" not in repr(DIDScorer().fit(X, y, weights).summary())
+    assert_allclose(DIDScorer()(X, y, weights), DIDScorer(ranks=False)(X, y, weights))
+
+
+def test_noise_with_extreme_values_is_calibrated():
+    X = np.random.default_rng(0).standard_cauchy((80, 1000))
+    pvalues = did_test(X, np.arange(80) < 20, n_permutations=39)[1]
+    assert np.sum(pvalues <= 0.05) <= stats.binom.ppf(0.999, 1000, 0.05)
 
 
 def test_bad_requests_for_ranks_are_refused(X):

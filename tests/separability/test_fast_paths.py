@@ -1,7 +1,7 @@
 """Each fast way to score columns, against the literal formulas and the plain sweep."""
 
 import tracemalloc
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -16,7 +16,8 @@ from sklearn_discern.separability import _capped_sums, _column_scores, _pooled_e
 
 from .. import literal
 
-LITERAL = {did_classif: literal.did, adjusted_did_classif: literal.adjusted_did}
+adjusted = partial(adjusted_did_classif, ranks=False)
+LITERAL = {did_classif: literal.did, adjusted: literal.adjusted_column}
 each_index = pytest.mark.parametrize("score", LITERAL)
 
 
@@ -82,7 +83,7 @@ def small_pieces(monkeypatch):
 def test_scores_equal_the_literal_ones(fast, score, seed, missing):
     scores = fast(score, *awkward(seed, missing))
     assert_allclose(scores, expected(score, seed, missing), rtol=0, atol=1e-12)
-    assert_array_equal(scores[2:4], 0)
+    assert missing or not scores[2:4].any()
 
 
 @each_index
@@ -104,6 +105,7 @@ def test_integer_weights_equal_repeated_rows(fast, score, missing):
 
 
 @each_index
+@pytest.mark.filterwarnings("ignore:Whether column 0 is missing")
 @pytest.mark.parametrize(
     ("weights", "sample_size", "missing"),
     [
@@ -125,7 +127,7 @@ def test_samples_and_weights_equal_the_sweep(
     )
     scores = fast(score, X, y, **options)
     assert_allclose(scores, score(X, y, **options), atol=1e-12)
-    assert_array_equal(scores[2:4], 0)
+    assert missing or not scores[2:4].any()
 
 
 @each_index
@@ -187,7 +189,7 @@ def test_many_classes_are_sorted_from_a_read_only_map(score, monkeypatch, tmp_pa
 
 @pytest.mark.parametrize(
     ("score", "values"),
-    [(adjusted_did_classif, "signed"), (did_classif, "ones"), (did_classif, "signed")],
+    [(adjusted, "signed"), (did_classif, "ones"), (did_classif, "signed")],
 )
 def test_most_entries_of_rare_columns_are_pooled(score, values, monkeypatch):
     rng = np.random.default_rng(0)
@@ -213,7 +215,7 @@ def test_full_columns_of_a_sparse_matrix_are_swept(score, monkeypatch):
 def test_a_sweep_needs_two_blocks_of_memory():
     X = np.broadcast_to(np.arange(500.0), (4000, 500)).astype(np.float32, order="C")
     tracemalloc.start()
-    _column_scores.column_adjusted_did(blocks.Rows(X, np.arange(4000) % 3, 3), None)
+    _column_scores.map_adjusted_pairs(blocks.Rows(X, np.arange(4000) % 3, 3), None, len)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2.3 * 8 * blocks.BLOCK_CELLS
@@ -225,7 +227,7 @@ def test_the_tables_of_many_classes_take_little_memory():
     codes = np.arange(len(X)) % 50
     codes[500:] = -1
     tracemalloc.start()
-    _column_scores.column_adjusted_did(blocks.Rows(X, codes, 50), None)
+    _column_scores.map_adjusted_pairs(blocks.Rows(X, codes, 50), None, len)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.1 * X.nbytes

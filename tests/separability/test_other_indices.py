@@ -168,8 +168,7 @@ def test_a_sample_estimates_the_whole():
 def test_wrong_labels_are_found_beside_a_scattered_small_class(samples):
     X, truth = np.random.default_rng(0).normal(size=(600, 10)), np.arange(600) < 30
     X[truth] = 3 * X[truth] + 1
-    with pytest.warns(UserWarning, match="belong to class True.*within_class=True"):
-        plain = samples(X, truth)
+    plain = samples(X, truth)
     medians = np.where(truth, np.median(plain[truth]), np.median(plain[~truth]))
     assert_allclose(samples(X, truth, within_class=True), plain - medians)
     y = truth & (np.arange(600) >= 8)

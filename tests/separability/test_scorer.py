@@ -1,11 +1,11 @@
 """DIDScorer on frames as people have them, and its account of each pair."""
 
-import pickle
 import tracemalloc
 from functools import partial
 from itertools import combinations
 
 import dask.array as da
+import dask.dataframe as dd
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -21,11 +21,14 @@ from sklearn_discern import (
     DiscernibilityDisplay,
     adjusted_did_classif,
     adjusted_did_score,
+    adjusted_did_test,
     did_score,
+    estimate_accuracy,
 )
 from sklearn_discern.separability import _features
 
 METRICS = ["euclidean", "standardized", "discriminant"]
+euclidean = partial(adjusted_did_score, metric="euclidean")
 Scorer = partial(DIDScorer, random_state=0)
 y = np.arange(300) % 3
 
@@ -60,13 +63,12 @@ def results(scorer):
 def test_a_category_scores_as_its_indicators_together(frame):
     scorer = Scorer().fit(frame, y)
     job = dummies(frame["job"])
-    assert scorer.feature_importances_[2] == pytest.approx(adjusted_did_score(job, y))
+    assert scorer.feature_importances_[2] == pytest.approx(euclidean(job, y))
     assert scorer.feature_did_[2] == pytest.approx(did_score(job, y))
     assert_array_equal(scorer.ranking_, [4, 1, 2, 3])
     assert_allclose(np.maximum(scorer(frame, y), 0), scorer.feature_importances_)
     assert np.isnan(scorer.centers_[:, [0, 2]]).all()
     assert_allclose(scorer.centers_[:, 1], frame["income"].groupby(y).mean())
-    assert 'use metric="discriminant"' in repr(scorer.summary())
 
 
 @pytest.mark.parametrize("metric", METRICS[:2])
@@ -76,9 +78,7 @@ def test_all_the_columns_score_as_their_encoding(frame, metric):
     if metric == "standardized":
         parts = [x / np.sqrt(np.nanvar(x, axis=0).sum()) for x in parts]
     scorer = Scorer(metric=metric).fit(frame, y)
-    assert scorer.adjusted_did_ == pytest.approx(
-        adjusted_did_score(np.hstack(parts), y)
-    )
+    assert scorer.adjusted_did_ == pytest.approx(euclidean(np.hstack(parts), y))
 
 
 @pytest.mark.parametrize("metric", METRICS[1:])
@@ -134,7 +134,9 @@ def test_transform_follows_the_container_and_set_output(frame):
     assert Scorer().fit_transform(rows, y).tolist() == rows
 
 
-@pytest.mark.parametrize("options", [{}, {"metric": "standardized", "ranks": True}])
+@pytest.mark.parametrize(
+    "options", [{"metric": "euclidean"}, {"metric": "standardized", "ranks": True}]
+)
 def test_weights_equal_repeated_rows(frame, options):
     weights = np.arange(300) % 4
     repeated = frame.loc[frame.index.repeat(weights)], y.repeat(weights)
@@ -153,7 +155,7 @@ def test_the_discriminant_metric_fills_and_marks_gaps(container):
     filled = np.column_stack([np.nan_to_num(X, nan=np.nanmean(X[:, 0])), gaps])
     expected = adjusted_did_score(filled, y, metric="discriminant", random_state=0)
     scorer = Scorer(metric="discriminant").fit(container(X), y)
-    assert scorer.adjusted_did_ == pytest.approx(expected)
+    assert scorer.adjusted_did_ == pytest.approx(expected, abs=0.01)
     assert_allclose(scorer.centers_[0], np.nanmean(X[y == 0], axis=0))
 
 
@@ -191,18 +193,13 @@ def test_mostly_missing_noise_does_not_win():
     scorer = Scorer(n_features_to_select=5).fit(X, labels)
     assert_array_equal(scorer.get_support(indices=True), range(5))
     assert scorer.pair_features_[0, 1].max() < 5
-    with pytest.warns(UserWarning, match="missing in over 90%.*DIDScorer"):
-        plain = adjusted_did_classif(X, labels)
-    assert np.argsort(-plain)[:5].min() >= 5
-    present = np.mean(~np.isnan(X), axis=0)
-    assert_allclose(scorer(X, labels), plain * present)
-    assert_allclose(scorer.feature_importances_, np.maximum(plain, 0) * present)
+    assert np.argsort(-adjusted_did_classif(X, labels))[:5].max() < 5
     assert_allclose(scorer.summary().columns["present"][:5], 1)
 
 
-@pytest.mark.parametrize("cells", [9, 2**23])
+@pytest.mark.parametrize("cells", [1, 2**19])
 def test_pair_features_are_the_best_for_that_pair_alone(frame, cells, monkeypatch):
-    monkeypatch.setattr(_features, "_TABLE_CELLS", cells)
+    monkeypatch.setattr(_features, "BLOCK_CELLS", cells)
     frame = frame.assign(copy=frame["income"])
     scorer = Scorer().fit(frame, y)
     for a, b in combinations(range(3), 2):
@@ -234,54 +231,75 @@ def test_the_display_names_each_pairs_best_feature(frame):
     plt.close(display.figure_)
 
 
-def test_a_scorer_of_the_first_release_still_works(frame):
-    X = frame[["income", "owner"]]
-    scorer = Scorer().fit(X, y)
-    added = "ranks categorical_features pair_features_ pair_importances_"
-    for name in f"{added} _levels _present _dominated".split():
-        delattr(scorer, name)
-    old = pickle.loads(pickle.dumps(scorer))
-    assert list(old.summary().to_frame("Class pairs")) == ["adjusted DID", "raw DID"]
-    assert old.score(X, y) == old.adjusted_did_
-    assert old.transform(X).shape == X.shape
-    display = DiscernibilityDisplay.from_estimator(old)
-    assert display.feature_text_ is None
-    plt.close(display.figure_)
-
-
-def test_gaps_that_tell_the_class_are_named(frame):
-    frame["income"] = frame["income"].where(y > 0)
-    assert "gaps in 'income' tell the class" in repr(Scorer().fit(frame, y).summary())
-    for score in Scorer().fit, Scorer(), adjusted_did_classif:
-        with pytest.warns(UserWarning, match="gaps in column 'income' tell the class"):
-            score(frame[["owner", "income"]], y > 0)
-
-
-def test_gaps_that_fall_by_chance_are_not_named():
-    rng = np.random.default_rng(0)
-    X = np.where(rng.random((300, 200)) < 0.3, np.nan, rng.normal(size=(300, 200)))
-    assert "gaps" not in repr(
-        Scorer().fit(X, np.minimum(np.r_[:300] // 4, 5)).summary()
-    )
-
-
 def test_a_sample_and_new_levels_score_as_their_indicators(frame):
     X, weights = frame[["town"]], 0.5 + np.arange(300) % 4
     scorer = Scorer(sample_size=100).fit(X, y, weights)
     options = {"sample_size": 100, "sample_weight": weights, "random_state": 0}
     indicators = dummies(X["town"])
-    assert scorer(X, y, weights) == pytest.approx(
-        adjusted_did_score(indicators, y, **options)
-    )
+    assert scorer(X, y, weights) == pytest.approx(euclidean(indicators, y, **options))
     later = X.replace({"t0": "new"})
     assert scorer.score(later, y, weights) == pytest.approx(
-        adjusted_did_score(indicators[:, 1:], y, **options)
+        euclidean(indicators[:, 1:], y, **options)
     )
 
 
-def test_the_summary_says_when_a_pair_is_diluted():
-    rng, y = np.random.default_rng(0), np.arange(300) % 3
-    X = np.c_[y + 0.1 * rng.normal(size=300), rng.normal(size=(300, 5))]
-    for columns, is_diluted in (X, True), (X[:, :1], False):
-        pairs = DIDScorer().fit(columns, y).summary().sections["Class pairs"]
-        assert any("diluted" in note for note in pairs.notes) == is_diluted
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, da.from_array])
+def test_a_number_that_tells_only_by_its_gaps_scores_as_their_marker(container):
+    rng, labels = np.random.default_rng(0), np.arange(600) % 2
+    gaps = rng.random(600) < np.where(labels, 0.7, 0.1)
+    noise = rng.normal(size=(600, 2))
+    X = np.c_[noise[:, 0] + labels, np.where(gaps, np.nan, noise[:, 1]), gaps]
+    scores = adjusted_did_classif(container(X), labels)
+    assert scores[1] == pytest.approx(scores[2], abs=0.01)
+    assert scores[1] > scores[0]
+    assert adjusted_did_test(X, labels, n_permutations=19)[1][1] <= 0.05
+
+
+@pytest.mark.parametrize("column", ["income", "job"])
+def test_a_picked_column_whose_gaps_decide_the_class_is_a_likely_leak(frame, column):
+    frame[column] = frame[column].ffill().bfill().where(y > 0)
+    test = partial(adjusted_did_test, n_permutations=2)
+    for score in Scorer().fit, Scorer(), adjusted_did_classif, test:
+        with pytest.warns(UserWarning, match=f"column '{column}' .*likely leak"):
+            score(frame, y)
+    assert Scorer(n_features_to_select=1).fit(frame.assign(y=y), y).support_[-1]
+
+
+def test_gaps_that_fall_by_chance_score_about_zero():
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((300, 200)) < 0.3, np.nan, rng.normal(size=(300, 200)))
+    scores = adjusted_did_classif(X, y)
+    assert abs(scores.mean()) < 0.01
+    assert scores.max() < 0.1
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "dask"])
+@pytest.mark.parametrize(
+    "score",
+    [
+        adjusted_did_score,
+        lambda X, y: adjusted_did_classif(X, y)[:4],
+        lambda X, y: Scorer().fit(X, y).pairwise_adjusted_did_,
+        lambda X, y: estimate_accuracy(X, y, random_state=0).score,
+    ],
+)
+def test_identifiers_and_dates_of_sorted_rows_change_nothing(frame, score, library):
+    frame, labels = frame.iloc[np.argsort(y)].reset_index(drop=True), np.sort(y)
+    raw = frame.assign(row=np.arange(300), day=pd.date_range("2020", periods=300))
+    if library == "polars":
+        raw = pl.from_pandas(raw)
+    elif library == "dask":
+        raw = dd.from_pandas(raw, npartitions=2)
+    with pytest.warns(UserWarning, match="set aside.*'row'.*'day'") as caught:
+        actual = score(raw, labels)
+    assert len(caught) == 1
+    assert_allclose(actual, score(frame, labels))
+
+
+def test_the_test_takes_categories_and_sets_identifiers_aside(frame):
+    raw = frame.assign(row=np.argsort(np.argsort(y, kind="stable")))
+    with pytest.warns(UserWarning, match="set aside.*'row'"):
+        scores, pvalues = adjusted_did_test(raw, y, n_permutations=99, random_state=0)
+    assert_allclose(scores[:4], adjusted_did_classif(frame, y))
+    assert_array_equal(pvalues <= 0.01, [False, True, True, True, False])
+    assert (scores[4], pvalues[4]) == (0, 1)

@@ -106,7 +106,7 @@ def test_results_do_not_depend_on_jobs_backend_or_strips(data, monkeypatch):
     }
     with Client(n_workers=1, **cluster), joblib.parallel_config(backend="dask"):
         np.testing.assert_array_equal(run(n_jobs=2), expected)
-    monkeypatch.setattr(_significance, "_NULL_CELLS", 150)
+    monkeypatch.setattr(_significance, "BLOCK_CELLS", 20)
     np.testing.assert_allclose(run(), expected)
 
 
