@@ -179,7 +179,7 @@ class DIDScorer(ImportanceSelector):
         )
         self.classes_, self.metric_ = plan.classes, plan.metric
         self.centers_ = _class_centres(given, table)[np.isin(classes, plan.classes)]
-        self._data_notes = [] if plan.halves is None else plan.halves.notes()
+        self._case_notes = [] if plan.halves is None else plan.halves.notes()
         self._score_classes(plan, table)
         self._score_columns(plan, table)
         return self
@@ -310,8 +310,10 @@ class DIDScorer(ImportanceSelector):
         self.feature_did_ = gather_columns(features.given, Strip.paper)
         adjusted, self.pair_features_, self.pair_importances_ = features.best_by_pair()
         gap_shares, is_leaking = features.gaps()
-        self._present, self._ranked_columns = 1 - gap_shares, features.ranked_columns
-        self._data_notes += table.notes()
+        self._present, self._column_notes = 1 - gap_shares, table.notes()
+        if len(ranked := input_names(self)[features.ranked_columns]):
+            note = f"Extreme values dominate {listed(ranked, 20)}, so ranks are scored."
+            self._column_notes.append(note)
         self._set_importances(np.maximum(adjusted, 0), input_names(self))
         warn_of_leaking_gaps(np.flatnonzero(is_leaking & self.support_), table.names)
 
@@ -324,10 +326,7 @@ class DIDScorer(ImportanceSelector):
             f"raw DID {self.did_:.4f} ({raw_metric}).",
             "Raw DID, the paper's index, can be high for noise: read the adjusted one.",
         ]
-        if len(self._ranked_columns):
-            names = listed(self.importance_names_[self._ranked_columns], 20)
-            notes.append(f"Extreme values dominate {names}, so ranks were scored.")
-        return [*notes, *self._data_notes]
+        return [*notes, *self._column_notes, *self._case_notes]
 
     def _pair_table(self) -> Summary:
         def columns(pairs: tuple[Array, Array]) -> dict[str, Any]:
