@@ -1,8 +1,8 @@
 """DID, adjusted DID and Fisher's ratio of each column.
 
 Both indices are means of min(1, distance / radius), from the rows of each class to
-the centre of each other. `_capped_sums` finds them a block of rows at a time, and
-`_pooled_entries` from a sparse matrix that is held in memory.
+the centre of each other. `_capped_sums` finds them a block of rows at a time, or
+from the pooled entries of a sparse matrix that is held in memory.
 """
 
 from collections.abc import Callable
@@ -23,8 +23,15 @@ from .._engine.moments import (
 )
 from .._typing import Array
 from . import _formulas as did
-from ._capped_sums import capped_sums, rows_to_sort
-from ._pooled_entries import FarPool, InnerPool, Pools, pool_entries, unpooled_share
+from ._capped_sums import (
+    FarPool,
+    InnerPool,
+    Pools,
+    capped_sums,
+    pool_entries,
+    rows_to_sort,
+    unpooled_share,
+)
 
 # The ratio of a pair of classes that are constant and differ.
 FISHER_CAP = 1e12
@@ -90,7 +97,7 @@ def map_adjusted_pairs(
     return _map_pairs(rows, prepare, condense, count_gaps=rows.has_nan)
 
 
-def class_weights(rows: Rows) -> Array:
+def class_totals(rows: Rows) -> Array:
     """Return the total weight of each class, of shape (classes, 1)."""
     return np.bincount(rows.codes + 1, rows.weights)[1:, None]
 
@@ -105,7 +112,7 @@ def _map_pairs(
     """Describe the classes in wide strips, and score their pairs in narrow slices."""
     wide, narrow = _widths(rows)
     if count_gaps:
-        totals = class_weights(rows)
+        totals = class_totals(rows)
         sizes = class_sizes(rows.codes, rows.given_weights, rows.n_classes)[:, None]
 
     def score(strip: Rows) -> list[Any]:
@@ -140,20 +147,22 @@ def _widths(rows: Rows) -> tuple[int, int]:
 
 
 def _fisher_pairs(rows: Rows, classes: Profile) -> _Pairs:
+    """Prepare Fisher's ratio of each pair, from the classes' means and variances."""
     variances = relative_variances(rows, classes)
     means = divide(classes.means - classes.low.min(axis=0), classes.spans)
     means[classes.weights == 0] = 0
 
     def pairs(_: Rows, cut: slice) -> Array:
-        gaps = (means[:, None, cut] - means[None, :, cut]) ** 2
+        shifts = (means[:, None, cut] - means[None, :, cut]) ** 2
         spreads = variances[:, None, cut] + variances[None, :, cut]
-        capped = gaps > FISHER_CAP * spreads
-        return np.where(capped, FISHER_CAP, divide(gaps * ~capped, spreads))
+        capped = shifts > FISHER_CAP * spreads
+        return np.where(capped, FISHER_CAP, divide(shifts * ~capped, spreads))
 
     return pairs
 
 
 def _did_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
+    """Prepare the paper's index of each pair, by blocks or by pooled entries."""
     all_radii = _paper_radii(classes)
 
     def by_blocks(rows: Rows, cut: slice) -> Array:
@@ -183,6 +192,7 @@ def _did_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
 
 
 def _adjusted_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
+    """Prepare the adjusted index of each pair, by blocks or by pooled entries."""
     spreads = _Spreads.of(strip, classes)
 
     def by_blocks(rows: Rows, cut: slice) -> Array:

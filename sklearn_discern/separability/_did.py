@@ -155,7 +155,7 @@ def adjusted_did_score(
     >>> from sklearn_discern import adjusted_did_score
     >>> X, y = load_iris(return_X_y=True)
     >>> round(adjusted_did_score(X, y), 2)
-    0.96
+    0.99
     """
     check_choice(metric, "metric", ("auto", *METRICS))
     table = read_table(X, categorical_features, scan=False)

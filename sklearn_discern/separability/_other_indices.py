@@ -11,8 +11,6 @@ from .._input.options import check_choice, check_number, check_size
 from .._input.rows import check_pair_work, check_rows, draw_sample
 from .._typing import Array, Matrix, Seed
 from . import _row_pairs as pairwise
-from . import _sorted_columns as sorted_columns
-from ._row_pairs import KERNELS, trace_ratio
 
 # Pairs of rows, which is 50,000 rows against each other; and pairs times columns.
 MAX_PAIRS = 2_500_000_000
@@ -166,7 +164,7 @@ def sid_classif(
     array([0.67, 0.35, 0.95, 0.96])
     """
     rows = _sampled(X, y, sample_size, n_jobs, random_state, allow_nan=True)
-    return sorted_columns.score_columns(rows, sorted_columns.spherical_score)
+    return pairwise.score_columns(rows, pairwise.spherical_score)
 
 
 def hid_score(
@@ -317,7 +315,7 @@ def hid_classif(
     """
     rows = _sampled(X, y, sample_size, n_jobs, random_state, allow_nan=True)
     _check_pairs(len(rows.codes), min(MAX_PAIRS, MAX_COLUMN_PAIRS // rows.X.shape[1]))
-    return sorted_columns.score_columns(rows, sorted_columns.harmonic_score)
+    return pairwise.score_columns(rows, pairwise.harmonic_score)
 
 
 def afdr_classif(
@@ -367,7 +365,7 @@ def afdr_classif(
     """
     rows = _sampled(X, y, sample_size, n_jobs, random_state, allow_nan=True)
     check_pair_work(rows)
-    return sorted_columns.score_columns(rows, sorted_columns.distribution_free_ratio)
+    return pairwise.score_columns(rows, pairwise.distribution_free_ratio)
 
 
 def kernel_separability_score(
@@ -418,7 +416,7 @@ def kernel_separability_score(
     >>> round(kernel_separability_score(X, y, kernel="linear"), 3)
     0.869
     """
-    check_choice(kernel, "kernel", KERNELS)
+    check_choice(kernel, "kernel", pairwise.KERNELS)
     if isinstance(gamma, str):
         check_choice(gamma, "gamma", ["scale"])
     else:
@@ -426,7 +424,9 @@ def kernel_separability_score(
     rows = _sampled(X, y, sample_size, n_jobs, random_state)
     if kernel != "linear":
         _check_pairs(len(rows.codes), MAX_PAIRS)
-    score = trace_ratio(rows, kernel, None if isinstance(gamma, str) else gamma)
+    score = pairwise.trace_ratio(
+        rows, kernel, None if isinstance(gamma, str) else gamma
+    )
     if np.isnan(score):
         raise ValueError(
             f"The {kernel} kernel overflows or loses its digits on this X. "

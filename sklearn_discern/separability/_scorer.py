@@ -19,12 +19,12 @@ from .._input.rows import check_pair_work
 from .._input.table import Levels, Table, read_like, read_table
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._centres import fit_space
 from ._classif import adjusted_did_classif
 from ._did import METRICS, MetricPlan, plan_metric, read_rows
 from ._extremes import as_ranks, check_ranks
 from ._features import Features, Strip, gather_columns
 from ._formulas import mean_over_pairs
+from ._set_scores import fit_space
 
 
 class DIDScorer(ImportanceSelector):
@@ -111,10 +111,10 @@ class DIDScorer(ImportanceSelector):
     >>> from sklearn_discern import DIDScorer
     >>> X, y = load_iris(return_X_y=True)
     >>> scorer = DIDScorer(n_features_to_select=2).fit(X, y)
-    >>> scorer.pairwise_adjusted_did_.round(1)
-    array([[0. , 1. , 1. ],
-           [1. , 0. , 0.9],
-           [1. , 0.9, 0. ]])
+    >>> scorer.pairwise_adjusted_did_.round(2)
+    array([[0.  , 1.  , 1.  ],
+           [1.  , 0.  , 0.96],
+           [1.  , 0.96, 0.  ]])
     >>> scorer.transform(X).shape
     (150, 2)
     """

@@ -66,7 +66,7 @@ def blocking(request, monkeypatch):
         monkeypatch.setattr(column_scores, "_TABLE_CELLS", 40)
         monkeypatch.setattr(column_scores, "_THIN", 1)
         monkeypatch.setattr(set_scores, "_KEPT_SHARE", 10)
-        monkeypatch.setattr(set_scores, "BLOCK_CELLS", 5, raising=False)
+        monkeypatch.setattr(set_scores, "BLOCK_CELLS", 5)
 
 
 def test_balance_data_give_the_papers_figure():

@@ -12,7 +12,7 @@ from sklearn_discern import adjusted_did_classif, did_classif, did_score
 from sklearn_discern._engine import blocks
 from sklearn_discern._engine.moments import profile
 from sklearn_discern._input.rows import check_rows
-from sklearn_discern.separability import _capped_sums, _column_scores, _pooled_entries
+from sklearn_discern.separability import _capped_sums, _column_scores
 
 from .. import literal
 
@@ -196,9 +196,9 @@ def test_most_entries_of_rare_columns_are_pooled(score, values, monkeypatch):
     noise = rng.normal(size=(3000, 20))
     X = noise if values == "signed" else 1.0
     X = sparse.csr_array(X * (rng.random(noise.shape) < 0.02))
-    left, kind = [], _pooled_entries._Rest
+    left, kind = [], _capped_sums._Rest
     monkeypatch.setattr(
-        _pooled_entries, "_Rest", lambda *x: left.append(len(x[0])) or kind(*x)
+        _capped_sums, "_Rest", lambda *x: left.append(len(x[0])) or kind(*x)
     )
     score(X, np.arange(3000) % 3)
     assert left[0] < 0.2 * X.nnz
