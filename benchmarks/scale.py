@@ -1,13 +1,13 @@
 """Data beyond memory: a Dask cluster, a memory map and a very wide sparse matrix.
 
-python -m benchmarks.scale [selectors] [study] [did] [numbers] [sparse]
+python -m benchmarks.scale [frame] [numbers] [sparse]
 """
 
 import multiprocessing
 import resource
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -23,35 +23,31 @@ from scipy import sparse
 from sklearn_discern import (
     DIDScorer,
     DiscernibilitySelector,
-    DiscernibilitySelectorCV,
     SeparationImportance,
     StructureMatrixImportance,
     adjusted_did_classif,
     adjusted_did_score,
-    compare_importances,
     estimate_accuracy,
 )
 
 from ._measure import peak_bytes, print_machine, print_table, seconds
 from .speed import make_frame
 
-ROWS, WIDTH, CHUNK_ROWS = 1_200_000, 250, 10_000
-WORKER_BYTES = 600_000_000
+ROWS, WIDTH, CHUNK_ROWS = 600_000, 250, 10_000
+WORKER_BYTES = 550_000_000
 WORK: dict[str, Callable[..., Any]] = {
     "adjusted_did_score": adjusted_did_score,
     "adjusted_did_classif": adjusted_did_classif,
     "StructureMatrixImportance": StructureMatrixImportance().fit,
 }
 
-FILES, FILE_ROWS = 80, 50_000
+FILES, FILE_ROWS = 20, 50_000
 FRAME_WORKER_BYTES = 700_000_000
 ON_FRAMES: dict[str, Callable[..., Any]] = {
     "estimate_accuracy": partial(estimate_accuracy, random_state=0),
     "SeparationImportance": SeparationImportance(random_state=0).fit,
     "DiscernibilitySelector": DiscernibilitySelector(random_state=0).fit,
-    "DiscernibilitySelectorCV": DiscernibilitySelectorCV(random_state=0).fit,
-    "compare_importances": partial(compare_importances, random_state=0, n_jobs=2),
-    "DIDScorer": DIDScorer().fit,
+    "DIDScorer, scores of columns": DIDScorer(),
 }
 
 
@@ -118,27 +114,25 @@ def on_files(address: str, name: str, files: list[Path]) -> tuple[float, int]:
         return seconds(call, 1), peak_megabytes()
 
 
-def parquet(folder: Path, names: Sequence[str]) -> None:
+def parquet(folder: Path) -> None:
     files = [folder / f"{i}.parquet" for i in range(FILES)]
     fresh = multiprocessing.get_context("forkserver")
     fresh.set_forkserver_preload(["distributed", "dask.dataframe", "sklearn_discern"])
     with ProcessPoolExecutor(2, fresh) as pool:
         held = sum(pool.map(write_file, files, range(FILES)))
-    rows: dict[str, list[object]] = {name: [name] for name in [*names, "A worker"]}
+    rows: list[list[object]] = []
     with two_workers(FRAME_WORKER_BYTES) as client:
-        address = client.scheduler.address
-        for some in files[: FILES // 10], files:
-            for name in names:
-                with ProcessPoolExecutor(1, fresh) as pool:
-                    time, peak = pool.submit(on_files, address, name, some).result()
-                rows[name] += [f"{time:.1f}", peak]
-            rows["A worker"] += ["n/a", max(client.run(peak_megabytes).values())]
+        for name in ON_FRAMES:
+            with ProcessPoolExecutor(1, fresh) as pool:
+                call = pool.submit(on_files, client.scheduler.address, name, files)
+                time, peak = call.result()
+            worker = max(client.run(peak_megabytes).values())
+            rows.append([name, f"{time:.1f}", peak, worker])
     stored = sum(file.stat().st_size for file in files)
     print_table(
-        f"{FILES * FILE_ROWS:,} rows: {stored / 1e9:.1f} GB of Parquet, and "
-        f"{held / 1e9:.1f} GB as a frame",
-        ["Process", "A tenth, s", "A tenth, MB", "All, s", "All, MB"],
-        rows.values(),
+        f"A Dask frame: {stored / 1e6:.0f} MB on disk, {held / 1e6:.0f} MB in memory",
+        ["Call", "Seconds", "Own process, MB", "A worker, MB"],
+        rows,
     )
 
 
@@ -168,17 +162,18 @@ def wide_sparse() -> Iterator[list[object]]:
     rng = np.random.default_rng(0)
     where = rng.integers(50_000, size=2_500_000), rng.integers(500_000, size=2_500_000)
     X = sparse.csr_array((rng.random(2_500_000), where), shape=(50_000, 500_000))
-    for n_classes in 3, 10:
-        fit = partial(DIDScorer().fit, X, rng.integers(n_classes, size=50_000))
-        time, held = traced(fit)
-        yield [n_classes, f"{time:.1f}", f"{held / 1e6:.0f}"]
+    y = rng.integers(3, size=50_000)
+    works = {"adjusted_did_classif": adjusted_did_classif, "DIDScorer": DIDScorer().fit}
+    for name, work in works.items():
+        time, held = traced(partial(work, X, y))
+        yield [name, f"{time:.1f}", f"{held / 1e6:.0f}"]
 
 
 def numbers(folder: Path) -> None:
     data = folder / "X.bin"
     labels = write(data, ROWS)
     print_table(
-        f"{len(labels):,} x {WIDTH}: twice the memory of two workers",
+        "A Dask array of numbers",
         ["Work", "A tenth, s", "All, s", "Ratio", "Client memory"],
         on_cluster(data, labels),
     )
@@ -187,14 +182,12 @@ def numbers(folder: Path) -> None:
 
 
 def very_wide(folder: Path) -> None:
-    header = ["Classes", "Seconds", "Extra MB"]
-    print_table("DIDScorer.fit, sparse 50,000 x 500,000", header, wide_sparse())
+    header = ["Work", "Seconds", "Extra MB"]
+    print_table("Sparse 50,000 x 500,000", header, wide_sparse())
 
 
 PARTS: dict[str, Callable[[Path], None]] = {
-    "selectors": partial(parquet, names=list(ON_FRAMES)[:4]),
-    "study": partial(parquet, names=["compare_importances"]),
-    "did": partial(parquet, names=["DIDScorer"]),
+    "frame": parquet,
     "numbers": numbers,
     "sparse": very_wide,
 }
