@@ -126,7 +126,22 @@ METHODS = [
     ),
     Method("StepwiseWilksSelector", "columns", pairs=False),
     Method("StructureMatrixImportance", "columns", nan=True, text=True, pairs=False),
-    Method("TreeBenefitImportance", "columns", nan=True, pairs=False),
+    Method(
+        "TreeBenefitImportance",
+        "columns",
+        nan=True,
+        random=True,
+        text=True,
+        pairs=False,
+    ),
+    Method(
+        "TreeBenefitImportance",
+        "columns",
+        {"measure": "errors"},
+        nan=True,
+        text=True,
+        pairs=False,
+    ),
     Method("PositionalSensitivity", "columns", {"estimator": NETWORK}, pairs=False),
     Method(
         "SeparationImportance",

@@ -185,7 +185,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """
         values, rows = table.values, np.flatnonzero(codes >= 0)
         self.levels_, self.aside_ = table.levels, table.aside
-        self.n_features_in_ = values.shape[1]
+        self.n_features_in_, self.is_sparse_ = values.shape[1], sparse.issparse(values)
         if table.X is not None:
             match_columns(self, table.X, reset=True)
         if cases is None and table.levels:
@@ -221,7 +221,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Read and encode further raw rows."""
         check_is_fitted(self)
         table = read_like(X, self.levels_, aside=self.aside_, estimator=self)
-        return self.encode(table.values)
+        # Only dense columns are centred, so later rows take the training rows' form.
+        as_trained = sparse.csr_array if self.is_sparse_ else dense
+        return self.encode(as_trained(table.values))
 
     def get_feature_names_out(self, input_features: Matrix = None) -> Array:
         """Name each column made, as in "age", "age (missing)" or "home = rent"."""
