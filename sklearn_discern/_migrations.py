@@ -9,6 +9,7 @@ MIGRATIONS: dict[str, list[tuple[str, dict[str, Any]]]] = {
     "PositionalSensitivity": [
         ("positions", {"scale": "range"}),
         ("_ends", {"scale_": "range", "_units": 1.0, "_levels": {}}),
+        ("_ends", {"_unsigned": ()}),
     ],
     "TreeBenefitImportance": [
         ("estimator", {"measure": "errors"}),

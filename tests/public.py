@@ -144,6 +144,14 @@ METHODS = [
     ),
     Method("PositionalSensitivity", "columns", {"estimator": NETWORK}, pairs=False),
     Method(
+        "PositionalSensitivity",
+        "columns",
+        {"positions": "auto"},
+        nan=True,
+        text=True,
+        pairs=False,
+    ),
+    Method(
         "SeparationImportance",
         "columns",
         {"estimator": sd.C45Classifier(), "cv": 2, "n_draws": 90},

@@ -212,5 +212,5 @@ def class_sizes(codes: Array, weights: Array | None, n_classes: int) -> Array:
 
 
 def relative(table: Array) -> Array:
-    """Scale each row so that its largest magnitude is 100."""
-    return 100 * divide(table, np.abs(table).max(axis=1, keepdims=True))
+    """Scale each row so that its largest magnitude is 100. NaN takes no part."""
+    return 100 * divide(table, np.fmax.reduce(np.abs(table), axis=1, keepdims=True))
