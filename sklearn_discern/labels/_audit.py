@@ -1,5 +1,6 @@
 """The estimator that audits labels."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +17,20 @@ from .._input.labels import check_labels, check_target
 from .._input.messages import warn
 from .._input.options import check_n_jobs, check_number
 from .._input.slicing import as_container
-from .._input.table import Table, read_anything, read_table
+from .._input.table import Table, find_aside, read_anything, read_table
 from .._models.model import Model, has_tags, read_model
 from .._models.predictor import check_classifier, has_probabilities
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from ._held_out import DefaultModels, Learner, held_out_probabilities, own_learner
 from ._predictions import order_notes, read_probabilities
-from ._report import audit_summary, conflict_notes, limits, overlap_notes
+from ._report import (
+    audit_summary,
+    conflict_notes,
+    limits,
+    overlap_notes,
+    unused_column_notes,
+)
 from ._verdict import LEAST_ROWS, Verdict, judge, no_verdict
 
 # The error model holds about ten tables of rows x classes, of 400 MB at this limit, and
@@ -127,7 +134,8 @@ class LabelAudit(Estimator):
         Parameters
         ----------
         X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
-            The rows, which may hold categories and gaps. With your own `estimator`,
+            The rows, which may hold categories and gaps. Identifiers, dates and free
+            text are set aside. Your own `estimator` gets all of X, which may be
             whatever it takes, such as a list of texts.
         y : array-like of shape (n_samples,)
             The labels to check.
@@ -144,10 +152,10 @@ class LabelAudit(Estimator):
         check_n_jobs(self.n_jobs)
         cv, given = check_cv(self.cv), self._given_model()
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        table = self._read(X)
+        table, known = self._read(X)
         y = check_target(y, table.values.shape[0])
         classes, codes, _ = check_labels(y, len(y), min_rows=1)
-        cases = find_cases(table.values, codes, groups)
+        cases = find_cases(table.values, codes, groups, known=known)
         is_first, is_large = _evidence(codes, cases)
 
         verdict, notes = no_verdict(codes, len(classes)), cases.notes()
@@ -159,6 +167,7 @@ class LabelAudit(Estimator):
                 learner = DefaultModels(table, kept, cases, is_first, seed)
                 notes += learner.notes
             else:
+                notes += unused_column_notes(table)
                 learner = own_learner(
                     given, table.X, y, classes[is_large], cases.groups
                 )
@@ -166,7 +175,9 @@ class LabelAudit(Estimator):
                 learner, folds, kept, self.n_jobs, self.verbose
             )
             verdict = judge(held_out, codes, is_large, cases, is_first)
-        notes += conflict_notes(first_equal_rows(table.values), codes)
+        # The user's model may read a text, so rows that differ in it are not equal.
+        firsts = first_equal_rows(table.values) if known is None else known
+        notes += conflict_notes(firsts, codes)
         return self._store(verdict, classes, codes, is_large, notes)
 
     @classmethod
@@ -246,7 +257,8 @@ class LabelAudit(Estimator):
         check_classifier(model, fitted=False)
         return model
 
-    def _read(self, X: Matrix) -> Table:
+    def _read(self, X: Matrix) -> tuple[Table, Array | None]:
+        """Read X. Also give the first row that each copies, if free text shows that."""
         if self.estimator is None:
             is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
             if is_flat and isinstance(as_container(X), list):
@@ -255,14 +267,19 @@ class LabelAudit(Estimator):
                     "it, as in TfidfVectorizer().fit_transform(X), or pass a pipeline "
                     "that does so as estimator."
                 )
-            return read_table(X, self.categorical_features, estimator=self)
+            return read_table(X, self.categorical_features, estimator=self), None
         X = as_container(X)
         match_columns(self, X, reset=True)
-        if not isinstance(X, list):
-            return read_anything(X, self.categorical_features)
-        # A text is many features and not one, so equal texts do not agree by chance.
-        texts = read_anything(np.array(X, dtype=object)[:, None]).values
-        return Table(texts.repeat(2, axis=1), {}, np.zeros(2, dtype=bool), X)
+        if isinstance(X, list):
+            table = replace(read_anything(np.array(X, dtype=object)[:, None]), X=X)
+            return table, first_equal_rows(table.values)
+        table = read_anything(X, self.categorical_features)
+        if not (aside := find_aside(X)):
+            return table, None
+        known = first_equal_rows(table.values) if "text" in aside.values() else None
+        values = table.values.copy()
+        values[:, list(aside)] = 0
+        return replace(table, values=values, aside=aside), known
 
     def _store(
         self,

@@ -102,18 +102,17 @@ class DefaultModels:
     ) -> None:
         self.codes, self.cases, self.is_first, self.seed = codes, cases, is_first, seed
         self.classes = np.arange(codes.max() + 1)
-        self.table = replace(table, X=None)
-        self.are_words = not table.levels and _holds_words(table.values)
-        self.values = _as_words(table.values) if self.are_words else table.values
-        self.notes = []
+        self.words, self.numbers = _split_words(table)
+        self.notes = table.notes()
         if np.count_nonzero(is_first & (codes >= 0)) > _MOST_ROWS:
             self.notes.append(
                 f"Every row was judged, by models that learnt from at most "
                 f"{_MOST_ROWS:,} rows each."
             )
+        width = self.numbers.values.shape[1] - len(self.numbers.aside)
         self.boosts = (
             np.count_nonzero(is_first) >= _BOOSTER_ROWS * len(self.classes)
-            and len(self.classes) * table.values.shape[1] <= _BOOSTER_WORK
+            and len(self.classes) * width <= _BOOSTER_WORK
         )
 
     def __call__(self, train: Array, test: Array) -> Array:
@@ -121,19 +120,18 @@ class DefaultModels:
         rng = np.random.RandomState(self.seed)
         train = train[self.is_first[train]]
         train = train[_thinned(self.codes[train], _MOST_ROWS, rng)]
-        X, y = self.values[train], self.codes[train]
-        if self.are_words:
-            return self._on_words(X, y, rng)(self.values[test])
-        encoder, table = TableEncoder(), replace(self.table, values=dense(X))
-        X = encoder.learn(table, y, self.cases.take(train))
-        kept = np.flatnonzero(np.ptp(X, axis=0))
-        if not len(kept):
-            shape = 3 + self.boosts, len(test), len(self.classes)
-            return np.full(shape, 1 / len(self.classes))
-        predict = self._on_numbers(X.take(kept, axis=1), y, rng)
-        batches = gen_batches(len(test), _MOST_ROWS)
-        encoded = (encoder.encode(dense(self.values[test[rows]])) for rows in batches)
-        return np.hstack([predict(Z.take(kept, axis=1)) for Z in encoded])
+        y, values, tables = self.codes[train], self.numbers.values, []
+        if self.words is not None:
+            tables.append(self._on_words(self.words[train], y, rng)(self.words[test]))
+        if values.shape[1]:
+            encoder = TableEncoder()
+            table = replace(self.numbers, values=dense(values[train]))
+            X = encoder.learn(table, y, self.cases.take(train))
+            predict = self._on_numbers(X, y, rng)
+            batches = gen_batches(len(test), _MOST_ROWS)
+            encoded = (encoder.encode(dense(values[test[rows]])) for rows in batches)
+            tables.append(np.hstack([predict(Z) for Z in encoded]))
+        return np.concatenate(tables)
 
     def _on_numbers(
         self, X: Array, y: Array, rng: np.random.RandomState
@@ -141,7 +139,8 @@ class DefaultModels:
         # Trees get ranks, as extra trees would cut a skewed column in its empty tail.
         edges = [x[:: 1 + len(x) // _BINS] for x in map(np.unique, X.T)]
         ranks = _ranks(X, edges)
-        kernel = _kernel_ridge(X, y, len(self.classes), X.var(axis=0).sum(), rng)
+        variance = X.var(axis=0).sum() or 1.0
+        kernel = _kernel_ridge(X, y, len(self.classes), variance, rng)
         linear = self._logistic(X, y, 0.3)
         tried = int(min(X.shape[1] / 3, 2 * X.shape[1] ** 0.5)) + 1
         trees = [self._forest(ranks, y, tried, rng)]
@@ -230,11 +229,19 @@ def _kernel_ridge(
     return predict
 
 
-def _holds_words(values: Matrix) -> bool:
-    """Tell a wide table that is nearly all zeros, whatever its container."""
-    filled = np.ravel((values != 0).sum(axis=0))
-    filled = filled[filled > 0] / values.shape[0]
-    return len(filled) >= _WORD_COLUMNS and filled.mean() <= _WORD_DENSITY
+def _split_words(table: Table) -> tuple[Matrix, Table]:
+    """Return a table's words, or None, and its columns for the models of numbers.
+
+    A wide table that is nearly all zeros holds words, whatever its container. Their
+    weighting would ruin a measurement, so its well filled columns are numbers too.
+    """
+    filled = np.ravel((table.values != 0).sum(axis=0)) / table.values.shape[0]
+    used = filled[filled > 0]
+    if table.levels or len(used) < _WORD_COLUMNS or used.mean() > _WORD_DENSITY:
+        return None, replace(table, X=None)
+    columns = np.flatnonzero(filled > 0.5)
+    numbers = Table(table.values[:, columns], {}, table.is_ordered[columns])
+    return _as_words(table.values), numbers
 
 
 def _as_words(values: Matrix) -> Matrix:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._input.messages import listed
+from .._input.messages import listed, named
+from .._input.table import Table
 from .._summary import Summary
 from .._typing import Array
 from ._verdict import LEAST_ROWS, Verdict
@@ -50,6 +51,17 @@ def overlap_notes(verdict: Verdict) -> list[str]:
         "The count is uncertain, as the classes overlap: apart from wrong labels, the "
         f"models miss {verdict.overlap:.0%} of a class on average. Errors among the "
         "hard rows go unseen, and some suspects are only hard."
+    ]
+
+
+def unused_column_notes(table: Table) -> list[str]:
+    """Name the columns that are no features, which a user's model gets all the same."""
+    if not table.aside:
+        return []
+    return [
+        f"Your model was given column {listed(named(table.aside, table.names))}, which "
+        "the default models would set aside. If it learns from an identifier or a date "
+        "that follows the labels, wrong labels go unseen."
     ]
 
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -84,10 +86,68 @@ def test_a_raw_frame_is_taken_with_its_many_levels_and_gaps():
     assert np.mean(fitted.suggested_labels_ == names[truth]) > 0.99
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+def test_columns_that_follow_the_sorted_labels_are_set_aside(library):
+    X, truth = blobs()
+    order = np.argsort(spoiled(truth), kind="stable")
+    X, y, rows = X[order], spoiled(truth)[order], np.arange(240)
+    columns = dict(zip("abc", X.T, strict=True)) | {
+        "row": rows,
+        "day": np.datetime64("2020-01-01", "ms") + rows.astype("timedelta64[D]"),
+        "code": [f"case {i}" for i in rows],
+    }
+    with pytest.warns(UserWarning, match="'row'.*'day'.*'code'") as caught:
+        fitted = audit(library.DataFrame(columns), y)
+    assert len(caught) == 1
+    assert np.mean(fitted.suggested_labels_ == truth[order]) > 0.98
+    expected = audit(X, y).error_probabilities_
+    assert_allclose(fitted.error_probabilities_, expected, atol=1e-6)
+    assert "'row', 'day', 'code' is no feature" in str(fitted.summary())
+
+
+@pytest.mark.parametrize("spell", [int, "case {}".format])
+def test_an_identifier_hides_no_copies_from_an_own_model(spell):
+    X, truth = blobs()
+    rows = np.r_[:240, [20] * 4, [100] * 4]
+    frame = pd.DataFrame(X[rows], columns=list("abc"))
+    frame["id"] = [spell(i) for i in range(248)]
+    model = make_pipeline(make_column_transformer(("passthrough", [0, 1, 2])), NEAREST)
+    fitted = audit(frame, spoiled(truth)[rows], model)
+    assert fitted.is_suspect_[[20, 100]].all()
+    assert "8 of the 248 rows are copies" in str(fitted.summary())
+    assert "was given column 'id'" in str(fitted.summary())
+
+
+def test_a_column_of_free_text_tells_the_copies_for_an_own_model():
+    documents, truth = texts()
+    rows = np.r_[:300, :9]
+    frame = pd.DataFrame({"text": np.array(documents)[rows], "stars": rows % 5})
+    vectorizer = make_column_transformer((CountVectorizer(), "text"))
+    summary = audit(frame, truth[rows], make_pipeline(vectorizer, MultinomialNB()))
+    assert "9 of the 309 rows are copies" in str(summary.summary())
+    assert "Equal rows" not in str(summary.summary())
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_measurements_beside_many_dummies_are_not_taken_for_words(container):
+    X, truth = blobs((200, 200))
+    levels = np.random.default_rng(1).integers(70, size=(3, 400))
+    X = np.hstack([X + 50, *np.eye(70)[levels]])
+    fitted = audit(container(X), spoiled(truth))
+    assert np.mean(fitted.suggested_labels_ == truth) > 0.99
+
+
+@pytest.mark.parametrize("blank", [np.nan, 0])
+def test_emptied_rows_are_no_suspects(blank):
+    X, y = load_breast_cancer(return_X_y=True)
+    rows = np.random.default_rng(0).choice(len(y), 50, replace=False)
+    X[rows] = blank
+    assert not audit(X, y).is_suspect_[rows].any()
+
+
 def test_words_give_one_result_in_any_container():
     documents, truth = texts()
     counts, y = CountVectorizer().fit_transform(documents), spoiled(truth, 15)
-    assert _held_out._holds_words(counts)
     before, fitted = counts.copy(), audit(counts, y)
     assert np.mean(fitted.suggested_labels_ == truth) > 0.99
     assert_array_equal(counts.data, before.data)
