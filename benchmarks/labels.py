@@ -53,7 +53,7 @@ def five_fits(model: Any, X: Any, y: np.ndarray) -> np.ndarray:
 
 def ours(X: Any, given: np.ndarray, truth: np.ndarray) -> tuple[Record, np.ndarray]:
     """Audit the labels. Also return the mean of the models' held-out probabilities."""
-    with patch.object(_audit, "judge", wraps=_audit.judge) as judge:
+    with patch.object(_audit, "estimate_errors", wraps=_audit.estimate_errors) as judge:
         audit = LabelAudit(random_state=0).fit(X, given)
     wrong = given != truth
     record = {

@@ -1,41 +1,50 @@
 """The estimator that audits labels."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, check_array, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, atomic
 from .._input.cases import Cases, find_cases
+from .._input.containers import column_names
 from .._input.copies import first_equal_rows
 from .._input.features import match_columns
 from .._input.folds import check_cv, make_folds
-from .._input.labels import check_labels, check_target
-from .._input.messages import warn
-from .._input.options import check_n_jobs, check_number
+from .._input.labels import Labels, check_labels, check_target, match_classes
+from .._input.messages import listed, warn
+from .._input.options import check_n_jobs, check_number, check_size
 from .._input.slicing import as_container
 from .._input.table import Table, find_aside, read_anything, read_table
 from .._models.model import Model, has_tags, read_model
-from .._models.predictor import check_classifier, has_probabilities
+from .._models.predictor import (
+    check_classifier,
+    has_probabilities,
+    why_no_probabilities,
+)
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._held_out import DefaultModels, Learner, held_out_probabilities, own_learner
-from ._predictions import order_notes, read_probabilities
+from ._classifiers import (
+    MAX_PROBABILITIES,
+    DefaultModels,
+    FitPredict,
+    cross_val_probabilities,
+    fit_predict_own,
+)
+from ._error_model import MIN_ROWS, ErrorEstimates, estimate_errors, no_errors
 from ._report import (
     audit_summary,
     conflict_notes,
-    limits,
-    overlap_notes,
-    unused_column_notes,
+    own_model_notes,
+    unjudged_notes,
 )
-from ._verdict import LEAST_ROWS, Verdict, judge, no_verdict
 
-# The error model holds about ten tables of rows x classes, of 400 MB at this limit, and
-# its optimizer some thirty of classes x classes.
-_MOST_PROBABILITIES, _MOST_CLASSES = 50_000_000, 2000
+# The error model's optimizer holds some thirty tables of classes x classes.
+_MAX_CLASSES = 2000
 
 
 class LabelAudit(Estimator):
@@ -156,29 +165,29 @@ class LabelAudit(Estimator):
         y = check_target(y, table.values.shape[0])
         classes, codes, _ = check_labels(y, len(y), min_rows=1)
         cases = find_cases(table.values, codes, groups, known=known)
-        is_first, is_large = _evidence(codes, cases)
+        is_first, is_large = _distinct_rows_and_large_classes(codes, cases)
 
-        verdict, notes = no_verdict(codes, len(classes)), cases.notes()
+        estimates, notes = no_errors(codes, len(classes)), cases.notes()
         if is_large.sum() > 1:
-            kept = np.where(is_large, np.cumsum(is_large) - 1, -1)[codes]
-            folds = make_folds(cv, table.X, y, kept, cases, seed)
-            learner: Learner
+            kept = Labels(classes, codes, None).only(is_large)
+            folds = make_folds(cv, table.X, y, kept.codes, cases, seed)
             if given is None:
-                learner = DefaultModels(table, kept, cases, is_first, seed)
-                notes += learner.notes
-            else:
-                notes += unused_column_notes(table)
-                learner = own_learner(
-                    given, table.X, y, classes[is_large], cases.groups
+                fit_predict: FitPredict = DefaultModels(
+                    table, kept.codes, cases, is_first, seed
                 )
-            held_out = held_out_probabilities(
-                learner, folds, kept, self.n_jobs, self.verbose
+            else:
+                fit_predict = partial(
+                    fit_predict_own, given, table.X, y, kept.classes, cases.groups
+                )
+            held_out = cross_val_probabilities(
+                fit_predict, folds, kept.codes, self.n_jobs, self.verbose
             )
-            verdict = judge(held_out, codes, is_large, cases, is_first)
+            estimates = estimate_errors(held_out, codes, is_large, cases, is_first)
+        notes += table.notes() if given is None else own_model_notes(table)
         # The user's model may read a text, so rows that differ in it are not equal.
         firsts = first_equal_rows(table.values) if known is None else known
         notes += conflict_notes(firsts, codes)
-        return self._store(verdict, classes, codes, is_large, notes)
+        return self._store(estimates, classes, codes, is_large, notes)
 
     @classmethod
     def from_predictions(
@@ -213,13 +222,16 @@ class LabelAudit(Estimator):
         n_rows = len(np.atleast_1d(y))
         seen, codes, _ = check_labels(y, n_rows, min_rows=1)
         cases = Cases.independent(n_rows)
-        is_first, is_large = _evidence(codes, cases)
-        tables = read_probabilities(probabilities, n_rows, seen, classes)
-        verdict, notes = no_verdict(codes, len(seen)), order_notes(tables, seen, codes)
+        is_first, is_large = _distinct_rows_and_large_classes(codes, cases)
+        tables = [
+            _read_probabilities(given, n_rows, seen, classes)
+            for given in _one_for_each_model(probabilities, n_rows)
+        ]
+        estimates = no_errors(codes, len(seen))
         if is_large.sum() > 1:
             held_out = np.array([x[is_large[codes]][:, is_large].T for x in tables])
-            verdict = judge(held_out, codes, is_large, cases, is_first)
-        return cls(threshold=threshold)._store(verdict, seen, codes, is_large, notes)
+            estimates = estimate_errors(held_out, codes, is_large, cases, is_first)
+        return cls(threshold=threshold)._store(estimates, seen, codes, is_large, [])
 
     def summary(self) -> Summary:
         """Tabulate the suspects, worst first.
@@ -234,14 +246,9 @@ class LabelAudit(Estimator):
         return audit_summary(self, self._codes, self._notes)
 
     def _given_model(self) -> Model | None:
+        """Check and read the user's `estimator`, if there is one."""
         if self.estimator is None:
             return None
-        if isinstance(self.estimator, FrozenEstimator):
-            raise TypeError(
-                "estimator is frozen, but the audit must fit it on each fold. If it "
-                "has not seen these rows, use LabelAudit.from_predictions(y, "
-                "estimator.predict_proba(X))."
-            )
         model = read_model(self.estimator)
         if isinstance(self.estimator, type) or not has_probabilities(model):
             raise TypeError(
@@ -249,10 +256,12 @@ class LabelAudit(Estimator):
                 f"{self.estimator!r}. CalibratedClassifierCV gives one to a model that "
                 "has only decision_function."
             )
-        if not hasattr(self.estimator, "fit"):
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        if is_frozen or not hasattr(self.estimator, "fit"):
             raise TypeError(
-                f"estimator must have a fit method, which {model.name} lacks. If it "
-                "has not seen these rows, use LabelAudit.from_predictions."
+                "estimator is frozen or has no fit method, but the audit must fit it "
+                "on each fold. If it has not seen these rows, use "
+                "LabelAudit.from_predictions(y, estimator.predict_proba(X))."
             )
         check_classifier(model, fitted=False)
         return model
@@ -283,25 +292,26 @@ class LabelAudit(Estimator):
 
     def _store(
         self,
-        verdict: Verdict,
+        estimates: ErrorEstimates,
         classes: Array,
         codes: Array,
         is_large: Array,
         notes: list[str],
     ) -> Self:
+        """Set the attributes, and warn of the classes that were not judged."""
         self.classes_ = classes
-        self.error_probabilities_ = verdict.errors
-        self.is_judged_ = verdict.is_judged[codes]
-        self.is_suspect_ = self.is_judged_ & (verdict.errors > self.threshold)
+        self.error_probabilities_ = estimates.errors
+        self.is_judged_ = estimates.is_judged[codes]
+        self.is_suspect_ = self.is_judged_ & (estimates.errors > self.threshold)
         self.suggested_labels_ = classes[
-            np.where(self.is_suspect_, verdict.alternatives, codes)
+            np.where(self.is_suspect_, estimates.other_classes, codes)
         ]
-        self.n_errors_ = float(verdict.errors.sum())
-        self.error_counts_ = verdict.counts
-        unknown = limits(verdict, classes, is_large)
-        self._codes, self._notes = codes, [*unknown, *overlap_notes(verdict), *notes]
-        if unknown:
-            warn(" ".join(unknown))
+        self.n_errors_ = float(estimates.errors.sum())
+        self.error_counts_ = estimates.counts
+        unjudged = unjudged_notes(estimates, classes, is_large)
+        self._codes, self._notes = codes, [*unjudged, *notes]
+        if unjudged:
+            warn(" ".join(unjudged))
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -315,17 +325,66 @@ class LabelAudit(Estimator):
         return tags
 
 
-def _evidence(codes: Array, cases: Cases) -> tuple[Array, Array]:
-    """Mark one of each set of copies with one label, and the classes with enough."""
-    is_first = np.zeros(len(codes), dtype=bool)
-    keys = cases.contents * (int(codes.max()) + 1) + codes
-    is_first[np.unique(keys, return_index=True)[1]] = True
-    is_large = np.bincount(codes, is_first) >= LEAST_ROWS
+def _distinct_rows_and_large_classes(codes: Array, cases: Cases) -> tuple[Array, Array]:
+    """Mark the first of each set of copies, and the classes with enough such rows."""
+    firsts = np.unique(cases.contents, return_index=True)[1]
+    is_first = firsts[cases.contents] == np.arange(len(codes))
+    is_large = np.bincount(codes, is_first) >= MIN_ROWS
     n_rows, n_classes = int(is_large[codes].sum()), int(is_large.sum())
-    if n_rows * n_classes > _MOST_PROBABILITIES or n_classes > _MOST_CLASSES:
-        raise ValueError(
-            f"{n_rows:,} rows of {n_classes:,} classes are too many to audit: the "
-            f"limits are {_MOST_CLASSES:,} classes, and {_MOST_PROBABILITIES:,} rows "
-            "times classes. Audit them in parts, with similar classes together."
-        )
+    remedy = "That is too many to audit. Audit in parts, with similar classes together."
+    check_size(n_classes, _MAX_CLASSES, "classes", remedy)
+    check_size(n_rows * n_classes, MAX_PROBABILITIES, "rows times classes", remedy)
     return is_first, is_large
+
+
+def _one_for_each_model(given: Matrix, n_rows: int) -> Matrix:
+    """Wrap the probabilities of a single model in a list."""
+    if isinstance(given, list | tuple) and len(given):
+        shape = np.shape(given[0])
+        are_several = len(shape) == 2 or (shape == (n_rows,) and len(given) != n_rows)
+    else:
+        are_several = len(getattr(given, "shape", ())) == 3
+    return given if are_several else [given]
+
+
+def _read_probabilities(
+    given: Matrix, n_rows: int, seen: Array, classes: Matrix
+) -> Array:
+    """Check one model's table. Return a column for each of the labels `seen` in y."""
+    table = np.asarray(given)
+    is_vector = table.size == n_rows
+    if is_vector and table.dtype.kind != "f" and set(table.flat) <= set(seen.tolist()):
+        raise ValueError(
+            "probabilities holds predicted labels, which do not say how sure the model "
+            "is. Pass predict_proba, as from cross_val_predict(..., method="
+            '"predict_proba").'
+        )
+    table = check_array(
+        given, dtype=np.float64, ensure_2d=False, input_name="probabilities"
+    )
+    if len(table) != n_rows:
+        raise ValueError(
+            f"y and probabilities have inconsistent numbers of samples: {n_rows} and "
+            f"{len(table)}. Rows are matched by position."
+        )
+    table = np.c_[1 - table, table] if is_vector else table
+    if problem := why_no_probabilities(table):
+        raise ValueError(
+            f"These are not probabilities: {problem}. Convert log-odds with "
+            "scipy.special.expit, or softmax for several classes. If they are rounded "
+            "or in percent, divide each row by its sum. A single column must be the "
+            "probability of the second class."
+        )
+    if classes is None:
+        names = column_names(given) or []
+        are_labels = set(seen.tolist()) <= set(names)
+        classes = np.array(names, dtype=object) if are_labels else seen
+    else:
+        classes = check_target(classes, np.size(classes)) if np.ndim(classes) else []
+    if len(classes) != table.shape[1] or len(set(classes)) != len(classes):
+        raise ValueError(
+            f"probabilities has {table.shape[1]} classes, but the labels are "
+            f"{listed(classes)}. Pass classes=[...], with a different label for each "
+            "of its columns, in order."
+        )
+    return table[:, match_classes(seen, classes)].clip(0)

@@ -1,6 +1,6 @@
-"""The tables and notes of an audit."""
+"""The tables and notes of a fitted `LabelAudit`, which is the `audit` below."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -8,53 +8,39 @@ from .._input.messages import listed, named
 from .._input.table import Table
 from .._summary import Summary
 from .._typing import Array
-from ._verdict import LEAST_ROWS, Verdict
-
-if TYPE_CHECKING:
-    from ._audit import LabelAudit
-
-# The count is called uncertain if the models miss more of a class than this.
-_MUCH_OVERLAP = 0.1
+from ._error_model import MIN_ROWS, ErrorEstimates
 
 
-def limits(verdict: Verdict, classes: Array, is_large: Array) -> list[str]:
+def unjudged_notes(
+    estimates: ErrorEstimates, classes: Array, is_large: Array
+) -> list[str]:
     """Say where the audit cannot tell, and why."""
     notes = []
     if not is_large.all():
         notes.append(
             f"The audit cannot tell for class {listed(classes[~is_large])}, with fewer "
-            f"than {LEAST_ROWS} distinct rows, and flags nothing there. Review those "
+            f"than {MIN_ROWS} distinct rows, and flags nothing there. Review those "
             "rows yourself, or merge classes."
         )
     if is_large.sum() == 1:
         notes.append("That leaves one class, and nothing to compare it with.")
-    elif not verdict.is_graded:
+    elif not estimates.is_graded:
         notes.append(
             "The audit cannot tell, and flags nothing: the model's probabilities are "
             "only 0 and 1, so a hard row looks like a wrong label. Use a model that "
-            "grades its doubt, such as a forest in place of a single tree."
+            "gives values in between, such as a forest in place of a single tree."
         )
-    elif (is_weak := is_large & ~verdict.is_judged).any():
+    elif (is_weak := is_large & ~estimates.is_judged).any():
         notes.append(
             f"The audit cannot tell for class {listed(classes[is_weak])}, and flags "
             "nothing there: on held-out rows the models hardly beat chance. More rows, "
-            "other features or a better model may help."
+            "other features or a better model may help. If you brought probabilities, "
+            "check that their columns follow the sorted labels, or pass classes=[...]."
         )
     return notes
 
 
-def overlap_notes(verdict: Verdict) -> list[str]:
-    """Call the count uncertain where hard rows can pass for wrong labels."""
-    if verdict.overlap <= _MUCH_OVERLAP or not verdict.is_judged.any():
-        return []
-    return [
-        "The count is uncertain, as the classes overlap: apart from wrong labels, the "
-        f"models miss {verdict.overlap:.0%} of a class on average. Errors among the "
-        "hard rows go unseen, and some suspects are only hard."
-    ]
-
-
-def unused_column_notes(table: Table) -> list[str]:
+def own_model_notes(table: Table) -> list[str]:
     """Name the columns that are no features, which a user's model gets all the same."""
     if not table.aside:
         return []
@@ -81,7 +67,7 @@ def conflict_notes(firsts: Array, codes: Array) -> list[str]:
     ]
 
 
-def audit_summary(audit: "LabelAudit", codes: Array, notes: list[str]) -> Summary:
+def audit_summary(audit: Any, codes: Array, notes: list[str]) -> Summary:
     """List the suspects, worst first, and then the classes and their confusions."""
     rows = np.flatnonzero(audit.is_suspect_)
     rows = rows[np.argsort(-audit.error_probabilities_[rows], kind="stable")]
@@ -106,21 +92,21 @@ def audit_summary(audit: "LabelAudit", codes: Array, notes: list[str]) -> Summar
     )
 
 
-def _headline(audit: "LabelAudit") -> str:
+def _headline(audit: Any) -> str:
+    """Say how many errors there are, and how many of them are listed."""
     errors, is_judged = audit.error_probabilities_, audit.is_judged_
     count, total = errors[is_judged].sum(), is_judged.sum()
-    which = "" if is_judged.all() else " that could be judged"
-    line = f"About {count:,.0f} of the {total:,} labels{which} are wrong "
-    line += f"({count / total:.1%})"
-    if not audit.is_suspect_.any():
-        return f"{line}, but no row stands out." if count >= 0.5 else f"{line}."
     return (
-        f"{line}, and about {errors[audit.is_suspect_].sum():,.0f} of the "
-        f"{audit.is_suspect_.sum():,} listed here. Rows are counted by position from 0."
+        f"About {count:,.0f} of the {total:,} judged labels are wrong "
+        f"({count / total:.1%}), and about {errors[audit.is_suspect_].sum():,.0f} of "
+        f"the {audit.is_suspect_.sum():,} listed here. Where the classes overlap, "
+        "errors among the hard rows go unseen, and some suspects are only hard. Rows "
+        "are counted by position from 0."
     )
 
 
-def _by_class(audit: "LabelAudit", codes: Array, is_judged: Array) -> Summary:
+def _by_class(audit: Any, codes: Array, is_judged: Array) -> Summary:
+    """Count the rows, the suspects and the expected errors of each label."""
     sizes = np.bincount(codes)
     errors = np.where(is_judged, np.bincount(codes, audit.error_probabilities_), np.nan)
     columns = {
@@ -132,7 +118,7 @@ def _by_class(audit: "LabelAudit", codes: Array, is_judged: Array) -> Summary:
     return Summary("By label", audit.classes_, columns, index_name="given", decimals=1)
 
 
-def _confusions(audit: "LabelAudit", is_judged: Array) -> Summary:
+def _confusions(audit: Any, is_judged: Array) -> Summary:
     """List the pairs of classes in which about one error or more is expected."""
     counts = audit.error_counts_
     true, given = np.nonzero(is_judged * (counts - np.diag(np.diag(counts))) >= 0.5)

@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from sklearn_discern import LabelAudit
-from sklearn_discern.labels import _held_out
+from sklearn_discern.labels import _classifiers
 
 # It repeats the label of a twin, if it has seen one.
 NEAREST = KNeighborsClassifier(30, weights="distance")
@@ -187,7 +187,7 @@ def test_an_own_model_equals_its_held_out_predictions():
 def test_copies_do_not_vouch_for_each_other(model):
     X, truth = blobs()
     rows = np.r_[:240, [20] * 4, [100] * 4]
-    fitted = audit(X[rows], spoiled(truth)[rows], model)
+    fitted = audit(X[rows], spoiled(truth)[rows], model, cv=5)
     assert fitted.is_suspect_[[20, 100]].all()
     assert_allclose(
         fitted.error_probabilities_[240:244], fitted.error_probabilities_[20]
@@ -261,19 +261,19 @@ def test_copies_do_not_make_a_class_large():
         assert audit(X[rows], truth[rows]).n_errors_ == 0
 
 
-def test_a_sample_of_many_rows_keeps_a_rare_class(monkeypatch):
-    monkeypatch.setattr(_held_out, "_MOST_ROWS", 150)
-    X, truth = blobs((900, 60))
+def test_a_sample_of_many_rows_keeps_a_rare_class():
+    X, truth = blobs((42_000, 60))
+    X[:, 0] += 4 * (1 - truth)
     y = truth.copy()
     y[:5], y[-5:] = 1, 0
-    fitted = audit(X, y)
-    assert_array_equal(fitted.suggested_labels_, truth)
-    assert "at most 150 rows" in str(fitted.summary())
+    fitted = audit(X, y, cv=2)
+    assert fitted.is_suspect_[y != truth].all()
+    assert fitted.is_suspect_[y == truth].mean() < 0.001
 
 
 def test_with_every_row_a_landmark_the_kernel_model_is_kernel_ridge():
     X, y = blobs((20, 20, 20))
-    model = _held_out._kernel_ridge(X, y, 3, 2.0, np.random.RandomState(0))
+    model = _classifiers._kernel_ridge(X, y, 3, 2.0, np.random.RandomState(0))
     exact = KernelRidge(alpha=0.5, kernel="rbf", gamma=0.5).fit(X, np.eye(3)[y] - 1 / 3)
     expected = (exact.predict(X + 0.3) + 1 / 3).clip(0)
     assert_allclose(model(X + 0.3), expected / expected.sum(axis=1)[:, None], atol=0.01)

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.naive_bayes import GaussianNB
 
 from sklearn_discern import LabelAudit
-from sklearn_discern.labels._errors import ErrorModel, fit_errors
+from sklearn_discern.labels._error_model import ErrorModel
 
 from_predictions = LabelAudit.from_predictions
 
@@ -42,12 +42,12 @@ def test_the_gradient_is_that_of_the_loss():
 
 
 def test_the_posterior_is_bayes_rule_row_by_row():
-    fit = fit_errors(P.T[None], GIVEN, np.ones(600))
-    transitions = fit.transitions
+    truth, transitions = ErrorModel(P.T[None], GIVEN, np.ones(600)).fit()
     assert_allclose(transitions, RANDOM, atol=0.025)
+    errors = from_predictions(GIVEN, P).error_probabilities_
     for i, label in enumerate(GIVEN[:50]):
-        joint = [fit.truth[k, i] * transitions[k, label] for k in range(3)]
-        assert_allclose(fit.posterior[:, i], np.divide(joint, sum(joint)), atol=1e-9)
+        joint = [truth[k, i] * transitions[k, label] for k in range(3)]
+        assert errors[i] == pytest.approx(1 - joint[label] / sum(joint), abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -76,13 +76,11 @@ def test_the_probabilities_of_a_fitted_model_are_calibrated():
     assert_allclose(np.bincount(bins, stated) / np.bincount(bins), observed, atol=0.1)
 
 
-def test_hard_rows_are_not_flagged_and_the_count_is_called_uncertain():
+def test_hard_rows_are_not_flagged():
     truth, _, probabilities, _ = simulate(np.eye(2), distance=1.5)
     audit = from_predictions(truth, probabilities)
     assert np.mean(probabilities.argmax(axis=1) != truth) > 0.2
     assert audit.is_suspect_.mean() < 0.005
-    assert "count is uncertain" in str(audit.summary())
-    assert "uncertain" not in str(from_predictions(GIVEN, P).summary())
 
 
 def test_a_useless_model_beside_a_good_one_does_no_harm():
@@ -160,10 +158,7 @@ def test_bad_probabilities_are_refused(probabilities, options, message):
 def test_useless_probabilities_cannot_tell(share):
     rng = np.random.default_rng(0)
     y = rng.random(500) < share
-    with pytest.warns(UserWarning, match="another order|hardly beat chance") as caught:
-        assert not from_predictions(y, 0.9 - 0.8 * y).is_suspect_.any()
-    assert len(caught) == 2
-    for probabilities in rng.random(500), np.full(500, 0.1):
+    for probabilities in 0.9 - 0.8 * y, rng.random(500), np.full(500, 0.1):
         with pytest.warns(UserWarning, match="cannot tell.*hardly beat chance"):
             audit = from_predictions(y, probabilities, threshold=0)
         assert not audit.is_suspect_.any()
@@ -178,19 +173,16 @@ def test_bare_votes_cannot_tell_errors_from_hard_rows():
     assert not audit.is_suspect_.any()
 
 
-def test_work_that_would_explode_is_refused():
-    with pytest.raises(ValueError, match="too many to audit"):
-        from_predictions(np.arange(60_000) % 1000, P)
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(60_000, 1000), (20_010, 2001)])
+def test_work_that_would_explode_is_refused(n_rows, n_classes):
+    with pytest.raises(ValueError, match="above the limit.*too many to audit"):
+        from_predictions(np.arange(n_rows) % n_classes, P)
 
 
-def test_columns_in_another_order_are_noticed():
-    order = np.roll(np.arange(P.shape[1]), 1)
-    with pytest.warns(UserWarning, match="another order"):
-        audit = from_predictions(GIVEN, [P, P[:, order]])
-    assert "classes=[...]" in str(audit.summary())
-    assert "order" not in str(
-        from_predictions(GIVEN, P[:, order], classes=order).summary()
-    )
+def test_classes_whose_columns_are_swapped_are_not_judged():
+    with pytest.warns(UserWarning, match=r"class 0, 1, and flags.*classes=\[...\]"):
+        audit = from_predictions(GIVEN, P[:, [1, 0, 2]])
+    assert not audit.is_suspect_[GIVEN < 2].any()
 
 
 def test_what_is_not_a_probability_gets_its_own_remedy():
