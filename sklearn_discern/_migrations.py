@@ -18,7 +18,11 @@ MIGRATIONS: dict[str, list[tuple[str, dict[str, Any]]]] = {
     "C45Classifier": [("classes_", {"_aside": {}})],
     "CategoryCodes": [("levels_", {"aside_": {}})],
     "LabelAudit": [("classes_", {"_further": {}})],
-    "DIDScorer": [("n_features_to_select", {"ranks": False})],
+    "DIDScorer": [
+        ("n_features_to_select", {"ranks": False}),
+        ("did_", {"_levels": {}, "_present": 1.0}),
+        ("did_", {"_case_notes": (), "_column_notes": ()}),
+    ],
 }
 
 

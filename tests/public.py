@@ -65,7 +65,7 @@ class Method:
         if isinstance(result, sd.LabelAudit):
             return result.error_probabilities_
         if isinstance(result, sd.AccuracyEstimate):
-            return np.array([result.accuracy, *result.interval, result.baseline])
+            return np.array([result.score, *result.interval, result.baseline])
         if hasattr(result, "indices_"):  # 1 for the first to enter, 1/2 for the next
             places = np.zeros(result.n_features_in_)
             places[result.indices_] = 1 / (1 + np.arange(len(result.indices_)))
@@ -88,13 +88,15 @@ STUDY = {"DID": sd.DIDScorer(), "MLP": sd.PositionalSensitivity(NETWORK)}
 
 METHODS = [
     Method("did_score", "set", nan=True),
-    Method("adjusted_did_score", "set", nan=True),
-    Method("adjusted_did_score", "set", {"metric": "standardized"}, nan=True),
-    Method("adjusted_did_score", "set", {"metric": "discriminant"}, random=True),
+    Method("adjusted_did_score", "set", {"metric": "euclidean"}, nan=True, text=True),
+    Method(
+        "adjusted_did_score", "set", {"metric": "standardized"}, nan=True, text=True
+    ),
+    Method("adjusted_did_score", "set", nan=True, random=True, text=True),
     Method("did_samples", "rows", nan=True),
-    Method("did_samples", "rows", {"metric": "discriminant"}, random=True),
+    Method("did_samples", "rows", {"metric": "discriminant"}, nan=True, random=True),
     Method("did_classif", "columns", nan=True),
-    Method("adjusted_did_classif", "columns", nan=True),
+    Method("adjusted_did_classif", "columns", nan=True, text=True),
     Method("fisher_ratio_classif", "columns", nan=True),
     Method("DIDScorer", "columns", nan=True, text=True),
     Method("sid_score", "set"),
@@ -106,7 +108,7 @@ METHODS = [
     Method("afdr_classif", "columns", nan=True),
     Method("kernel_separability_score", "set"),
     Method("estimate_accuracy", "set", nan=True, random=True, text=True),
-    Method("adjusted_did_test", "columns", {"n_permutations": 10}, nan=True),
+    Method("adjusted_did_test", "columns", {"n_permutations": 10}, nan=True, text=True),
     *(
         Method(
             "DiscernibilitySelector", "columns", {"criterion": x}, nan=True, text=True

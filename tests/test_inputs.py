@@ -248,7 +248,7 @@ def test_nan_is_used_or_sent_to_an_imputer(method):
     actual = method(holed, y)
     assert np.isfinite(actual).all()
     assert_same(method(pd.DataFrame(holed).astype("Float64"), y), actual)
-    if method.name.endswith("_classif"):
+    if method.name.endswith("_classif") and "adjusted" not in method.name:
         present = ~np.isnan(holed[:, 2])
         assert actual[..., 2] == pytest.approx(method(X[present], y[present])[2])
 

@@ -133,7 +133,9 @@ def score_functions(X, y):
 def behaviour(value):
     """What a user would get from a stored object."""
     if inspect.isfunction(value):
-        return {"value": np.array(value(X, y))}
+        # The default metric of the adjusted index has changed since.
+        old = {"metric": "euclidean"} if value is sd.adjusted_did_score else {}
+        return {"value": np.array(value(X, y, **old))}
     if hasattr(value, "score_func"):
         return {"scores": np.array(value.score_func(X, y)), "kept": value.transform(X)}
     uses = "transform", "predict_proba", "canonical_scores", "sensitivity_at"

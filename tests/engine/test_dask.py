@@ -240,15 +240,16 @@ class Counted:
     [
         (sd.did_classif, 3),
         (sd.adjusted_did_classif, 4),
-        (sd.adjusted_did_score, 4),
-        (sd.DIDScorer().fit, 7),
+        (sd.adjusted_did_score, 2),
+        (sd.DIDScorer().fit, 8),
         (sd.StructureMatrixImportance().fit, 3),
     ],
 )
 def test_x_is_read_in_a_fixed_number_of_passes(work, passes):
-    source = Counted(X)
+    source = Counted(np.random.default_rng(0).random(X.shape))
     work(da.from_array(source, chunks=(60, -1), name=False), y)
-    assert sum(source.reads) == passes * X.size
+    # The search for extreme values reads the first chunk once more.
+    assert sum(source.reads) - passes * X.size in (0, 60 * X.shape[1])
     assert max(source.reads) == 60 * X.shape[1]
 
 
