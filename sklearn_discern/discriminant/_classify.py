@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
@@ -10,10 +10,9 @@ from scipy import special
 from .._engine.blocks import Block, Rows, batches, dense
 from .._engine.moments import divide
 from .._input.copies import are_whole
+from .._input.options import check_size
 from .._typing import Array
-from ._canonical import ClassMoments, class_moments, sample_size
-from ._correlation import Correlation, residuals
-from ._describe import rows_per_weight
+from ._canonical import ClassMoments, Correlation, class_spreads, residuals
 
 # Leaving out rows one by one takes a minute or two at this many multiplications.
 MAX_LEAVE_OUT_WORK = 1e12
@@ -25,28 +24,12 @@ _PASS_WORK = 500
 # would lose the rest to rounding, and the other rows are analysed afresh.
 _LEAST_REMAINDER = 1e-4
 
-# A series stands in for a row's own system if each term is at most this share of the
-# last. It is summed until the next would be below the tolerance.
-_SLOWEST_RATE = 0.1
-_SERIES_TOLERANCE = 1e-11
-
 # What to keep of the squared distances from some rows to each class: a 2-D array.
 Keep: TypeAlias = Callable[[Array], Array]
 
 # (rows about their class's mean, their class, the share of z z' that each takes from
 # the correlations) -> their distances to the means under what is left, or NaN.
 Downdate: TypeAlias = Callable[[Array, int, Array], Array]
-
-
-class Casewise(NamedTuple):
-    """What is known of each row."""
-
-    labels: list[Any]
-    heading: str  # what the labels are
-    codes: Array | None  # the actual classes
-    distances: Array  # (rows, classes), squared
-    log_posteriors: Array  # (rows, classes)
-    scores: Array  # (rows, functions)
 
 
 def fisher_functions(
@@ -66,12 +49,6 @@ def log_posteriors(distances: Array, priors: Array) -> Array:
     return special.xlogy(1, priors) - distances / 2
 
 
-def posteriors_of(odds: Array) -> Array:
-    """Turn `log_posteriors` into probabilities."""
-    lowest = np.finfo(float).min / 2  # in case no class is possible
-    return special.softmax(np.maximum(odds, lowest), axis=1)
-
-
 def confusion(rows: Rows, predicted: Array) -> Array:
     """Sum the user's weights by actual and predicted class: as integers, if whole."""
     part, g = rows.codes >= 0, rows.n_classes
@@ -89,7 +66,7 @@ def distances(
     def kernel(block: Block) -> Array:
         own = centroids[block.label]
         offsets = (dense(block.values) - centre) @ coefficients - own
-        return keep(_expand(offsets, own - centroids)[0])
+        return keep(_squared_norms(offsets, own - centroids)[0])
 
     return rows.per_row(kernel, dense=True)
 
@@ -118,21 +95,21 @@ def left_out_distances(
         found = _downdated(rows, moments, leaving, downdate, keep)
     pending = np.flatnonzero(np.isnan(found[:, 0]) & (rows.codes >= 0))
     n, p = rows.X.shape
-    _check_work(len(pending) * float(n) * p * (min(n, p) + _PASS_WORK), rows)
+    _check_work(len(pending) * float(n) * p * (min(n, p) + _PASS_WORK))
     for i in pending.tolist():
         refitted = _refitted(rows, moments, shrinkage, left_out, i, leaving[i])
         found[i] = keep(refitted[None])[0]
     return found
 
 
-def _expand(offsets: Array, gaps: Array) -> tuple[Array, Array, Array]:
-    """Return |u + d|^2, u.(u + d) and |u|^2 for each offset u and each gap d."""
+def _squared_norms(offsets: Array, shifts: Array) -> tuple[Array, Array, Array]:
+    """Return |u + d|^2, u.(u + d) and |u|^2 for each offset u and each shift d."""
     lengths, products = (
         np.einsum("ij,ij->i", offsets, offsets)[:, None],
-        offsets @ gaps.T,
+        offsets @ shifts.T,
     )
     along = lengths + products
-    return along + products + np.sum(gaps**2, axis=1), along, lengths
+    return along + products + np.sum(shifts**2, axis=1), along, lengths
 
 
 def _choose_downdate(
@@ -144,8 +121,7 @@ def _choose_downdate(
         return None
     means = divide(moments.classes.means - moments.classes.means[0], moments.deviations)
     if shrinkage:
-        slow_rows = min(n, p / _SLOWEST_RATE)  # as the rows' shares of a column total 1
-        _check_work(float(p) ** 2 * (slow_rows * p + 3 * n * rows.n_classes), rows)
+        _check_work(float(p) ** 2 * n * (p / 3 + 2 * rows.n_classes))
         return _shrunk_downdate(within, shrinkage, means)
     # Beyond the span of the rows, a pseudo-inverse depends on the columns' deviations.
     if not np.allclose(within.power(0, 0, means.T), means.T, atol=1e-6):
@@ -158,7 +134,9 @@ def _plain_downdate(whitener: Array, means: Array) -> Downdate:
     centroids = means @ whitener
 
     def downdate(z: Array, label: int, a: Array) -> Array:
-        squares, along, lengths = _expand(z @ whitener, centroids[label] - centroids)
+        squares, along, lengths = _squared_norms(
+            z @ whitener, centroids[label] - centroids
+        )
         remainder = 1 - a * lengths
         remainder[remainder < _LEAST_REMAINDER] = np.nan
         return squares + a / remainder * along**2
@@ -169,57 +147,25 @@ def _plain_downdate(whitener: Array, means: Array) -> Downdate:
 def _shrunk_downdate(within: Correlation, shrinkage: float, means: Array) -> Downdate:
     """Take each row out of the correlations, and of the diagonal that is shrunk to.
 
-    Keeping the row in the diagonal would be quicker, but favours its own class.
+    Keeping the row in the diagonal would be quicker, but favours its own class. So each
+    row has its own system to solve.
     """
     identity = np.eye(means.shape[1])
-    shrunk, inverse = (within.power(k, shrinkage, identity) for k in (1, -1))
+    shrunk = within.power(1, shrinkage, identity)
     taken = (1 - shrinkage) + shrinkage * identity
 
-    def by_series(z: Array, label: int, a: Array) -> Array:
-        """Update the diagonal by a series, and the rest by Sherman and Morrison."""
-        offsets, shares = z[:, None] + (means[label] - means), a * z**2
-        rates = shares.max(axis=1)  # a bound, as no eigenvalue is below the shrinkage
-        is_quick = rates <= _SLOWEST_RATE
-        solved = _neumann(inverse, shrinkage * shares, offsets, rates * is_quick)
-        along, a = np.einsum("ij,ikj->ik", z, solved), (1 - shrinkage) * a
-        remainder = 1 - a * along[:, [label]]
-        # A small remainder would magnify the error of the series.
-        remainder[~is_quick | (remainder[:, 0] < 0.01)] = np.nan
-        return np.einsum("ikj,ikj->ik", offsets, solved) + a / remainder * along**2
-
-    def by_solving(z: Array, label: int, a: Array) -> Array:
-        roots, offsets = np.sqrt(a) * z, z[:, :, None] + (means[label] - means).T
-        matrices = shrunk - roots[:, :, None] * roots[:, None, :] * taken
-        return np.sum(offsets * np.linalg.solve(matrices, offsets), axis=1)
-
     def downdate(z: Array, label: int, a: Array) -> Array:
-        found = np.empty((len(z), len(means)))
-        for cut in batches(len(z), 4 * means.size):
-            found[cut] = by_series(z[cut], label, a[cut])
-        slow = np.flatnonzero(np.isnan(found[:, 0]))
-        slow = slow[np.all(1 - a[slow] * z[slow] ** 2 >= _LEAST_REMAINDER, axis=1)]
-        for cut in batches(len(slow), shrunk.size + means.size):
-            found[slow[cut]] = by_solving(z[slow[cut]], label, a[slow[cut]])
+        found = np.full((len(z), len(means)), np.nan)
+        stable = np.flatnonzero(np.all(1 - a * z**2 >= _LEAST_REMAINDER, axis=1))
+        for cut in batches(len(stable), shrunk.size + means.size):
+            rows = stable[cut]
+            roots = np.sqrt(a[rows]) * z[rows]
+            offsets = z[rows, :, None] + (means[label] - means).T
+            matrices = shrunk - roots[:, :, None] * roots[:, None, :] * taken
+            found[rows] = np.sum(offsets * np.linalg.solve(matrices, offsets), axis=1)
         return found
 
     return downdate
-
-
-def _neumann(inverse: Array, diagonals: Array, offsets: Array, rates: Array) -> Array:
-    """Solve (S - D) x = u as x = (I + S^-1 D + (S^-1 D)^2 + ...) S^-1 u.
-
-    Each row has its own diagonal D, a u for each class, and a rate that bounds the
-    ratio of one term to the last.
-    """
-    solved = term = np.tensordot(offsets, inverse, 1)
-    left, order = np.arange(len(rates)), 1
-    while (goes_on := rates[left] ** order > _SERIES_TOLERANCE).any():
-        if not goes_on.all():
-            left, term = left[goes_on], term[goes_on]
-        term = np.tensordot(diagonals[left, None] * term, inverse, 1)
-        solved[left] += term
-        order += 1
-    return solved
 
 
 def _downdated(
@@ -232,7 +178,7 @@ def _downdated(
     """
     means, scale = moments.classes.means, divide(1.0, moments.deviations)
     sizes, degrees = moments.shares * moments.n, moments.degrees
-    per_weight, most = rows_per_weight(rows), leaving.max()
+    per_weight, most = 1 / rows.unit, leaving.max()
 
     def kernel(block: Block) -> Array:
         m, size = (
@@ -265,20 +211,19 @@ def _refitted(
     weights = rows.row_weights - leaving * is_it
     others = replace(rows, weights=weights).only(~is_it | (weights > 1e-9 * leaving))
     if stays := label in others.codes:
-        moments = class_moments(others)._replace(n=sample_size(others))
-        moments = moments.without(left_out)
+        moments = class_spreads(others)[0].without(left_out)
     offsets = divide(row - moments.classes.means, moments.deviations).T
     found = np.sum(offsets * moments.within.power(-1, shrinkage, offsets), axis=0)
     found[label] = found[label] if stays else np.inf
     return found
 
 
-def _check_work(work: float, rows: Rows) -> None:
-    if work > MAX_LEAVE_OUT_WORK:
-        raise ValueError(
-            "With shrinkage, or a within-class matrix that is singular or nearly so, "
-            f"leave_one_out must solve many systems. On X of shape {rows.X.shape} "
-            f"that takes {work:.0e} multiplications, above the limit of "
-            f"{MAX_LEAVE_OUT_WORK:.0e}. Drop the redundant columns (such as one dummy "
-            "of each category), or classify held-out rows instead."
-        )
+def _check_work(multiplications: float) -> None:
+    check_size(
+        multiplications,
+        MAX_LEAVE_OUT_WORK,
+        "multiplications",
+        "With shrinkage, or a within-class matrix that is singular or nearly so, "
+        "leave_one_out must solve a system for each row. Drop the redundant columns, "
+        "or classify held-out rows instead.",
+    )

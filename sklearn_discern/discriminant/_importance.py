@@ -3,14 +3,35 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._engine.blocks import Rows
 from .._engine.moments import divide
+from .._input.encoding import TableEncoder
 from .._typing import Array
-from ._canonical import ClassMoments, class_moments
+from ._analysis import Analysis
+from ._canonical import class_moments
 
 
-def paper_importances(
-    structure: Array, sources: Array, shares: Array, threshold: float, n_functions: int
+def importances(
+    analysis: Analysis,
+    threshold: float | None,
+    n_functions: int,
+    encoder: TableEncoder | None = None,
+) -> Array:
+    """Score the columns of an analysis, or their sources if an `encoder` made them."""
+    functions = analysis.functions
+    structure, sources = functions.structure, np.arange(len(functions.structure))
+    if encoder is not None:
+        structure, sources = _whitened_structure(analysis, encoder), encoder.sources_
+    if threshold is None:
+        errors = _squared_errors(analysis)
+        found = _pairwise_rule(structure, sources, functions.centroids, errors)
+    else:
+        ratios = functions.variance_ratios
+        found = _paper_rule(structure, sources, ratios, threshold, n_functions)
+    return found.clip(0, 1)
+
+
+def _paper_rule(
+    structure: Array, sources: Array, ratios: Array, threshold: float, n_functions: int
 ) -> Array:
     """Apply Nejad and Gedeon's rule, given each function's share of the variance.
 
@@ -18,22 +39,22 @@ def paper_importances(
     feature of each column. A feature of several uncorrelated columns loads on a
     function by its multiple correlation with it.
     """
-    squares = np.zeros((sources.max() + 1, len(shares)))
+    squares = np.zeros((sources.max() + 1, len(ratios)))
     np.add.at(squares, sources, structure**2)
     loadings = np.sqrt(squares)
-    if len(shares) and shares[0] > threshold:
+    if len(ratios) and ratios[0] > threshold:
         return loadings[:, 0]
-    return loadings[:, :n_functions] @ shares[:n_functions]
+    return loadings[:, :n_functions] @ ratios[:n_functions]
 
 
-def pairwise_importances(
+def _pairwise_rule(
     structure: Array, sources: Array, centroids: Array, errors: Array
 ) -> Array:
     """Average (S d)^2 / (|d|^2 + 1) over the differences d between two centroids.
 
     That is the squared loading on the function of that pair of classes, damped if the
     pair overlaps. A feature of several uncorrelated columns gets their sum, less what
-    chance gives to all but the first. `errors` are the `squared_errors`.
+    chance gives to all but the first. `errors` are the `_squared_errors`.
     """
     n_classes = len(centroids)
     pair_weights = 1 / (cdist(centroids, centroids, "sqeuclidean") + 1)
@@ -47,29 +68,24 @@ def pairwise_importances(
     return _sum_beyond_chance(by_column, class_weights @ errors, sources)
 
 
-def squared_errors(moments: ClassMoments, variances: Array) -> Array:
-    """Return the variance of each class's mean of each column, in pooled variances.
-
-    `variances`, of shape (n_classes, n_columns), are the `relative_variances`.
-    """
+def _squared_errors(analysis: Analysis) -> Array:
+    """Return each class mean's variance, (n_classes, n_columns), in pooled ones."""
+    moments = analysis.unscreened
     sizes = moments.shares[:, None] * moments.n
     units = divide(moments.classes.spans, moments.deviations) ** 2
-    return divide(variances * units, sizes - 1)
+    return divide(analysis.variances * units, sizes - 1)
 
 
-def decorrelate(
-    structure: Array, rows: Rows, categories: list[Array], shrinkage: float
-) -> Array:
+def _whitened_structure(analysis: Analysis, encoder: TableEncoder) -> Array:
     """Give the loadings that the columns of each category would have, if whitened.
 
-    `categories` lists the positions of each one's columns. A filled number and the
-    marker of its gaps are uncorrelated as they are.
+    A filled number and the marker of its gaps are uncorrelated as they are.
     """
-    structure = structure.copy()
-    for columns in categories:
-        if len(columns) > 1:
-            within = class_moments(rows.columns(columns)).within
-            structure[columns] = within.power(-0.5, shrinkage, structure[columns])
+    structure = analysis.functions.structure.copy()
+    for j in encoder.levels_:
+        if len(own := np.flatnonzero(encoder.sources_ == j)) > 1:
+            within = class_moments(analysis.rows.columns(own)).within
+            structure[own] = within.power(-0.5, analysis.shrinkage, structure[own])
     return structure
 
 
@@ -83,4 +99,4 @@ def _sum_beyond_chance(values: Array, chances: Array, sources: Array) -> Array:
     features, firsts = np.unique(sources, return_index=True)
     allowed = np.bincount(features, chances[firsts])
     excess = (chance - allowed) * np.minimum(divide(total, chance), 1)
-    return (total - excess).clip(0)
+    return total - excess

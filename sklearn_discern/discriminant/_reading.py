@@ -1,6 +1,5 @@
-"""Checks of what only the report takes: priors, and rows for a finished fit."""
+"""From priors, weights, tables and further rows to what an analysis reads."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,18 +7,25 @@ import numpy as np
 from scipy import sparse
 
 from .._engine.blocks import Rows, has_nan
+from .._engine.moments import divide
 from .._input.cases import find_cases
 from .._input.containers import column_names, is_dask
+from .._input.copies import are_whole, find_copies
 from .._input.encoding import TableEncoder
 from .._input.features import MAX_MAGNITUDE, check_extremes, odd_extremes
 from .._input.gaps import gap_markers
 from .._input.labels import check_target, check_weights, match_classes, scale_weights
-from .._input.messages import listed, warn
+from .._input.messages import listed
 from .._input.non_features import Aside
 from .._input.rows import unlabelled_rows
 from .._input.slicing import as_container
 from .._input.table import Table, read_anything, read_like
 from .._typing import Array, Matrix
+from ._canonical import sample_size
+
+# Copies are sought among this many times the root of the number of rows. Where a
+# tenth of the rows are copies, such a sample holds 25 with their originals.
+_SEARCH_FACTOR = 16
 
 
 def check_priors(priors: Matrix, classes: Array, default: Array) -> Array:
@@ -34,7 +40,14 @@ def check_priors(priors: Matrix, classes: Array, default: Array) -> Array:
         f"{priors!r}."
     )
     if hasattr(priors, "keys"):
-        priors = _in_class_order(priors, classes)
+        by_label = dict(priors)
+        is_unlabelled = list(by_label) == list(range(len(classes)))
+        if (
+            isinstance(priors, dict)
+            or set(classes) <= set(by_label)
+            or not is_unlabelled
+        ):
+            priors = [by_label.get(label, np.nan) for label in classes]
     try:
         values = np.array(priors, dtype=float)
     except (TypeError, ValueError) as error:
@@ -45,21 +58,49 @@ def check_priors(priors: Matrix, classes: Array, default: Array) -> Array:
     return values / values.sum()
 
 
-def _in_class_order(priors: Any, classes: Array) -> Matrix:
-    """Look each class up in a dict or a series. One that is missing gets NaN."""
-    by_label = dict(priors)
-    found = [by_label.get(label, np.nan) for label in classes]
-    if isinstance(priors, Mapping) or all(label in by_label for label in classes):
-        return found
-    if list(by_label) == list(range(len(classes))):  # a series without labels
-        return priors
-    if any(label in by_label for label in classes):
-        return found
-    warn(
-        f"The labels of priors, {listed(by_label)}, are not classes of y, so its "
-        f"values are taken in the order of {listed(classes)}."
-    )
-    return priors
+def as_frequencies(rows: Rows) -> Rows:
+    """Scale weights that are not whole, so that each class sums to its Kish size.
+
+    That is the squared sum of its weights over the sum of their squares.
+    """
+    if not are_whole(rows.given_weights):
+        labels = rows.codes + 1
+        weights = rows.row_weights * (labels > 0)
+        shares = divide(weights, np.bincount(labels, weights)[labels])
+        scaled, unit = scale_weights(
+            divide(shares, np.bincount(labels, shares**2)[labels])
+        )
+        rows = replace(rows, weights=scaled, unit=unit)
+    if sample_size(rows) <= rows.n_classes:
+        raise ValueError(
+            "Every class of y has only one row that counts, so the spread within "
+            "classes is unknown. Add rows, or merge classes."
+        )
+    return rows
+
+
+def class_shares(rows: Rows) -> Array:
+    """Return each class's share of the weight."""
+    totals = np.bincount(rows.codes + 1, rows.weights)[1:]
+    return totals / totals.sum()
+
+
+def share_of_copies(rows: Rows) -> float:
+    """Estimate, from a sample, the share of the rows that `find_copies` takes for such.
+
+    A whole weight counts as that many equal rows.
+    """
+    counted = np.flatnonzero(rows.codes >= 0)
+    size = min(len(counted), int(_SEARCH_FACTOR * np.sqrt(len(counted))))
+    sample = np.random.default_rng(0).choice(counted, size, replace=False)
+    codes, weights = np.full_like(rows.codes, -1), rows.given_weights
+    codes[sample] = rows.codes[sample]
+    originals, repeats = find_copies(rows.X, codes, weights)
+    # A copy is seen only if its original is in the sample too.
+    share = np.mean(originals[sample] != sample) * len(counted) / size
+    if weights is not None and are_whole(weights):
+        share += 1 - repeats[sample].mean() / np.sum(weights[sample] / size)
+    return float(share)
 
 
 def are_complete(values: Matrix, columns: Array | slice) -> Array:
@@ -146,13 +187,14 @@ def numeric_columns(X: Matrix) -> tuple[Matrix, Array]:
     values = table.values
     is_numeric = ~np.isin(np.arange(values.shape[1]), list(table.levels))
     if (extremes := odd_extremes(values)) is not None:
-        is_wild = np.fmax(-extremes[0], extremes[1]).astype(float) > MAX_MAGNITUDE
-        if is_wild.any():
-            values, is_numeric = _zeroed(values, is_wild), is_numeric & ~is_wild
+        is_huge = np.fmax(-extremes[0], extremes[1]).astype(float) > MAX_MAGNITUDE
+        if is_huge.any():
+            values, is_numeric = _zeroed(values, is_huge), is_numeric & ~is_huge
     return values, is_numeric
 
 
 def _zeroed(values: Matrix, columns: Array) -> Matrix:
+    """Copy dense or CSR values, with zeros in the columns of a mask."""
     if not sparse.issparse(values):
         return np.where(columns, 0, values)
     values = values.copy()

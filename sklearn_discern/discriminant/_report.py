@@ -3,21 +3,24 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from scipy import special, stats
 
 from .._class_tables import class_table, feature_table
 from .._engine.blocks import Rows
 from .._engine.moments import divide
+from .._input.cases import check_groups
+from .._input.containers import is_dask, row_labels
+from .._input.copies import are_whole
 from .._input.messages import listed
+from .._input.options import check_size
 from .._models.lineage import Columns
 from .._summary import Summary
-from .._typing import Array
-from ._canonical import ClassMoments
-from ._classify import Casewise, posteriors_of
-from ._describe import MAX_COVARIANCE_CELLS
-from ._tolerance import Screening
-from ._users_lda import model_priors
+from .._typing import Array, Matrix
+from ._analysis import Analysis
+from ._canonical import MAX_COVARIANCE_CELLS, ClassMoments, sample_size
+from ._classify import log_posteriors
+from ._reading import share_of_copies
+from ._statistics import bartlett_factor
 
 # A Summary of this many cells takes 1.6 GB.
 MAX_CASEWISE_CELLS = 50_000_000
@@ -28,7 +31,9 @@ _TOTAL = "(total)"
 # A coefficient is as small as its feature's unit makes it.
 _COEFFICIENT_DIGITS = 3
 
-_MOST_NAMED = 20
+# Counting this share of rows too many changes no conclusion.
+_SLIGHT = 0.01
+
 _FAILED = (
     "Left out of the analysis by the tolerance test (tol={tol:g}), as determined by "
     "earlier columns: {}."
@@ -44,7 +49,7 @@ _SINGULAR = (
     "The within-class matrix is singular, or the weights leave too few degrees of "
     "freedom: no test is defined."
 )
-_OBSTACLE = (
+_DEPENDENT = (
     "Within the classes, {} is a combination of earlier columns, but its class means "
     "are not. Either the rows are too few, or these columns give the class away."
 )
@@ -90,19 +95,18 @@ def _removal_columns(fitted: Any) -> dict[str, Array]:
 
 def _rule_note(fitted: Any) -> str:
     """Say how the importances were found."""
-    shares = fitted._function_shares
-    if not len(shares):
+    if not fitted.feature_importances_.any():
         return "The class means coincide, so there is no discriminant function."
     if fitted.variance_threshold is None:
         return (
             "Importance is the squared correlation with the function of a pair of "
             "classes, damped if they overlap, and averaged over the pairs."
         )
-    used = min(len(shares), fitted.n_functions)
-    rule = "the absolute correlation with it"
-    if not fitted._follows_ld1:
-        rule = f"share x absolute correlation, summed over LD1 to LD{used}"
-    return f"LD1 holds {shares[0]:.1%} of the variance: importance is {rule}."
+    return (
+        "Importance is the absolute correlation with LD1 if that holds over "
+        f"{100 * fitted.variance_threshold:g}% of the variance, and otherwise share x "
+        f"absolute correlation, summed over at most {fitted.n_functions} functions."
+    )
 
 
 def _test_notes(fitted: Any) -> list[str]:
@@ -135,27 +139,71 @@ def completeness_note(n_complete: int, n_rows: int, has_report: bool) -> str:
 
 
 def column_notes(
-    whole: ClassMoments,
-    screening: Screening,
-    columns: Columns,
-    is_feature: Array | bool,
-    tol: float,
+    analysis: Analysis, columns: Columns, is_feature: Array | bool, tol: float
 ) -> list[str]:
     """Name the columns that take no part, and those that make the matrix singular."""
-    inputs = np.arange(len(screening.failed))
+    inputs = np.arange(len(analysis.failed))
     kinds = {
-        _FAILED: screening.failed,
-        _CONSTANT: (whole.classes.spans == 0) & is_feature,
-        SEPARATORS_NOTE: whole.separators,
-        _OBSTACLE: inputs == screening.obstacle,
+        _FAILED: analysis.failed,
+        _CONSTANT: (analysis.unscreened.classes.spans == 0) & is_feature,
+        SEPARATORS_NOTE: analysis.unscreened.separators,
+        _DEPENDENT: inputs == analysis.dependent,
     }
     masks = {note: columns.place(mask, False) for note, mask in kinds.items()}
     masks[_DROPPED] = ~columns.place(inputs >= 0, False)
     return [
-        note.format(listed(columns.names[mask], _MOST_NAMED), tol=tol)
+        note.format(listed(columns.names[mask]), tol=tol)
         for note, mask in masks.items()
         if mask.any()
     ]
+
+
+def row_notes(
+    rows: Rows, wilks: float, p: int, groups: Matrix = None
+) -> tuple[list[str], list[str]]:
+    """Describe the rows of an analysis whose first test is of `wilks`, on p columns.
+
+    Return the notes on copies and groups, and those on weights. The rows come from
+    `as_frequencies`. Dask data are not searched for copies.
+    """
+    dependence, weighting, causes = [], [], []
+    numbers = check_groups(groups, len(rows.codes))[1]
+    if numbers is not None and np.bincount(numbers).max() > 1:
+        causes.append("come in groups")
+    n = sample_size(rows)
+    if not are_whole(rows.given_weights):
+        weighting.append(
+            "The weights are not whole numbers, so each class counts as its effective "
+            f"size by Kish's formula: {n:.1f} rows in all."
+        )
+    if not is_dask(rows.X) and share_of_copies(rows) >= _SLIGHT:
+        causes.append("include copies, or whole weights that stand for copies")
+        weights = rows.row_weights[rows.codes >= 0]
+        if (size := weights.sum() ** 2 / np.sum(weights**2)) < (1 - _SLIGHT) * n:
+            weighting.append(_kish_note(n, size, wilks, p, rows.n_classes))
+    if causes:
+        dependence.append(
+            f"The rows {' and '.join(causes)}. Like SPSS, the tests and leave-one-out "
+            "count each as independent, so noise can pass for signal."
+        )
+    return dependence, weighting
+
+
+def _kish_note(n: float, size: float, wilks: float, p: int, g: int) -> str:
+    """Repeat Bartlett's test of p columns and g classes, with `size` rows for n."""
+    note = (
+        f"Like SPSS, the tests read the weights as counts of {n:.0f} rows. If they are "
+        "sampling weights, divide them by their mean. As such they are worth "
+        f"{size:.1f} (Kish's effective size)"
+    )
+    if not (wilks > 0 and size >= p + g):
+        return f"{note}."
+    chi2, df = -np.log(wilks) * bartlett_factor(size, p, g), p * (g - 1)
+    pvalue = stats.chi2.sf(chi2, df)
+    return (
+        f"{note}, and the first Wilks' lambda then has chi-square = {chi2:z.2f}, "
+        f"df = {df}, p {'< 0.0001' if pvalue < 1e-4 else f'= {pvalue:.3g}'}."
+    )
 
 
 def _group_sections(fitted: Any) -> list[Summary]:
@@ -223,7 +271,7 @@ def box_note(
     if not len(singular := fitted.classes_[np.isnan(fitted.log_determinants_[:-1])]):
         return reading
     cause = (
-        f"covariance matrix of class {listed(singular, _MOST_NAMED)} is singular. A "
+        f"covariance matrix of class {listed(singular)} is singular. A "
         f"class needs over {np.count_nonzero(moments.classes.spans)} rows, and no "
         "column that is constant in it or a combination of others."
     )
@@ -260,15 +308,14 @@ def _function_sections(fitted: Any) -> list[Summary]:
         columns = _headed(functions, values) | marks
         return _by_feature(fitted, title, columns, [left_out] if marks else [])
 
-    has_priors = (
-        fitted.estimator_ is not None and fitted._model.final.priors is not None
-    )
-    causes = ["the model's priors"] * has_priors
-    causes += ["the shrinkage"] * bool(fitted.shrinkage_)
-    apart = [
-        f"The eigenvalues follow {' and '.join(causes)}, but Wilks' lambda describes "
-        "the data as they are, so it is not the product of 1 / (1 + eigenvalue)."
-    ] * bool(causes and np.isfinite(fitted.wilks_lambda_).any())
+    has_priors = getattr(fitted._lda, "priors", None) is not None
+    apart = []
+    if (has_priors or fitted.shrinkage_) and np.isfinite(fitted.wilks_lambda_).any():
+        apart.append(
+            "The eigenvalues follow the shrinkage and the model's priors, but Wilks' "
+            "lambda describes the data as they are, so it is not the product of "
+            "1 / (1 + eigenvalue)."
+        )
     caveats = [*apart, *fitted._dependence, *fitted._weighting]
     standardized = _headed(functions, fitted.standardized_coefficients_)
     raw = fitted.raw_coefficients_, fitted.constants_
@@ -304,22 +351,22 @@ def _rule_sections(fitted: Any) -> list[Summary]:
 
 
 def classification(
-    counts: Array, fitted: Any, leave_one_out: bool, row_notes: list[str]
+    fitted: Any, rows: Rows, counts: Array, leave_one_out: bool
 ) -> Summary:
     """Tabulate counts of actual by predicted class, and the shares correct."""
-    classes, priors = fitted.classes_, fitted.priors_
+    classes = fitted.classes_
     sizes, total = counts.sum(axis=1), counts.sum()
     shares = divide(np.diag(counts), sizes, np.nan)
     overall = [
         f"Columns are the predicted classes. {np.trace(counts) / total:.1%} are "
         f"correct, and {np.nanmean(shares):.1%} on average over the classes.",
         f"Always naming the largest class would get {sizes.max() / total:.1%}.",
-        _priors_note(priors),
     ]
-    if len(missed := classes[(shares < 0.5) & (priors < priors.max() / 2)]):
+    is_unweighted = fitted._is_weighted and rows.weights is None
+    if is_unweighted and not np.allclose(sizes, fitted.group_sizes_):
         overall.append(
-            f"Class {listed(missed)} has a small prior, and is mostly missed. "
-            "priors='equal' treats all classes alike."
+            "These counts are unweighted, but the report was fitted with weights. Pass "
+            "sample_weight to count the rows by them."
         )
     margins = {
         "actual": sizes,
@@ -331,107 +378,96 @@ def classification(
         classes,
         _headed(classes.tolist(), counts) | {"share correct": shares},
         index_name="actual",
-        notes=[*overall, *row_notes, *_classification_notes(fitted, leave_one_out)],
+        notes=[*overall, *_classification_notes(fitted, rows, leave_one_out)],
         sections=[_with_total("Totals", classes.tolist(), margins)],
     )
 
 
-def skipped_notes(rows: Rows) -> list[str]:
-    """Count the rows that have weight, but are incomplete and so not classified."""
-    if count := np.count_nonzero((rows.codes < 0) & (rows.row_weights > 0)):
-        return [f"Left out for a gap or an unseen level: {count:,} of the rows."]
-    return []
-
-
 def check_casewise_size(rows: Rows, n_functions: int) -> None:
     """Refuse a casewise table that would not fit in memory."""
-    most = MAX_CASEWISE_CELLS // (9 + n_functions + 2 * rows.n_classes)
-    if len(rows.codes) > most:
-        raise ValueError(
-            f"With {rows.n_classes} classes casewise lists at most {most} rows, but X "
-            f"has {len(rows.codes)}. Pass fewer at a time, or use classification_table "
-            "or canonical_scores."
-        )
+    check_size(
+        len(rows.codes) * (9 + n_functions + 2 * rows.n_classes),
+        MAX_CASEWISE_CELLS,
+        "cells of a casewise table",
+        "Pass fewer rows at a time, or use classification_table or canonical_scores.",
+    )
 
 
 def casewise(
-    cases: Casewise, fitted: Any, df: int, leave_one_out: bool, row_notes: list[str]
+    fitted: Any,
+    X: Matrix,
+    rows: Rows,
+    distances: Array,
+    scores: Array | None,
+    df: int,
+    *,
+    has_labels: bool,
 ) -> Summary:
-    """Tabulate the two likeliest classes of each row, with a section for all."""
-    best, second = np.argsort(-cases.log_posteriors, kind="stable")[:, :2].T
-    classes, posteriors = fitted.classes_, posteriors_of(cases.log_posteriors)
-    each, labels = np.arange(len(best)), classes.tolist()
+    """Tabulate the two likeliest classes of each row of X, with sections for all.
+
+    `distances`, (n_rows, n_classes), are squared. The `scores` are None if each row was
+    left out.
+    """
+    counted, leave_one_out = np.flatnonzero(rows.codes >= 0), scores is None
+    codes, distances = rows.codes[counted], distances[counted]
+    odds = log_posteriors(distances, fitted.priors_)
+    best, second = np.argsort(-odds, kind="stable")[:, :2].T
+    lowest = np.finfo(float).min / 2  # in case no class is possible
+    posteriors = special.softmax(np.maximum(odds, lowest), axis=1)
+    classes, each = fitted.classes_, np.arange(len(best))
     columns = {"predicted": classes[best]}
-    if cases.codes is not None:
-        actual = {"actual": classes[cases.codes]}
-        columns = actual | columns | {"correct": cases.codes == best}
+    if has_labels:
+        columns = {"actual": classes[codes]} | columns | {"correct": codes == best}
     columns |= {
         "posterior": posteriors[each, best],
-        "squared distance": cases.distances[each, best],
-        "typicality": stats.chi2.sf(cases.distances[each, best], df),
+        "squared distance": distances[each, best],
+        "typicality": stats.chi2.sf(distances[each, best], df),
         "second": classes[second],
         "second posterior": posteriors[each, second],
     }
-    columns |= _headed(_function_names(cases.scores.shape[1]), cases.scores)
+    if scores is not None:
+        columns |= _headed(_function_names(scores.shape[1]), scores[counted])
     space = "features" if leave_one_out else "canonical functions"
-    distances = (
+    reading = (
         f"Distances are Mahalanobis, on the {space}. Typicality is the chance that a "
         f"member of the predicted class lies further out (chi-square, {df} df)."
     )
-
-    notes = [*row_notes, *_classification_notes(fitted, leave_one_out)]
+    labels, heading = row_labels(X, counted)
 
     def table(title: str, values: dict[Any, Array], **more: Any) -> Summary:
         lists = {label: column.tolist() for label, column in values.items()}
-        return Summary(title, cases.labels, lists, index_name=cases.heading, **more)
+        return Summary(title, labels, lists, index_name=heading, **more)
 
     return table(
         "Leave-one-out casewise statistics" if leave_one_out else "Casewise statistics",
         columns,
         pvalues=["typicality"],
-        notes=[distances, _priors_note(fitted.priors_), *notes],
+        notes=[reading, *_classification_notes(fitted, rows, leave_one_out)],
         sections=[
-            table("Posterior probabilities", _headed(labels, posteriors)),
-            table("Squared distances", _headed(labels, cases.distances)),
+            table("Posterior probabilities", _headed(classes.tolist(), posteriors)),
+            table("Squared distances", _headed(classes.tolist(), distances)),
         ],
     )
 
 
-def _classification_notes(fitted: Any, leave_one_out: bool) -> list[str]:
-    notes = list(fitted._dependence) if leave_one_out else []
+def _classification_notes(fitted: Any, rows: Rows, leave_one_out: bool) -> list[str]:
+    """Say by which rule the rows were classified, and which were not."""
+    notes = [_priors_note(fitted.priors_)]
+    if count := np.count_nonzero((rows.codes < 0) & (rows.row_weights > 0)):
+        notes.append(f"Left out for a gap or an unseen level: {count:,} of the rows.")
     if fitted.shrinkage_ > 0:
         notes.append(f"The covariance is shrunk by {fitted.shrinkage_:.3g}.")
-    if fitted.shrinkage_ > 0 and fitted.estimator_ is not None:
-        notes.append("The model's is not: to follow it, set shrinkage=None.")
+    if fitted.estimator_ is not None:
+        notes.append(
+            "The report classifies here, and not the model. They can differ where "
+            "their priors, shrinkage, columns or thresholds do."
+        )
     if leave_one_out and fitted._has_steps:
         notes.append(
             "The pipeline's earlier steps saw every row. If one of them uses y, as "
             "a selector does, this is optimistic: cross-validate the pipeline."
         )
-    if fitted.estimator_ is None:
-        return notes
-    if fitted._failed.any():
-        notes.append(
-            "The model also has the columns that failed the tolerance test. Unless "
-            "they are exact combinations of others, it can classify differently."
-        )
-    if not np.allclose(fitted.priors_, model_priors(fitted._model.final), atol=1e-6):
-        notes.append(_other_priors_note(fitted.priors_))
-    thresholds = FixedThresholdClassifier, TunedThresholdClassifierCV
-    if any(isinstance(wrapper, thresholds) for wrapper in fitted._model.wrappers):
-        notes.append("The priors decide here, and not the model's own threshold.")
-    return notes
-
-
-def _other_priors_note(priors: Array) -> str:
-    """Say how to make a model classify as the report does."""
-    given = "report.priors_"
-    if np.allclose(priors, priors[0]):
-        given = f"[1 / {len(priors)}] * {len(priors)}"
-    return (
-        "The model has other priors than this table. To compare the two, or to "
-        f"cross-validate the model, give its LDA the same: priors={given}."
-    )
+    return [*notes, *fitted._dependence] if leave_one_out else notes
 
 
 def _with_total(title: str, classes: list[Any], columns: dict[str, Array]) -> Summary:
@@ -444,10 +480,14 @@ def _priors_note(priors: Array) -> str:
     if np.allclose(priors, priors[0]):
         return "The priors are equal."
     more = " and so on" if len(priors) > 6 else ""
-    return f"The priors are {', '.join(f'{x:.3g}' for x in priors[:6])}{more}."
+    return (
+        f"The priors are {', '.join(f'{x:.3g}' for x in priors[:6])}{more}, so a class "
+        "with a small one is seldom predicted. priors='equal' treats all alike."
+    )
 
 
 def _df(value: float) -> str:
+    """Write degrees of freedom without an exponent."""
     return f"{round(value, 2):.15g}"
 
 
@@ -456,6 +496,7 @@ def _function_names(count: int) -> list[str]:
 
 
 def _headed(labels: list[Any], matrix: Array) -> dict[Any, Array]:
+    """Label the columns of a matrix."""
     return dict(zip(labels, matrix.T, strict=True))
 
 

@@ -6,22 +6,30 @@ import numpy as np
 from scipy import stats
 from scipy.linalg import lapack
 
-from .._engine.moments import divide
+from .._engine.blocks import Block, Rows, dense
+from .._engine.moments import Profile, class_means, divide, profile
 from .._typing import Array
-from ._canonical import ClassMoments, Functions
-from ._correlation import RANK_TOLERANCE
+from ._canonical import (
+    PERFECT_DEVIATION,
+    RANK_TOLERANCE,
+    ClassMoments,
+    Functions,
+    sample_size,
+)
 
 # A larger ratio of the two degrees of freedom changes no p-value, and could overflow.
 _MAX_DEGREES = 1e12
 
 
-class FunctionTests(NamedTuple):
-    """Bartlett's test that function k and those after it carry no signal."""
+class GroupStatistics(NamedTuple):
+    """The columns by class, and the one-way test of each."""
 
+    means: Array  # (classes, columns)
+    deviations: Array  # (classes, columns)
     wilks_lambda: Array
-    chi2: Array
-    df: Array
+    f: Array
     pvalues: Array
+    totals: Array  # (2, columns): the mean and deviation over all the classes
 
 
 class RemovalTests(NamedTuple):
@@ -43,10 +51,83 @@ class BoxTest(NamedTuple):
     pooled: float = np.nan  # log |S| of the pool of the classes that were tested
 
 
+def by_group(
+    rows: Rows, classes: Profile, variances: Array, shares: Array
+) -> GroupStatistics:
+    """Describe each column over the rows that have it, from `relative_variances`.
+
+    In the totals the classes have the given `shares`, whatever their Kish sizes.
+    """
+    totals = np.bincount(rows.codes + 1, rows.weights)[1:]
+    sizes = classes.weights / totals.sum() * sample_size(rows)
+    _, between, within = _split_variance(sizes, classes, variances)
+    factors = shares * totals.sum() / totals
+    mean, *parts = _split_variance(sizes * factors[:, None], classes, variances)
+    total = sum(parts) * _bessel(sizes.sum(axis=0))
+    return GroupStatistics(
+        np.where(sizes > 0, classes.means, np.nan),
+        np.sqrt(variances * _bessel(sizes)) * classes.spans,
+        *_one_way(sizes, classes, between, within),
+        np.array([mean, np.sqrt(total) * classes.spans]),
+    )
+
+
+def _split_variance(
+    sizes: Array, classes: Profile, variances: Array
+) -> tuple[Array, Array, Array]:
+    """Return each column's mean, and its relative variance between and within."""
+    shares, spans = divide(sizes, sizes.sum(axis=0)), classes.spans
+    lowest = np.where(sizes.any(axis=0), classes.low.min(axis=0), np.nan)
+    means = divide(np.where(sizes > 0, classes.means - lowest, 0), spans)
+    mean = np.sum(shares * means, axis=0)
+    between = np.sum(shares * (means - mean) ** 2, axis=0)
+    return lowest + mean * spans, between, np.sum(shares * variances, axis=0)
+
+
+def _bessel(sizes: Array) -> Array:
+    """Return n / (n - 1), or NaN for a single row."""
+    return divide(sizes, np.where(sizes > 1 + 1e-9, sizes - 1, 0), np.nan)
+
+
+def _one_way(
+    sizes: Array, classes: Profile, between: Array, within: Array
+) -> tuple[Array, Array, Array]:
+    """Return Wilks' lambda, F and p: 1, 0 and 1 for a constant."""
+    n, g, spans = sizes.sum(axis=0), np.count_nonzero(sizes, axis=0), classes.spans
+    ratio = between / np.where(within > 0, within, PERFECT_DEVIATION**2)
+    f = ratio * divide(n - g, (g - 1) * (n > g), np.nan)
+    pvalues = stats.f.sf(f, g - 1, n - g)
+    return 1 / (1 + ratio), np.where(spans > 0, f, 0), np.where(spans > 0, pvalues, 1)
+
+
+def correlations(rows: Rows, scores: Array) -> Array:
+    """Correlate each column with each score, about the means of the classes.
+
+    A column's sums run over the rows that have it. Without spread it gets 0.
+    """
+    classes = profile(rows)
+    means, scale = classes.means, divide(1.0, classes.spans)
+    part = rows.codes >= 0
+    centroids = class_means(
+        Rows(scores[part], rows.codes[part], rows.n_classes, rows.row_weights[part])
+    )
+
+    def kernel(block: Block) -> Array:
+        x = (dense(block.values) - means[block.label]) * scale
+        z = scores[block.positions] - centroids[block.label]
+        weights = block.weights[:, None] * ~np.isnan(x)
+        x = np.nan_to_num(x, copy=False)
+        squares = np.sum(weights * x**2, axis=0)
+        return np.column_stack([squares, (weights * x).T @ z, weights.T @ z**2])
+
+    xx, xz, zz = np.split(rows.total(kernel), [1, 1 + scores.shape[1]], axis=1)
+    return divide(xz, np.sqrt(xx) * np.sqrt(zz))
+
+
 def log_determinants(moments: ClassMoments, covariances: Array | None) -> Array:
     """Return log |S| of each class and then of the pool, or NaN if it is singular.
 
-    `covariances` are the `class_covariances`, or None if they were too large.
+    `covariances` come from `class_spreads`.
     """
     spans, sizes = moments.classes.spans, moments.shares * moments.n
     varying = np.flatnonzero(spans)
@@ -64,6 +145,7 @@ def log_determinants(moments: ClassMoments, covariances: Array | None) -> Array:
 
 
 def _log_determinant(covariance: Array) -> float:
+    """Return log |S| by a pivoted Cholesky factor, or NaN if S is singular."""
     deviations = np.sqrt(np.diag(covariance))
     if not deviations.all():
         return np.nan
@@ -108,14 +190,18 @@ def bartlett_factor(n: float, p: int, g: int) -> float:
     return n - 1 - (p + g) / 2
 
 
-def function_tests(moments: ClassMoments, eigenvalues: Array) -> FunctionTests:
-    """Test the functions. NaN eigenvalues give NaN statistics."""
+def function_tests(moments: ClassMoments, eigenvalues: Array) -> list[Array]:
+    """Test, as Bartlett did, that function k and those after it carry no signal.
+
+    Return Wilks' lambda, chi-square, its degrees of freedom and its p-value for each k.
+    NaN eigenvalues give NaN statistics.
+    """
     p, g = int(np.count_nonzero(moments.classes.spans)), len(moments.shares)
     minus_log_lambda = np.cumsum(np.log1p(eigenvalues)[::-1])[::-1]
     chi2 = bartlett_factor(moments.n, p, g) * minus_log_lambda
     k = np.arange(len(eigenvalues))
     df = (p - k) * (g - 1 - k)
-    return FunctionTests(np.exp(-minus_log_lambda), chi2, df, stats.chi2.sf(chi2, df))
+    return [np.exp(-minus_log_lambda), chi2, df, stats.chi2.sf(chi2, df)]
 
 
 def rao_test(wilks: float, p: int, g: int, n: float) -> tuple[float, tuple[int, float]]:

@@ -1,6 +1,5 @@
 """Stepwise discriminant analysis as a selector."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +17,8 @@ from .._input.table import read_table
 from .._summary import Summary
 from .._typing import Matrix
 from ._canonical import sample_size
-from ._evidence import as_frequencies, row_notes
-from ._report import SEPARATORS_NOTE, whole_numbers
+from ._reading import as_frequencies
+from ._report import SEPARATORS_NOTE, row_notes, whole_numbers
 from ._statistics import rao_test
 from ._sweep import Step, stepwise
 
@@ -78,8 +77,6 @@ class StepwiseWilksSelector(Selector):
     >>> StepwiseWilksSelector(max_features=3).fit(X, y).indices_
     array([ 6,  9, 12])
     """
-
-    _notes: Sequence[str] = ()
 
     def __init__(
         self,
@@ -140,8 +137,10 @@ class StepwiseWilksSelector(Selector):
             self.steps_.append(_record(step, name, len(selected), *shape))
         self.indices_ = np.array(selected, dtype=np.intp)
         self.support_ = np.isin(np.arange(self.n_features_in_), self.indices_)
-        notes = row_notes(rows, steps[0].wilks_lambda if steps else np.nan, 1)
-        self._notes = [*table.notes(), *notes.dependence, *notes.weighting]
+        dependence, weighting = row_notes(
+            rows, steps[0].wilks_lambda if steps else np.nan, 1
+        )
+        self._notes = [*table.notes(), *dependence, *weighting]
         if flat := [names[step.column] for step in steps if step.is_flat]:
             self._notes = [SEPARATORS_NOTE.format(listed(flat)), *self._notes]
         return self

@@ -1,13 +1,12 @@
 """Importance from the structure matrix of a linear discriminant analysis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.spatial.distance import cdist
-from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -15,13 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Findings, atomic
 from .._engine.blocks import Rows, has_nan
 from .._engine.moments import profile, relative_variances
-from .._input.containers import input_names, is_dask, refuse_lazy, row_labels
+from .._input.containers import input_names, is_dask, refuse_lazy
 from .._input.encoding import TableEncoder
 from .._input.features import match_columns
 from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
 from .._input.messages import listed, named
 from .._input.options import check_choice, check_number
-from .._input.rows import check_matrix_side, check_rows, unlabelled_rows
+from .._input.rows import check_rows, unlabelled_rows
 from .._input.table import Table, read_like, read_table
 from .._models.fitting import ignore_keywords
 from .._models.inspector import ModelInspector
@@ -31,45 +30,24 @@ from .._summary import Summary
 from .._typing import Array, Matrix
 from . import _canonical as canonical
 from . import _classify as classify
-from . import _describe as describe
-from . import _importance as importance
 from . import _reading as reading
 from . import _report as report
-from . import _statistics as tests
-from . import _users_lda as users_lda
-from ._canonical import ClassMoments, Functions
-from ._evidence import as_frequencies, row_notes
-from ._tolerance import Screening, screen_columns
-
-_OPTIONAL_STATE = (
-    "_aside",
-    "_has_categories",
-    "_encoder",
-    "_needed",
-    "_encoded_shares",
-    "_table_notes",
+from . import _statistics as statistics
+from ._analysis import (
+    Analysis,
+    analyse,
+    has_own_covariance,
+    model_priors,
+    require_lda,
+    warn_of_other_rows,
+    with_model_covariance,
 )
+from ._importance import importances
 
 _NO_REPORT = (
     "This %(name)s has no report to classify by. It is not fitted, or too few of its "
     "rows were complete (see its summary), or version 0.1.0 fitted it. Refit it."
 )
-
-
-class _Analysis(NamedTuple):
-    """A discriminant analysis of complete numbers."""
-
-    rows: Rows  # with their weights as frequencies
-    shares: Array  # of the classes, under the weights as they were given
-    whole: ClassMoments  # of all the columns
-    moments: ClassMoments  # of those that pass the tolerance test
-    assumed: ClassMoments  # the same, with the model's covariance if it has its own
-    variances: Array  # (n_classes, n_columns): see `class_spreads`
-    covariances: Array | None  # (n_classes, n_columns, n_columns)
-    screening: Screening
-    shrinkage: float
-    functions: Functions
-    plain: Functions | None  # without priors or shrinkage, if they can be tested
 
 
 class StructureMatrixImportance(ModelInspector):
@@ -249,16 +227,6 @@ class StructureMatrixImportance(ModelInspector):
     ['petal length (cm)', 'petal width (cm)']
     """
 
-    # An older pickle has none of these.
-    _dependence: Sequence[str] = ()  # notes on copies and groups
-    _weighting: Sequence[str] = ()
-    _column_notes: Sequence[str] = ()
-    _table_notes: Sequence[str] = ()  # on columns set aside, and on incomplete rows
-    _is_weighted = False
-    _encoder: TableEncoder | None = None  # of the report, if X has categories or gaps
-    _needed: Array | slice = slice(None)  # the columns that a complete row has
-    _encoded_shares: Array | None = None  # of the functions behind the importances
-
     def __init__(
         self,
         estimator: Any = None,
@@ -310,9 +278,12 @@ class StructureMatrixImportance(ModelInspector):
             raise ValueError(
                 "The report needs the model's training rows: pass X and y."
             )
-        for name in list(vars(self)):  # this fit may not set all that the last one did
-            if name.endswith("_") or name in _OPTIONAL_STATE:
-                delattr(self, name)
+        # Which attributes a fit sets depends on the data, so none may linger.
+        self.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")}
+        self._aside, self._has_categories = {}, False
+        self._encoder: TableEncoder | None = None  # if X has categories or gaps
+        self._needed: Array | slice = slice(None)  # the columns that a complete row has
+        self._table_notes: list[str] = []  # on columns set aside, and incomplete rows
         self._is_weighted = sample_weight is not None
         if self.estimator is None:
             ignore_keywords(fit_params)
@@ -344,7 +315,7 @@ class StructureMatrixImportance(ModelInspector):
         """
         check_is_fitted(self, "xbar_", msg=_NO_REPORT)
         rows = self._further_rows(X)
-        scores = self._project(rows).X
+        scores = canonical.project(rows, *self._rule[:2]).X
         if not is_dask(scores):
             scores[rows.codes < 0] = np.nan
         return scores
@@ -389,22 +360,16 @@ class StructureMatrixImportance(ModelInspector):
             odds = classify.log_posteriors(distances, self.priors_)
             return odds.argmax(axis=1)[:, None]
 
-        rows = self._labelled_rows(X, y, sample_weight)
+        rows = self._further_rows(X)
+        rows = reading.with_labels(
+            rows, X, y, sample_weight, self.classes_, needs_y=True
+        )
         if leave_one_out:
             found = self._left_out(X, rows, predict)[0]
         else:
             found = classify.distances(rows, *self._rule, predict)
-        counts, notes = (
-            classify.confusion(rows, found[:, 0]),
-            report.skipped_notes(rows),
-        )
-        lacks_weights = self._is_weighted and sample_weight is None
-        if lacks_weights and not np.allclose(counts.sum(axis=1), self.group_sizes_):
-            notes.append(
-                "These counts are unweighted, but the report was fitted with weights. "
-                "Pass sample_weight to count the rows by them."
-            )
-        return report.classification(counts, self, leave_one_out, notes)
+        counts = classify.confusion(rows, found[:, 0])
+        return report.classification(self, rows, counts, leave_one_out)
 
     def casewise(
         self,
@@ -441,25 +406,19 @@ class StructureMatrixImportance(ModelInspector):
             distances" have a column for each class.
         """
         check_is_fitted(self, "priors_", msg=_NO_REPORT)
-        rows = self._labelled_rows(X, y, sample_weight, needs_y=leave_one_out)
-        df = len(self.eigenvalues_)
+        rows = self._further_rows(X)
+        rows = reading.with_labels(
+            rows, X, y, sample_weight, self.classes_, needs_y=leave_one_out
+        )
+        df, scores = len(self.eigenvalues_), None
         report.check_casewise_size(rows, 0 if leave_one_out else df)
         if leave_one_out:
             found, df = self._left_out(X, rows, np.asarray)
-            scores = np.empty((len(found), 0))
         else:
-            scores = np.asarray(self._project(rows).X)
+            scores = np.asarray(canonical.project(rows, *self._rule[:2]).X)
             found = cdist(scores, self.group_centroids_, "sqeuclidean")
-        listed_rows = np.flatnonzero(rows.codes >= 0)
-        cases = classify.Casewise(
-            *row_labels(X, listed_rows),
-            None if y is None else rows.codes[listed_rows],
-            found[listed_rows],
-            classify.log_posteriors(found[listed_rows], self.priors_),
-            scores[listed_rows],
-        )
         return report.casewise(
-            cases, self, df, leave_one_out, report.skipped_notes(rows)
+            self, X, rows, found, scores, df, has_labels=y is not None
         )
 
     def summary(self) -> Summary:
@@ -513,66 +472,36 @@ class StructureMatrixImportance(ModelInspector):
         columns = Columns(names, np.arange(len(names)))
         if table.levels or rows.has_nan:
             self._fit_encoded_report(table, rows, groups)
-            importances = self._encoded_importances(table, rows, groups)
+            encoder = TableEncoder(scaling=None)
+            analysis = self._analyse(reading.encode(encoder, table, rows, groups))
         else:
-            analysis = self._analyse(rows)
+            encoder, analysis = None, self._analyse(rows)
             self._store_report(analysis, columns, groups, ~self._is_aside(len(names)))
-            importances = self._importances(analysis)
-        self._set_model_importances(importances, columns)
+        found = importances(
+            analysis, self.variance_threshold, self.n_functions, encoder
+        )
+        self._set_model_importances(
+            np.pad(found, (0, len(names) - len(found))), columns
+        )
         if rows.has_nan:
             leaks = are_deciding(*count_gaps(table.values, rows.codes)) & self.support_
             warn_of_leaking_gaps(np.flatnonzero(leaks), table.names)
 
     def _fit_encoded_report(self, table: Table, rows: Rows, groups: Matrix) -> None:
         """Report on the rows that lack only empty columns, if there are enough."""
-        is_counted = rows.codes >= 0
         self._needed = profile(rows).weights.any(axis=0)
         complete = rows.only(reading.are_complete(table.values, self._needed))
         sizes = np.bincount(complete.codes + 1, minlength=rows.n_classes + 1)[1:]
-        has_report = sizes.min() > 0 and sizes.max() > 1
-        if sizes.sum() < is_counted.sum() or not has_report:
-            note = report.completeness_note(sizes.sum(), is_counted.sum(), has_report)
-            self._table_notes = [*self._table_notes, note]
+        n_complete, n_rows = int(sizes.sum()), int(np.sum(rows.codes >= 0))
+        has_report = bool(sizes.min() > 0 and sizes.max() > 1)
+        if n_complete < n_rows:
+            note = report.completeness_note(n_complete, n_rows, has_report)
+            self._table_notes.append(note)
         if has_report:
             self._encoder = TableEncoder(scaling=None)
             analysis = self._analyse(reading.encode(self._encoder, table, complete))
             names = self._encoder.get_feature_names_out(input_names(self))
             self._store_report(analysis, Columns(names, None), groups)
-
-    def _encoded_importances(self, table: Table, rows: Rows, groups: Matrix) -> Array:
-        """Analyse every row, with its gaps filled and marked, for the columns of X."""
-        encoder = TableEncoder(scaling=None)
-        analysis = self._analyse(reading.encode(encoder, table, rows, groups))
-        self._encoded_shares = analysis.functions.shares
-        found = self._importances(analysis, encoder)
-        return np.pad(found, (0, self.n_features_in_ - len(found)))
-
-    def _importances(
-        self, analysis: _Analysis, encoder: TableEncoder | None = None
-    ) -> Array:
-        """Score the columns of an analysis, or the sources of encoded ones."""
-        functions = analysis.functions
-        structure, sources = functions.structure, np.arange(len(functions.structure))
-        if encoder is not None:
-            sources = encoder.sources_
-            categories = [np.flatnonzero(sources == j) for j in encoder.levels_]
-            structure = importance.decorrelate(
-                structure, analysis.rows, categories, analysis.shrinkage
-            )
-        if self.variance_threshold is None:
-            errors = importance.squared_errors(analysis.whole, analysis.variances)
-            found = importance.pairwise_importances(
-                structure, sources, functions.centroids, errors
-            )
-        else:
-            found = importance.paper_importances(
-                structure,
-                sources,
-                functions.shares,
-                self.variance_threshold,
-                self.n_functions,
-            )
-        return found.clip(0, 1)
 
     def _fit_with_model(
         self, X: Matrix, y: Matrix, weights: Matrix, params: dict[str, Any]
@@ -582,11 +511,12 @@ class StructureMatrixImportance(ModelInspector):
         columns = trace_columns(model, self._user_names(model))
         analysis = self._analyse(rows, model.final)
         if self._is_frozen:
-            users_lda.warn_of_other_rows(analysis.whole, model.final)
+            warn_of_other_rows(analysis.unscreened, model.final)
         self._store_report(analysis, columns, params.get("groups"))
         if columns.sources is not None and model.steps:
             self._describe_users_columns(X, analysis)
-        self._set_model_importances(columns.place(self._importances(analysis)), columns)
+        found = importances(analysis, self.variance_threshold, self.n_functions)
+        self._set_model_importances(columns.place(found), columns)
 
     def _read_through_model(
         self, X: Matrix, y: Matrix, weights: Matrix, params: dict[str, Any]
@@ -594,11 +524,9 @@ class StructureMatrixImportance(ModelInspector):
         """Fit the model unless it is frozen. Return the rows as its LDA sees them."""
         given = read_model(self.estimator)
         if given.is_settled:
-            users_lda.require_lda(given.final)
+            require_lda(given.final)
         if not self._is_frozen:
             refuse_lazy(X)
-            if weights is not None and not get_config()["enable_metadata_routing"]:
-                users_lda.require_weights(given.final)
         if is_bare := given.is_settled and not given.steps:
             rows = self._check_rows(X, y, weights)  # so that a refusal is ours
         try:
@@ -610,7 +538,7 @@ class StructureMatrixImportance(ModelInspector):
                 "within them or a combination of others. Drop such columns, or use "
                 "StructureMatrixImportance() alone, which takes them."
             ) from error
-        users_lda.require_lda(model.final)
+        require_lda(model.final)
         if not is_bare:
             refuse_lazy(X)
             rows = self._check_rows(model.transform(X), y, weights)
@@ -636,45 +564,13 @@ class StructureMatrixImportance(ModelInspector):
         )
         return rows
 
-    def _analyse(self, given: Rows, lda: Any = None) -> _Analysis:
-        """Test the tolerances, choose the shrinkage and find the functions."""
-        check_matrix_side(given)
-        rows = as_frequencies(given)
-        whole, variances, covariances = describe.class_spreads(rows)
-        screening = self._screen(rows, whole, lda)
-        moments = whole.without(screening.failed)
-        plain = canonical.solve(moments, 0.0) if moments.is_testable else None
-        assumed = users_lda.as_the_model_sees(moments, lda)
-        shrinkage = self._choose_shrinkage(rows, moments, lda)
-        has_priors = lda is not None and lda.priors is not None
-        if plain is None or has_priors or shrinkage:
-            priors = users_lda.model_priors(lda) if has_priors else None
-            functions = canonical.solve(assumed, np.nan_to_num(shrinkage), priors)
-        else:
-            functions = plain
-        if screening.failed.any():
-            seen = users_lda.as_the_model_sees(whole, lda)
-            functions = canonical.with_loadings(functions, seen, screening.failed)
-        return _Analysis(
-            rows,
-            describe.class_shares(given),
-            whole,
-            moments,
-            assumed,
-            variances,
-            covariances,
-            screening,
-            shrinkage,
-            functions,
-            plain,
-        )
+    def _analyse(self, rows: Rows, lda: Any = None) -> Analysis:
+        return analyse(rows, self.shrinkage, self.tol, lda)
 
     def _findings(self) -> Findings:
-        label = "size of the correlations with the functions, weighted by share"
+        label = "size of the correlations with the leading functions"
         if self.variance_threshold is None:
             label = "squared correlation with the functions of pairs of classes"
-        elif self._follows_ld1:
-            label = "size of the correlation with LD1"
         return self._model_findings(self.feature_importances_, label)
 
     def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array] | None:
@@ -685,36 +581,25 @@ class StructureMatrixImportance(ModelInspector):
         rows, classes = check_rows(table.values, y, allow_nan=True, min_rows=1)
         encoder = TableEncoder(scaling=None)
         analysis = self._analyse(reading.encode(encoder, table, rows))
-        found, priors = (
-            analysis.functions,
-            reading.check_priors(self.priors, classes, analysis.shares),
-        )
+        found = analysis.functions
+        priors = reading.check_priors(self.priors, classes, analysis.shares)
 
         def predict(X: Matrix) -> Array:
-            values = read_like(X, encoder.levels_, aside=encoder.aside_).values
-            scores = canonical.project(
-                unlabelled_rows(encoder.encode(values)), found.centre, found.raw
-            ).X
+            rows = unlabelled_rows(encoder.transform(X))
+            scores = canonical.project(rows, found.centre, found.raw).X
             distances = cdist(scores, found.centroids, "sqeuclidean")
             return classes[classify.log_posteriors(distances, priors).argmax(axis=1)]
 
         return predict
 
     @property
+    def _lda(self) -> Any:
+        """The fitted LDA at the end of the user's model, or None."""
+        return None if self.estimator_ is None else self._model.final
+
+    @property
     def _has_steps(self) -> bool:
         return self.estimator_ is not None and bool(self._model.steps)
-
-    @property
-    def _function_shares(self) -> Array:
-        """Each function's share of variance, in the analysis behind the importances."""
-        shares = self._encoded_shares
-        return self.explained_variance_ratio_ if shares is None else shares
-
-    @property
-    def _follows_ld1(self) -> bool:
-        """Whether importance is the size of the loading on the first function."""
-        shares = self._function_shares
-        return len(shares) < 2 or shares[0] > self.variance_threshold
 
     @property
     def _used(self) -> Array | slice:
@@ -727,95 +612,73 @@ class StructureMatrixImportance(ModelInspector):
         centre, coefficients = self.xbar_, self.raw_coefficients_
         return centre[self._used], coefficients[self._used], self.group_centroids_
 
-    @property
-    def _failed(self) -> Array:
-        """Mark the inputs of the LDA that failed the tolerance test."""
-        return ~self.in_analysis_[self._used]
-
-    def _screen(self, rows: Rows, moments: ClassMoments, lda: Any) -> Screening:
-        height, width = rows.X.shape
-        is_shrunk = users_lda.shrinks(lda) or self.shrinkage not in ("auto", None, 0)
-        if is_shrunk or width > height:
-            return Screening(np.zeros(width, dtype=bool))
-        return screen_columns(moments, self.tol)
-
-    def _choose_shrinkage(self, rows: Rows, moments: ClassMoments, lda: Any) -> float:
-        if users_lda.shrinks(lda):
-            return np.nan
-        if self.shrinkage != "auto":
-            return float(self.shrinkage or 0)
-        return 0.0 if moments.is_regular else canonical.best_shrinkage(rows, moments)
-
     def _store_report(
         self,
-        analysis: _Analysis,
+        analysis: Analysis,
         columns: Columns,
         groups: Matrix,
         is_feature: Array | bool = True,
     ) -> None:
         """Set the report's attributes. `is_feature` is False for a column set aside."""
-        rows, whole, moments = analysis.rows, analysis.whole, analysis.moments
+        rows, moments = analysis.rows, analysis.moments
         self._sources, self.shrinkage_ = columns.sources, analysis.shrinkage
-        self.in_analysis_ = columns.place(~analysis.screening.failed, False)
-        self._store_functions(moments, analysis.functions, columns)
-        self._store_tests(moments, analysis.plain, columns)
-        self._store_box(moments, analysis.covariances)
+        self.in_analysis_ = columns.place(~analysis.failed, False)
+        self._store_functions(analysis, columns)
+        self._store_tests(analysis, columns)
         self._store_classification(analysis, columns)
-        self._store_groups(
-            describe.by_group(rows, whole.classes, analysis.variances, analysis.shares),
-            is_feature,
+        by_group = statistics.by_group(
+            rows, analysis.unscreened.classes, analysis.variances, analysis.shares
         )
+        self._store_groups(by_group, is_feature)
         wilks = self.wilks_lambda_[0] if len(self.wilks_lambda_) else np.nan
         p = int(np.count_nonzero(moments.classes.spans))
-        self._dependence, self._weighting = row_notes(rows, wilks, p, groups)
+        self._dependence, self._weighting = report.row_notes(rows, wilks, p, groups)
         self._column_notes = report.column_notes(
-            whole, analysis.screening, columns, is_feature, self.tol
+            analysis, columns, is_feature, self.tol
         )
 
-    def _store_functions(
-        self, moments: ClassMoments, functions: Functions, columns: Columns
-    ) -> None:
+    def _store_functions(self, analysis: Analysis, columns: Columns) -> None:
         def place(matrix: Array) -> Array:
             return columns.place(matrix.T).T
 
+        functions = analysis.functions
         self.eigenvalues_ = functions.eigenvalues
-        self.explained_variance_ratio_ = functions.shares
-        self.canonical_correlations_ = np.sqrt(tests.squared_correlations(functions))
+        self.explained_variance_ratio_ = functions.variance_ratios
+        self.canonical_correlations_ = np.sqrt(
+            statistics.squared_correlations(functions)
+        )
         self.structure_matrix_ = place(functions.structure)
-        self.total_structure_matrix_ = place(tests.total_structure(moments, functions))
+        self.total_structure_matrix_ = place(
+            statistics.total_structure(analysis.moments, functions)
+        )
         self.standardized_coefficients_ = place(functions.standardized)
         self.raw_coefficients_ = place(functions.raw)
         self.constants_ = -functions.centre @ functions.raw
         self.xbar_ = columns.place(functions.centre)
         self.group_centroids_ = functions.centroids
 
-    def _store_tests(
-        self, moments: ClassMoments, plain: Functions | None, columns: Columns
-    ) -> None:
-        eigenvalues = np.full_like(self.eigenvalues_, np.nan)
-        if plain:  # a prior of zero leaves fewer functions than the data have
-            eigenvalues = plain.eigenvalues
-        found = (
-            x[: len(self.eigenvalues_)]
-            for x in tests.function_tests(moments, eigenvalues)
+    def _store_tests(self, analysis: Analysis, columns: Columns) -> None:
+        moments, plain, covariances = (
+            analysis.moments,
+            analysis.plain,
+            analysis.covariances,
         )
+        count = len(self.eigenvalues_)  # which a prior of zero lowers
+        eigenvalues = np.full(count, np.nan) if plain is None else plain.eigenvalues
+        found = (x[:count] for x in statistics.function_tests(moments, eigenvalues))
         self.wilks_lambda_, self.chi2_, self.chi2_df_, self.chi2_pvalues_ = found
-        removal = tests.removal_tests(moments, plain)
+        removal = statistics.removal_tests(moments, plain)
         self.f_to_remove_, self.f_to_remove_df_ = columns.place(removal.f), removal.df
         self.wilks_if_removed_ = columns.place(removal.wilks_lambda, np.nan)
         self.tolerance_ = columns.place(removal.tolerance)
-
-    def _store_box(self, moments: ClassMoments, covariances: Array | None) -> None:
         self.group_sizes_ = moments.shares * moments.n
-        self.log_determinants_ = tests.log_determinants(moments, covariances)
-        box = tests.box_test(moments, covariances, self.log_determinants_)
+        self.log_determinants_ = statistics.log_determinants(moments, covariances)
+        box = statistics.box_test(moments, covariances, self.log_determinants_)
         self.box_m_, self.box_m_f_, self.box_m_df_, self.box_m_pvalue_, pooled = box
         self._box_note = report.box_note(self, moments, covariances is not None, pooled)
 
-    def _store_classification(self, analysis: _Analysis, columns: Columns) -> None:
-        default = analysis.shares
-        if self.estimator_ is not None:
-            default = users_lda.model_priors(self._model.final)
+    def _store_classification(self, analysis: Analysis, columns: Columns) -> None:
+        default = analysis.shares if self._lda is None else model_priors(self._lda)
         self.priors_ = reading.check_priors(self.priors, self.classes_, default)
         if self.priors_[default == 0].any():
             raise ValueError(
@@ -823,28 +686,31 @@ class StructureMatrixImportance(ModelInspector):
                 "0, so its functions ignore that class, but priors gives it weight. "
                 "Leave priors at None, or give the model positive priors."
             )
+        moments = with_model_covariance(analysis.moments, self._lda)
         coefficients, self.classification_constants_ = classify.fisher_functions(
-            analysis.assumed, np.nan_to_num(self.shrinkage_), self.priors_
+            moments, np.nan_to_num(self.shrinkage_), self.priors_
         )
         self.classification_coefficients_ = columns.place(coefficients)
 
     def _store_groups(
-        self, statistics: describe.GroupStatistics, is_numeric: Array | bool
+        self, by_group: statistics.GroupStatistics, is_numeric: Array | bool
     ) -> None:
-        found = statistics._make(np.where(is_numeric, x, np.nan) for x in statistics)
+        found = statistics.GroupStatistics(
+            *(np.where(is_numeric, x, np.nan) for x in by_group)
+        )
         self.group_means_, self.group_stds_ = found.means, found.deviations
         self._totals = found.totals
         self.univariate_wilks_lambda_ = found.wilks_lambda
         self.univariate_f_, self.univariate_pvalues_ = found.f, found.pvalues
 
-    def _describe_users_columns(self, X: Matrix, analysis: _Analysis) -> None:
+    def _describe_users_columns(self, X: Matrix, analysis: Analysis) -> None:
         """Describe X as it came to the pipeline, with the columns that it drops."""
         rows, functions = analysis.rows, analysis.functions
         values, is_numeric = reading.numeric_columns(X)
         given = replace(rows, X=values, has_nan=has_nan(values))
         classes = profile(given)
         variances = relative_variances(given, classes)
-        found = describe.by_group(given, classes, variances, analysis.shares)
+        found = statistics.by_group(given, classes, variances, analysis.shares)
         self._store_groups(found, is_numeric)
         if len(out := np.delete(np.arange(len(is_numeric)), self._used)):
             scores = canonical.project(rows, functions.centre, functions.raw).X
@@ -853,7 +719,7 @@ class StructureMatrixImportance(ModelInspector):
                 (self.structure_matrix_, given),
                 (self.total_structure_matrix_, given.pooled()),
             ]:
-                loadings = describe.correlations(among, scores)[out]
+                loadings = statistics.correlations(among, scores)[out]
                 matrix[out] = np.where(known, loadings, np.nan)
 
     def _further_rows(self, X: Matrix) -> Rows:
@@ -866,16 +732,6 @@ class StructureMatrixImportance(ModelInspector):
         match_columns(self, X, reset=False)
         return unlabelled_rows(self._model.transform(X))
 
-    def _project(self, rows: Rows) -> Rows:
-        return canonical.project(rows, *self._rule[:2])
-
-    def _labelled_rows(
-        self, X: Matrix, y: Matrix, weights: Matrix, *, needs_y: bool = True
-    ) -> Rows:
-        """Read any rows of the fitted classes, as they reach the LDA."""
-        rows = self._further_rows(X)
-        return reading.with_labels(rows, X, y, weights, self.classes_, needs_y=needs_y)
-
     def _left_out(
         self, X: Matrix, rows: Rows, keep: classify.Keep
     ) -> tuple[Array, int]:
@@ -883,9 +739,7 @@ class StructureMatrixImportance(ModelInspector):
 
         Also return the number of dimensions in which the distances are measured.
         """
-        if self.estimator_ is not None and users_lda.has_own_covariance(
-            self._model.final
-        ):
+        if has_own_covariance(self._lda):
             raise ValueError(
                 "leave_one_out cannot take a row out of the model's own covariance, "
                 "which it has because it shrinks, or has priors and a solver other "
@@ -897,13 +751,14 @@ class StructureMatrixImportance(ModelInspector):
                 # As in `fit`, a row must take no part in its own class shares.
                 table = read_like(X, encoder.levels_, aside=self._aside)
                 rows = reading.encode(clone(encoder), table, rows)
-            rows = as_frequencies(rows)
+            rows, failed = reading.as_frequencies(rows), ~self.in_analysis_[self._used]
             moments = canonical.class_moments(rows)
             if self._has_class_means(moments.classes.means):
-                moments = moments._replace(n=canonical.sample_size(rows))
-                moments = moments.without(self._failed)
+                moments = moments._replace(n=canonical.sample_size(rows)).without(
+                    failed
+                )
                 found = classify.left_out_distances(
-                    rows, moments, self.shrinkage_, self._failed, keep
+                    rows, moments, self.shrinkage_, failed, keep
                 )
                 return found, len(moments.within.eigenvalues)
         raise ValueError(

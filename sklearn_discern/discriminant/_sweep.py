@@ -12,15 +12,18 @@ from .._engine.moments import (
     relative_variances,
 )
 from .._typing import Array
-from ._canonical import PERFECT_DEVIATION, sample_size
-from ._correlation import residuals, within_scatter
+from ._canonical import (
+    PERFECT_DEVIATION,
+    RANK_TOLERANCE,
+    residuals,
+    sample_size,
+    within_scatter,
+)
 
-# Wider data are read again every few steps, and no square matrix is formed.
+# Of wider data no square matrix is formed. They are read again every few steps, for
+# the covariances of at most this many columns that are likely to enter next.
 _MAX_SQUARE_WIDTH = 4096
-_MOST_AHEAD = 64
-
-# A smaller tolerance cannot be told from the rounding error of an exact copy.
-_MIN_TOLERANCE = 1e-11
+_MAX_PREFETCHED = 64
 
 # Partial lambdas this close are tied, and the lower index enters.
 _TIE = 1e-12
@@ -99,6 +102,7 @@ class _Covariances:
         return within, within + self.between[:, j] @ self.between
 
     def _read(self, wanted: Array) -> Array:
+        """Compute some rows of the within matrix, (n_wanted, n_columns), in a pass."""
         means, scale = self.classes.means, divide(1.0, self.spans)
 
         def kernel(block: Block) -> Array:
@@ -119,6 +123,7 @@ def stepwise(
     wilks, visited = 1.0, set()
 
     def f_of(partial_lambda: float, n_others: int) -> tuple[float, tuple[float, float]]:
+        """Turn a partial Wilks' lambda into an F and its degrees of freedom."""
         df = between_df, within_df - n_others
         return max(0.0, 1 / partial_lambda - 1) * df[1] / df[0], df
 
@@ -144,14 +149,14 @@ def stepwise(
             return
         visited.add(state)
         tolerances = np.where(source.is_flat, total.tolerances(), within.tolerances())
-        eligible = tolerances >= max(tol, _MIN_TOLERANCE)
+        eligible = tolerances >= max(tol, RANK_TOLERANCE)
         lambdas = divide(within.diagonal, total.diagonal * eligible, np.inf)
         partial_lambda = lambdas.min()
         best = int(np.argmax(lambdas <= partial_lambda * (1 + _TIE)))
         f, df = f_of(partial_lambda, k)
         if partial_lambda == np.inf or f < f_to_enter:
             return
-        columns = source.columns(best, lambdas, min(k, _MOST_AHEAD))
+        columns = source.columns(best, lambdas, min(k, _MAX_PREFETCHED))
         inside.append(best)
         within.sweep(best, columns[0], enter=True)
         total.sweep(best, columns[1], enter=True)

@@ -33,7 +33,7 @@ _MOST_UNEQUAL = 8
 _MOST_NAMED = 8  # classes whose full names fit beside their centroids
 
 
-class _Scene(NamedTuple):
+class _Drawn(NamedTuple):
     """The rows and classes that are drawn."""
 
     scores: Array
@@ -259,8 +259,8 @@ class CanonicalDisplay:
                 f"{drawn.sum():,} of {len(codes):,} rows are drawn: the larger a "
                 "class, the more it is thinned."
             )
-        scene = _Scene(scores[drawn], codes[drawn], weights[drawn], shown, sizes[shown])
-        view = _view(scene.scores, self._centroids[shown])
+        rows = _Drawn(scores[drawn], codes[drawn], weights[drawn], shown, sizes[shown])
+        view = _view(rows.scores, self._centroids[shown])
         self.ax_ = drawing.axes_or_new(ax, *_figure_size(scores.shape[1], len(shown)))
         self.figure_ = self.ax_.figure
         if ax is None:  # the usual layout can cut off the labels of axes of fixed shape
@@ -273,11 +273,11 @@ class CanonicalDisplay:
         if territories and self.priors is not None:
             tints = self._territories(shown, view)
         if scores.shape[1] == 1:
-            self._histograms(scene, view, kwargs)
+            self._histograms(rows, view, kwargs)
             caption.append("Each class has its own height. Diamonds are centroids.")
         else:
-            self._points(scene, view, kwargs)
-            self._annotate(scene, view, n_arrows)
+            self._points(rows, view, kwargs)
+            self._annotate(rows, view, n_arrows)
         self.ax_.set_xlabel(self.function_names[0], parse_math=False)
         self._caption([line for line in caption + tints if line])
         return self
@@ -310,14 +310,14 @@ class CanonicalDisplay:
     def _names(self, shown: Array) -> list[str]:
         return drawing.short_names(np.asarray(self.classes)[shown])
 
-    def _histograms(self, scene: _Scene, view: Array, style: dict[str, Any]) -> None:
+    def _histograms(self, rows: _Drawn, view: Array, style: dict[str, Any]) -> None:
         """Stack the classes, the first on top, each in a band of height 1."""
-        n_bins = int(np.clip(4 * len(scene.scores) ** (1 / 3), 20, 100))
+        n_bins = int(np.clip(4 * len(rows.scores) ** (1 / 3), 20, 100))
         edges = np.linspace(view[0, 0], view[1, 0], n_bins + 1)
-        for place, k in enumerate(scene.shown):
-            own, base = scene.codes == k, place + 0.45
+        for place, k in enumerate(rows.shown):
+            own, base = rows.codes == k, place + 0.45
             counts, _ = np.histogram(
-                scene.scores[own, 0], edges, weights=scene.weights[own]
+                rows.scores[own, 0], edges, weights=rows.weights[own]
             )
             heights = base - 0.85 * counts / (counts.max() or 1)
             look = {"color": _colour(place), "fill": True, "lw": 0}
@@ -327,18 +327,18 @@ class CanonicalDisplay:
             self.centroids_ += self.ax_.plot(
                 self._centroids[k, 0], base, "D", color="black", markeredgecolor="white"
             )
-        labels = _with_sizes(self._names(scene.shown), scene.sizes)
+        labels = _with_sizes(self._names(rows.shown), rows.sizes)
         self.ax_.set_yticks(range(len(labels)), labels, parse_math=False)
         self.ax_.set(xlim=view[:, 0], ylim=(len(labels) - 0.4, -0.55))
 
-    def _points(self, scene: _Scene, view: Array, style: dict[str, Any]) -> None:
-        size = float(np.clip(20_000 / max(len(scene.scores), 1), 11, 24))
+    def _points(self, rows: _Drawn, view: Array, style: dict[str, Any]) -> None:
+        size = float(np.clip(20_000 / max(len(rows.scores), 1), 11, 24))
         # Small classes lie on top, where large ones cannot hide them.
-        layers = 1.9 - 0.9 * scene.sizes / scene.sizes.max()
-        for place, k in enumerate(scene.shown):
+        layers = 1.9 - 0.9 * rows.sizes / rows.sizes.max()
+        for place, k in enumerate(rows.shown):
             look = {"color": _colour(place), "marker": _MARKERS[place % len(_MARKERS)]}
             dots = {"s": size, "alpha": 0.6, "lw": 0, "zorder": layers[place]}
-            points, centroid = scene.scores[scene.codes == k], self._centroids[k]
+            points, centroid = rows.scores[rows.codes == k], self._centroids[k]
             self.rows_.append(
                 self.ax_.scatter(*points.T, **_merged(look | dots, style))
             )
@@ -352,7 +352,11 @@ class CanonicalDisplay:
 
     def _territories(self, shown: Array, view: Array) -> list[str]:
         """Shade where each class is the likeliest, and return lines for the caption."""
-        centroids, priors, landless = self._centroids, np.asarray(self.priors), []
+        centroids, priors, without_territory = (
+            self._centroids,
+            np.asarray(self.priors),
+            [],
+        )
         is_flat = centroids.shape[1] == 1
         if is_flat:
             centroids = np.pad(centroids, [(0, 0), (0, 1)])
@@ -363,21 +367,23 @@ class CanonicalDisplay:
             look = {"fc": f"{_colour(place)}22", "ec": drawing.NEUTRAL, "lw": 0.8}
             self.territories_ += self.ax_.fill(*corners.T, zorder=0, **look)
             if not len(corners):
-                landless.append(np.asarray(self.classes)[k])
+                without_territory.append(np.asarray(self.classes)[k])
         lines = ["Tinted: where each class is the likeliest, given the priors."]
-        if landless:
-            lines.append(f"Class {listed(landless)} is the likeliest nowhere here.")
+        if without_territory:
+            lines.append(
+                f"Class {listed(without_territory)} is the likeliest nowhere here."
+            )
         return lines
 
-    def _annotate(self, scene: _Scene, view: Array, n_arrows: int) -> None:
+    def _annotate(self, rows: _Drawn, view: Array, n_arrows: int) -> None:
         """Name the centroids, in place and in a legend, and draw the arrows."""
-        names = tags = self._names(scene.shown)
+        names = tags = self._names(rows.shown)
         if len(names) > _MOST_NAMED and max(map(len, names)) > 4:
             tags = [f"#{number + 1}" for number in range(len(names))]
             names = [f"{tag} {name}" for tag, name in zip(tags, names, strict=True)]
         has_arrows = bool(n_arrows and np.any(self.loadings))
-        self._legend(_with_sizes(names, scene.sizes), 7 if has_arrows else 1)
-        centroids = self._centroids[scene.shown]
+        self._legend(_with_sizes(names, rows.sizes), 7 if has_arrows else 1)
+        centroids = self._centroids[rows.shown]
         labels = LabelPlacer(self.ax_, view, _has_one_scale(view))
         labels.avoid(centroids, 5.5)
         if len(tags) <= _MOST_NAMED:
@@ -386,8 +392,8 @@ class CanonicalDisplay:
         for _, tip in arrows:
             labels.avoid(np.outer(np.linspace(0.1, 1, 12), tip), 2.5)
         for place, tag in enumerate(tags):
-            rivals = np.delete(centroids, place, axis=0)
-            labels.name_centroid(tag, centroids[place], rivals, _colour(place))
+            others = np.delete(centroids, place, axis=0)
+            labels.name_centroid(tag, centroids[place], others, _colour(place))
         for name, tip in arrows:
             labels.name_arrow(name, tip)
 
@@ -506,11 +512,13 @@ def _view(scores: Array, centroids: Array) -> Array:
 
 
 def _has_one_scale(view: Array) -> bool:
+    """Tell whether a unit can be equally long on both axes of a `_view`."""
     lengths = view[1] - view[0]
     return lengths.max() < _MOST_UNEQUAL * lengths.min()
 
 
 def _sample(codes: Array, size: Any, random_state: Seed) -> Array:
+    """Mark about `size` rows, by thinning only the largest classes."""
     quotas = capped_quotas(codes, size, at_least=1)
     return stratified_sample(codes, quotas, check_random_state(random_state))
 
@@ -518,31 +526,31 @@ def _sample(codes: Array, size: Any, random_state: Seed) -> Array:
 def _territory(k: int, centroids: Array, priors: Array, box: Array) -> Array:
     """Return the corners of the part of a box in which class k is the likeliest.
 
-    That is where log prior - squared distance / 2 is highest: each rival cuts off a
-    half-plane.
+    That is where log prior - squared distance / 2 is highest: each other class cuts
+    off a half-plane.
     """
     corners = np.array(list(product(*box.T)))[[0, 1, 3, 2] if priors[k] else []]
-    for rival in np.flatnonzero((priors > 0) & (np.arange(len(priors)) != k)):
+    for other in np.flatnonzero((priors > 0) & (np.arange(len(priors)) != k)):
         if not len(corners):
             break
         middle, gap = (
-            (centroids[k] + centroids[rival]) / 2,
-            centroids[k] - centroids[rival],
+            (centroids[k] + centroids[other]) / 2,
+            centroids[k] - centroids[other],
         )
-        leads = (corners - middle) @ gap + np.log(priors[k] / priors[rival])
-        corners = _clip(corners, leads)
+        log_odds = (corners - middle) @ gap + np.log(priors[k] / priors[other])
+        corners = _clip(corners, log_odds)
     return corners
 
 
-def _clip(corners: Array, leads: Array) -> Array:
+def _clip(corners: Array, log_odds: Array) -> Array:
     """Keep the part of a convex polygon where a linear function is not negative."""
     kept = []
-    for i, (corner, lead) in enumerate(zip(corners, leads, strict=True)):
-        if lead * leads[i - 1] < 0:
+    for i, (corner, value) in enumerate(zip(corners, log_odds, strict=True)):
+        if value * log_odds[i - 1] < 0:
             kept.append(
-                corner + (corners[i - 1] - corner) * lead / (lead - leads[i - 1])
+                corner + (corners[i - 1] - corner) * value / (value - log_odds[i - 1])
             )
-        if lead >= 0:
+        if value >= 0:
             kept.append(corner)
     return np.reshape(kept, (-1, 2))
 
@@ -555,6 +563,7 @@ def _arrow_scales(loadings: Array, view: Array) -> Array:
 
 
 def _rescaling(scale: float) -> tuple[Any, Any]:
+    """Return the maps from a score to a loading, and back, for a secondary axis."""
     return lambda score: score / scale, lambda loading: loading * scale
 
 

@@ -31,10 +31,10 @@ class LabelPlacer:
         self.halves = np.vstack([self.halves, np.full(points.shape, radius)])
 
     def name_centroid(
-        self, text: str, point: Array, rivals: Array, colour: str
+        self, text: str, point: Array, neighbours: Array, colour: str
     ) -> None:
-        """Label a centroid, with a line to it if a rival is close to the label."""
-        offset, is_far = self._place(text, point, np.array([0.0, 1.0]), rivals)
+        """Label a centroid, with a line to it if another is close to the label."""
+        offset, is_far = self._place(text, point, np.array([0.0, 1.0]), neighbours)
         line = {"lw": 1.4, "color": colour, "shrinkB": 4} if is_far else None
         self._write(text, point, offset, line, {"ec": colour, "lw": 1}, weight="bold")
 
@@ -50,11 +50,12 @@ class LabelPlacer:
         self._write(text, middle, np.zeros(2), None, {"alpha": 0}, color="0.3")
 
     def _take(self, centre: Array, half: Array) -> None:
+        """Record a box that is occupied, by its centre and half its size in points."""
         self.centres = np.vstack([self.centres, centre])
         self.halves = np.vstack([self.halves, half])
 
     def _place(
-        self, text: str, point: Array, toward: Array, rivals: Array
+        self, text: str, point: Array, toward: Array, neighbours: Array
     ) -> tuple[Array, bool]:
         """Take the best free place, on the side `toward` in a tie.
 
@@ -66,7 +67,7 @@ class LabelPlacer:
         ways = np.column_stack([np.cos(angles), np.sin(angles)])
         clear = np.clip(2 * ways, -1, 1) * half
         offsets = np.concatenate([clear + gap * ways for gap in (7, 18, 32, 48)])
-        centres, others = origin + offsets, (rivals - point) * self.scale
+        centres, others = origin + offsets, (neighbours - point) * self.scale
         depths = half + self.halves - np.abs(centres[:, None] - self.centres)
         beyond = (np.abs(centres - self.room / 2) + half - self.room / 2).clip(0)
         costs = depths.clip(0).prod(axis=2).sum(axis=1) + 20 * beyond.sum(axis=1)

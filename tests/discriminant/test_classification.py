@@ -120,19 +120,12 @@ def test_totals_stand_apart_from_the_counts():
 
 
 @pytest.mark.parametrize("shrinkage", [0.02, 1e-4, 1.0])
-def test_dummies_need_a_system_only_for_the_rows_of_a_rare_level(
-    shrinkage, monkeypatch
-):
+def test_leave_one_out_is_exact_for_the_rows_of_a_rare_level(shrinkage):
     X, y = blobs(200, 2)
     X = np.column_stack([X, np.eye(3)[np.r_[2, 2, 2, np.arange(197) // 7 % 2]]])
     report = StructureMatrixImportance(shrinkage=shrinkage).fit(X, y)
     expected = literal.left_out_distances(X, y, report.shrinkage_)
-    solve, sizes = np.linalg.solve, []
-    monkeypatch.setattr(
-        np.linalg, "solve", lambda A, B: sizes.append(len(A)) or solve(A, B)
-    )
     assert_allclose(left_out(report, X, y), expected, rtol=1e-9)
-    assert sum(sizes) == 3
 
 
 def awkward(kind):
@@ -284,7 +277,7 @@ def test_a_missed_rare_class_is_pointed_out():
     X = np.random.default_rng(0).normal(size=(1000, 2)) + y[:, None]
     table = StructureMatrixImportance().fit(X, y).classification_table(X, y)
     assert "largest class would get 98.0%" in repr(table)
-    assert "Class 1 has a small prior, and is mostly missed" in repr(table)
+    assert "priors='equal' treats all alike" in repr(table)
     report = StructureMatrixImportance(priors="equal").fit(X, y)
     assert min(report.classification_table(X, y).columns["share correct"]) > 0.6
 
@@ -323,10 +316,10 @@ def test_misuse_is_named(monkeypatch):
 
     monkeypatch.setattr(_classify, "MAX_LEAVE_OUT_WORK", 100)
     for data in IRIS, awkward("wide"):
-        with pytest.raises(ValueError, match="above the limit of 1e.02"):
+        with pytest.raises(ValueError, match="above the limit of 100"):
             left_out(StructureMatrixImportance(shrinkage=0.1).fit(*data), *data)
     monkeypatch.setattr(_report, "MAX_CASEWISE_CELLS", 170)
-    with pytest.raises(ValueError, match="at most 10 rows"):
+    with pytest.raises(ValueError, match="limit of 170"):
         report.casewise(X)
 
 

@@ -137,9 +137,9 @@ def test_whole_weights_get_a_note_in_which_noise_stays_noise():
     assert 0.4 < np.mean(found) < 0.6
 
 
-def test_weights_for_an_lda_are_refused_with_the_way_that_works():
+def test_weights_for_an_lda_are_refused():
     report = StructureMatrixImportance(make_pipeline(StepwiseWilksSelector(), LDA()))
-    with pytest.raises(ValueError, match=r"selector\.transform"):
+    with pytest.raises(ValueError, match="takes no sample_weight"):
         report.fit(*survey(0))
 
 
@@ -159,9 +159,11 @@ def test_labelled_priors_are_matched_by_label():
     given, expected = {"c": 0.5, "a": 0.2, "b": 0.3}, [0.2, 0.3, 0.5]
     for priors in given, pd.Series(given | {"unused": 0}), pd.Series(expected):
         assert_allclose(fitted(priors), expected)
-    with pytest.warns(UserWarning, match="not classes of y"):
-        assert_allclose(fitted(pd.Series(expected, list("xyz"))), expected)
-    for priors in {"a": 0.5, "b": 0.5}, pd.Series(expected, list("abz")):
+    for priors in (
+        {"a": 0.5, "b": 0.5},
+        pd.Series(expected, list("abz")),
+        pd.Series(expected, list("xyz")),
+    ):
         with pytest.raises(ValueError, match="by label"):
             fitted(priors)
 

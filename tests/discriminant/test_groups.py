@@ -12,7 +12,7 @@ from scipy import sparse, stats
 from sklearn import datasets
 
 from sklearn_discern import StructureMatrixImportance
-from sklearn_discern.discriminant import _correlation, _describe
+from sklearn_discern.discriminant import _canonical
 
 from . import literal
 
@@ -63,11 +63,10 @@ def test_on_one_column_boxs_m_is_bartletts_test():
     assert report.box_m_pvalue_ == pytest.approx(bartlett.pvalue, rel=0.01)
 
 
-def test_weights_and_sparse_blocks_equal_repeated_dense_rows(monkeypatch):
-    X, y = WINE
+def test_weights_and_sparse_blocks_equal_repeated_dense_rows():
+    X, y = np.tile(WINE[0], (400, 1)), np.tile(WINE[1], 400)  # several batches a class
     weights = np.arange(len(y)) % 4
     expected = StructureMatrixImportance().fit(X.repeat(weights, 0), y.repeat(weights))
-    monkeypatch.setattr(_correlation, "BLOCK_CELLS", 200)
     report = StructureMatrixImportance().fit(sparse.csr_array(X), y, weights)
     for name in ATTRIBUTES.split():
         assert_allclose(getattr(report, name), getattr(expected, name), err_msg=name)
@@ -133,7 +132,7 @@ def test_a_singular_matrix_gives_nan_and_a_note(change, note):
 
 def test_covariances_that_are_too_large_cost_only_boxs_m(monkeypatch):
     whole = StructureMatrixImportance().fit(*WINE)
-    monkeypatch.setattr(_describe, "MAX_COVARIANCE_CELLS", 3 * 13**2 - 1)
+    monkeypatch.setattr(_canonical, "MAX_COVARIANCE_CELLS", 3 * 13**2 - 1)
     report = StructureMatrixImportance().fit(*WINE)
     assert np.isnan(report.box_m_)
     assert box_note(report).startswith("Not computed")
