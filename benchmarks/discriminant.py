@@ -1,9 +1,6 @@
-"""Speed and memory of the discriminant report, its tables and stepwise selection."""
+"""Speed, memory and false alarms of the discriminant report and stepwise selection."""
 
-import warnings
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -13,7 +10,16 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn_discern import StepwiseWilksSelector, StructureMatrixImportance
 from sklearn_discern.datasets import make_overlapping_features
 
-from ._measure import peak_bytes, print_machine, print_table, seconds
+from ._measure import in_processes, peak_bytes, print_machine, print_table, seconds
+
+WEIGHTS = {
+    "None": lambda rng, y: None,
+    "Uniform from 0.25 to 1.75": lambda rng, y: rng.uniform(0.25, 1.75, len(y)),
+    "Log-normal, sigma 0.7": lambda rng, y: rng.lognormal(0, 0.7, len(y)),
+    "The same, one class 20 times heavier": lambda rng, y: (
+        rng.lognormal(0, 0.7, len(y)) * np.where(y, 1, 20)
+    ),
+}
 
 
 def gaussian(n_rows: int, width: int, gap: float) -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +36,13 @@ def report(n_rows: int = 100_000) -> None:
     rows = []
     for name, model in fits.items():
         fit = partial(model.fit, X, y)
-        rows.append([name, seconds(fit, 2), f"{peak_bytes(fit) / X.nbytes:.0%}"])
+        rows.append(
+            [
+                name,
+                seconds(fit, 1 if name.endswith("svd") else 2),
+                f"{peak_bytes(fit) / X.nbytes:.0%}",
+            ]
+        )
     header = ["Fit", "Seconds", "Extra memory over X"]
     print_table(f"Fitting {n_rows:,} x 200", header, rows)
 
@@ -48,13 +60,13 @@ def tables(n_rows: int = 100_000) -> None:
         fitted = StructureMatrixImportance(shrinkage=shrinkage)
         fit = seconds(partial(fitted.fit, values, y), 5)
         table = partial(fitted.classification_table, leave_one_out=leave_one_out)
-        taken = seconds(partial(table, values, y), 5)
+        taken = seconds(partial(table, values, y), 1 if shrinkage else 5)
         rows.append([name, taken, f"{taken / fit:.1f}"])
     header = ["Table", "Seconds", "Times the fit"]
     print_table(f"Classification tables of {n_rows:,} x 50", header, rows)
 
 
-def refitting(n_rows: int = 1000) -> None:
+def refitting(n_rows: int = 500) -> None:
     X, y = gaussian(n_rows, 50, 0.5)
     model = LinearDiscriminantAnalysis(solver="lsqr", priors=np.bincount(y) / len(y))
     found = {}
@@ -75,27 +87,25 @@ def refitting(n_rows: int = 1000) -> None:
     print_table(f"Leave-one-out on {n_rows:,} x 50", header, rows)
 
 
+def false_alarms(name: str, n_runs: int) -> list[str]:
+    """Test weighted noise by Wilks' lambda, by a step's F and by Box's M."""
+    rng, y, pvalues = np.random.default_rng(0), np.arange(150) % 3, []
+    selector = StepwiseWilksSelector(f_to_enter=0, f_to_remove=0)
+    for _ in range(n_runs):
+        X, weights = rng.normal(size=(150, 4)), WEIGHTS[name](rng, y)
+        fitted = StructureMatrixImportance().fit(X, y, weights)
+        step = selector.fit(X[:, :1], y, weights).steps_[0]
+        pvalues.append([fitted.chi2_pvalues_[0], step["pvalue"], fitted.box_m_pvalue_])
+    return [name, *(f"{x:.1%}" for x in np.mean(np.less(pvalues, 0.05), axis=0))]
+
+
 def weighted_noise(n_runs: int = 1000) -> None:
-    rng, y, rows = np.random.default_rng(0), np.arange(150) % 3, []
-    draws: dict[str, Callable[..., Any]] = {
-        "Uniform from 0.25 to 1.75": partial(rng.uniform, 0.25, 1.75),
-        "Log-normal, sigma 0.7": partial(rng.lognormal, 0, 0.7),
-    }
-    for name, draw in draws.items():
-        found = []
-        for _ in range(n_runs):
-            X, weights = rng.normal(size=(150, 4)), draw(150)
-            fitted = StructureMatrixImportance().fit(X, y, weights / weights.mean())
-            tests = fitted.summary().sections["Wilks' lambda"].columns
-            found.append([tests["p"][0], tests["p (Kish)"][0]])
-        rows.append(
-            [name, *(f"{x:.1%}" for x in np.mean(np.array(found) < 0.05, axis=0))]
-        )
-    header = ["Weights", "The table", "The note"]
+    rows = in_processes(false_alarms, [(name, n_runs) for name in WEIGHTS])
+    header = ["Weights", "Wilks' lambda", "F to enter", "Box's M"]
     print_table(f"Runs of {n_runs:,} with p below 0.05", header, rows)
 
 
-def stepwise(width: int = 100) -> None:
+def stepwise(width: int = 40) -> None:
     X, y = gaussian(1000, width, 0.3)
     selectors = {
         "StepwiseWilksSelector": StepwiseWilksSelector(max_features=10),
@@ -111,17 +121,14 @@ def stepwise(width: int = 100) -> None:
     print_table(f"Choosing 10 of {width} columns, on 1,000 rows", header, rows)
 
 
-def noise(n_rows: int = 1000) -> None:
+def noise(n_rows: int = 500) -> None:
     X, y = np.random.default_rng(0).normal(size=(n_rows, 5000)), np.arange(n_rows) % 2
     rows = []
     for f_to_enter in 3.84, 20:
         selector = StepwiseWilksSelector(f_to_enter=f_to_enter)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            taken = seconds(partial(selector.fit, X, y), 1)
-        warned = "yes" if caught else "no"
-        rows.append([str(f_to_enter), taken, len(selector.indices_), warned])
-    header = ["f_to_enter", "Seconds", "Selected", "Warns"]
+        taken = seconds(partial(selector.fit, X, y), 1)
+        rows.append([str(f_to_enter), taken, len(selector.indices_)])
+    header = ["f_to_enter", "Seconds", "Selected"]
     print_table(f"Stepwise selection on {n_rows:,} x 5,000 noise", header, rows)
 
 

@@ -2,14 +2,19 @@
 The discriminant report and its plot
 ====================================
 
-The report of a fitted LDA on the wine data, as a statistics package would print it.
+The report of a fitted LDA on the wine data, as a statistics package would print it,
+and its importances as a selector on a raw frame.
 """
 
 import matplotlib.pyplot as plt
+import numpy as np
 from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
 
 from sklearn_discern import (
+    C45Classifier,
     CanonicalDisplay,
     ImportanceDisplay,
     SelectionPathDisplay,
@@ -60,4 +65,21 @@ plt.show()
 # %%
 # Stepwise selection shows that a few features do nearly all the work.
 display = SelectionPathDisplay.from_estimator(StepwiseWilksSelector().fit(X, y))
+plt.show()
+
+# %%
+# The importances take a frame as it comes. Here one column is text, and another has
+# gaps. A grid search chooses how many columns to keep for a tree.
+raw = X.assign(
+    color_intensity=np.where(X["color_intensity"] > 4, "dark", "pale"),
+    hue=X["hue"].mask(X.index % 8 == 0),
+)
+steps = [("keep", StructureMatrixImportance()), ("tree", C45Classifier())]
+search = GridSearchCV(Pipeline(steps), {"keep__n_features_to_select": [2, 4, 8]})
+selector = search.fit(raw, y).best_estimator_["keep"]
+print(f"{search.best_score_:.1%} correct with", *selector.get_feature_names_out())
+
+# %%
+# Its report uses the complete rows, and names the encoded columns.
+CanonicalDisplay.from_estimator(selector, raw, y)
 plt.show()
