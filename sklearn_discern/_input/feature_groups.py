@@ -21,14 +21,17 @@ def resolve_columns(
     return np.array(list(dict.fromkeys(positions)), dtype=np.intp)
 
 
-def resolve_groups(groups: Any, n_features: int, names: list[Any] | None) -> Array:
-    """Number each column's group, in the order of the groups' first columns.
+def resolve_groups(
+    feature_groups: Any, n_features: int, names: list[Any] | None
+) -> Array:
+    """Number the feature of each column, in the order of the features' first columns.
 
-    A column that is in no group forms one of its own.
+    A column that `feature_groups` does not list is a feature of its own.
     """
+    is_named = isinstance(feature_groups, Mapping)
     leaders = np.arange(n_features)
     listings = np.zeros(n_features, dtype=int)
-    for group in _as_list(groups.values() if isinstance(groups, Mapping) else groups):
+    for group in _as_list(feature_groups.values() if is_named else feature_groups):
         if not _is_collection(group):
             raise TypeError(
                 "feature_groups must be a list of lists of columns, such as "
@@ -46,27 +49,29 @@ def resolve_groups(groups: Any, n_features: int, names: list[Any] | None) -> Arr
     return np.unique(leaders, return_inverse=True)[1]
 
 
-def name_groups(
-    given: Any, groups: Array, names: Array, known: list[Any] | None
+def name_features(
+    feature_groups: Any, column_features: Array, names: Array, known: list[Any] | None
 ) -> Array:
-    """Name each of the resolved `groups` by its key in a dict, or else by its columns.
+    """Name each feature by its key in a dict of groups, or else by its columns.
 
-    `given` and `known` are what `resolve_groups` was passed; `names` are for display.
+    `feature_groups` and `known` are what `resolve_groups` was passed, and
+    `column_features` is what it returned. The columns' `names` are for display.
     """
-    if given is None:
+    if feature_groups is None:
         return names
-    members: list[list[str]] = [[] for _ in range(groups.max() + 1)]
-    for group, name in zip(groups, names, strict=True):
-        members[group].append(name)
+    members: list[list[str]] = [[] for _ in range(column_features.max() + 1)]
+    for feature, name in zip(column_features, names, strict=True):
+        members[feature].append(name)
     features = np.array([_joined(x) for x in members], dtype=object)
-    for name, columns in given.items() if isinstance(given, Mapping) else ():
-        positions = resolve_columns(columns, "feature_groups", len(names), known)
-        features[groups[positions]] = str(name)
+    if isinstance(feature_groups, Mapping):
+        for name, columns in feature_groups.items():
+            positions = resolve_columns(columns, "feature_groups", len(names), known)
+            features[column_features[positions]] = str(name)
     return features
 
 
 def _joined(names: list[str], most: int = 3) -> str:
-    more = [f"{len(names) - most} more"] * (len(names) > most)
+    more = [f"{len(names) - most} more"] if len(names) > most else []
     return " + ".join([*names[:most], *more])
 
 

@@ -1,4 +1,4 @@
-"""The steps that let a default model take a raw frame. Pickles name these classes."""
+"""The first step of the default models that releases 0.2 and 0.3 have pickled."""
 
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Estimator
 from .._engine.blocks import dense
 from .._input.features import match_columns
-from .._input.table import Table, read_like, read_table
+from .._input.table import read_like, read_table
 from .._typing import Array, Matrix
 
 # Histogram boosting takes no more levels than this in a column.
@@ -28,24 +28,15 @@ class CategoryCodes(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def fit(self, X: Matrix, y: Matrix = None) -> Self:
         """Find the levels of each categorical column."""
-        self.learn(read_table(X, self.categorical_features))
-        return self
-
-    def learn(self, table: Table) -> Matrix:
-        """Fit to a table that has been read, and return its numbers and codes."""
+        table = read_table(X, self.categorical_features)
         match_columns(self, table.X, reset=True)
-        values, self.levels_, self.aside_ = table.values, {}, table.aside
+        self.levels_, self.aside_ = {}, table.aside
         for j, levels in table.levels.items():
-            codes = np.nan_to_num(values[:, j], nan=-1).astype(np.intp)
+            codes = np.nan_to_num(table.values[:, j], nan=-1).astype(np.intp)
             counts = np.bincount(codes + 1)[1:]
             kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
             self.levels_[j] = [levels[k] for k in kept]
-            if len(kept) < len(counts):
-                values = values.copy("K") if values is table.values else values
-                numbers = np.full(len(counts) + 1, np.nan)
-                numbers[kept] = np.arange(len(kept))
-                values[:, j] = numbers[codes]
-        return values
+        return self
 
     def transform(self, X: Matrix) -> Array:
         """Return the numbers and the codes."""

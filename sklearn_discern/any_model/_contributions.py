@@ -1,134 +1,106 @@
-"""Shapley contributions to single predictions, from walks that are taken both ways."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+"""Shapley contributions to single predictions, and the sample that they start from."""
 
 import numpy as np
-from scipy import sparse
+from joblib import effective_n_jobs
 from scipy.special import ndtri, stdtrit
 from sklearn.utils import gen_batches
 
-from .._input.slicing import take_rows
-from .._input.table import Table
-from .._progress import run_tasks
+from .._progress import progress_bar
 from .._typing import Array, Matrix
-from ._shares import add_rows
-from ._walks import Walks, differing_features, mix_rows, rows_per_call, stored_per_row
+from ._walks import CALL_ROWS, NEGLIGIBLE, Walker, add_rows, plan_steps, walk_length
 
-# A result below this part of the whole is rounding: a matrix product may round a row
-# differently according to where the row stands.
-NEGLIGIBLE = 1e-6
+# A model that gives exact zeros resolves no less than one vote in a hundred.
+_COARSEST_PROBABILITY = 0.01
 
 
-class Changes(NamedTuple):
-    """What some walks do at each feature in which their ends differ."""
-
-    walks: Array  # the number of the walk
-    features: Array
-    values: Array  # 2 x orders x steps x outputs: in each order, and in its reverse
+def smallest_probability(probabilities: Array) -> float:
+    """Return the smallest probability that a model shows it can tell from 0."""
+    return float(probabilities[probabilities > 0].min(initial=_COARSEST_PROBABILITY))
 
 
-@dataclass(frozen=True)
-class Walker:
-    """Walks between the rows of a table, each in some orders and in their reverse."""
-
-    respond: Callable[[Matrix], Array]  # from rows to rows x outputs
-    table: Table
-    groups: Array
-    responses: Array  # at the rows of the table
-    n_orders: int
-    seed: int
-
-    def batches(self, n_walks: int) -> list[slice]:
-        """Cut walks into batches of about one call of the model."""
-        length = max(2, walk_length(self.table.X, self.groups))
-        size = self._call_size // (2 * self.n_orders * length)
-        return list(gen_batches(n_walks, max(1, size)))
-
-    def changes(self, walks: Walks, first: int) -> Changes:
-        """Take some walks, whose numbers begin at `first`.
-
-        The orders follow from those numbers alone, and not from the batch.
-        """
-        walk, features = differing_features(self.table.values, self.groups, walks)
-        order = np.argsort(walk, kind="stable")
-        walk, features = walk[order], features[order]
-        lengths = np.bincount(walk, minlength=len(walks.rows))
-        turns = self._turns(walk + first, features)
-        turns = np.vstack([turns, lengths[walk] + 1 - turns])
-
-        # The ends are known, so only the rows between them are predicted.
-        counts = np.tile(np.maximum(lengths - 1, 0), len(turns))
-        starts = np.append(0, np.cumsum(np.tile(lengths, len(turns))))
-        layout = (turns - 1).ravel(), np.tile(features, len(turns)), starts
-        route = sparse.csr_array(layout, shape=(len(counts), self.groups.max() + 1))
-        ends = np.column_stack([walks.donors, walks.rows]).ravel()
-        rows = take_rows(self.table.X, np.tile(ends, len(turns)))
-        states = mix_rows(rows, route, counts, self.groups, self._call_size)
-        found = np.concatenate([self.responses[ends], *map(self.respond, states)])
-
-        firsts = (len(ends) + np.cumsum(counts) - counts).reshape(len(turns), -1)
-        places = firsts[:, walk] + turns - 1
-        after = np.where(turns == lengths[walk], 2 * walk + 1, places)
-        before = np.where(turns == 1, 2 * walk, places - 1)
-        values = found.take(after, axis=0) - found.take(before, axis=0)
-        return Changes(walk + first, features, np.array(np.split(values, 2)))
-
-    def _turns(self, walk: Array, features: Array) -> Array:
-        """Draw, for each order, the place of each step in its walk, from 1."""
-        orders = walk * self.n_orders + np.arange(self.n_orders)[:, None]
-        draws = _uniform(orders * (self.groups.max() + 1) + features, self.seed)
-        order = np.argsort(walk - walk[:1] + draws / 2, axis=1)
-        turns = np.empty(order.shape, dtype=np.intp)
-        places = np.arange(len(walk)) - np.searchsorted(walk, walk) + 1
-        np.put_along_axis(turns, order, places[None], axis=1)
-        return turns
-
-    @property
-    def _call_size(self) -> int:
-        return rows_per_call(self.table.X, self.responses.shape[1])
+def log_odds(probabilities: Array, floor: float) -> Array:
+    """Return each class's log-odds against the rest, with `floor` in place of a 0."""
+    values = probabilities.astype(float, copy=False)
+    # 1 - p would lose the digits of a class that is nearly certain.
+    is_top = values.argmax(axis=1)[:, None] == np.arange(values.shape[1])
+    rest = np.where(is_top, np.sum(values * ~is_top, axis=1, keepdims=True), 1 - values)
+    own, rest = (np.log(np.where(x > 0, x, floor)) for x in (values, rest))
+    return own - rest
 
 
-def walk_length(X: Matrix, groups: Array) -> int:
-    """Estimate the most features in which two rows of X differ."""
-    return min(int(groups.max()) + 1, stored_per_row(X))
+def balanced_sample(responses: Array, size: int, rng: np.random.RandomState) -> Array:
+    """Choose `size` rows whose mean response is near that of all the `responses`.
+
+    A stratified sample takes a row from each of `size` runs of the rows, in the order
+    of their responses (n_rows, n_classes). No one order suits all classes, so of as
+    many such samples the one with the nearest mean is kept.
+    """
+    # By predicted class, and by confidence down and up in turn, so that two join up.
+    top = responses.argmax(axis=1)
+    order = np.lexsort([responses.max(axis=1) * np.where(top % 2, 1, -1), top])
+    # Runs differ in length by a row, so they are cut anew for each sample.
+    shifts = rng.randint(size, size=(size, 1))
+    cuts = (np.arange(size + 1) * len(order) + shifts) // size
+    samples = order[rng.randint(cuts[:, :-1], cuts[:, 1:])]
+    mean = responses.mean(axis=0)
+    gaps = [np.abs(responses[x].mean(axis=0) - mean).sum() for x in samples]
+    return np.sort(samples[np.argmin(gaps)])
 
 
 def shapley_values(
-    walker: Walker, balanced: Array, sampled: float, n_jobs: int | None, verbose: int
+    walker: Walker,
+    values: Matrix,
+    n_donors: int,
+    sampled: float,
+    n_orders: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    verbose: int,
 ) -> tuple[Array, Array]:
-    """Return contributions and their standard errors, as rows x outputs x features.
+    """Return contributions and their standard errors: (n_rows, n_outputs, n_features).
 
-    The last rows of the table are the reference of the others, and are the fraction
-    `sampled` of the user's. `balanced` is their `balanced_part`.
+    The last `n_donors` of the walker's rows, whose `values` are given, are the donors
+    of all the others, and are the fraction `sampled` of the reference. Each walk is
+    taken in `n_orders` orders and their reverses. The variance is that of a two-stage
+    random sample: `between` donors, and `within` a donor's orders.
     """
-    n_donors, n_outputs = balanced.shape
-    n_rows = len(walker.responses) - n_donors
-    shape = n_rows, walker.groups.max() + 1, n_outputs
-    totals = means, variances, _, _ = [np.zeros(shape) for _ in range(4)]
-    # The weight of the spread between donors in the variance of a two-stage sample.
+    n_outputs, column_features = walker.responses.shape[1], walker.column_features
+    n_rows, n_features = len(walker.responses) - n_donors, column_features.max() + 1
+    # Sums over the donors, of the `terms` below.
+    totals = [np.zeros((n_rows, n_features, n_outputs)) for _ in range(3)]
     between = (1 - sampled) / max(n_donors - 1, 1)
-    batches = walker.batches(n_rows * n_donors)
-    tasks = [partial(_by_donor, walker, n_rows, n_donors, x) for x in batches]
-    for found in run_tasks(tasks, n_jobs, verbose, "Explaining rows", "batch"):
-        places, donors, mean, variance = found
-        within = sampled * variance / n_donors**2
-        parts = mean / n_donors, within + between * mean**2 / n_donors, within**2
-        slope = mean * balanced[donors] / n_donors
-        for total, part in zip(totals, (*parts, slope), strict=True):
-            add_rows(total.reshape(-1, n_outputs), places, part)
+
+    # Plan only a few calls of the model for each job at a time, to bound the memory.
+    rows_per_walk = 2 * n_orders * walk_length(values, column_features)
+    size = max(1, 4 * CALL_ROWS // rows_per_walk) * effective_n_jobs(n_jobs)
+    chunks = list(gen_batches(n_rows * n_donors, size))
+    with progress_bar(verbose, len(chunks), "Explaining rows", "batch") as advance:
+        for chunk in chunks:
+            rows, donors = np.divmod(np.arange(chunk.start, chunk.stop), n_donors)
+            ends = rows, n_rows + donors
+            steps = plan_steps(values, column_features, ends, n_orders, rng)
+            for batch, changes in walker.changes(steps.with_reverses(), n_jobs):
+                draws = (changes[:n_orders] + changes[n_orders:]) / 2
+                mean = draws.mean(axis=0)
+                within = sampled * draws.var(axis=0, ddof=1) / (n_orders * n_donors**2)
+                moment = within + between * mean**2 / n_donors
+                terms = mean / n_donors, moment, within**2
+                places = steps.rows[batch] * n_features + steps.features[batch]
+                for total, term in zip(totals, terms, strict=True):
+                    add_rows(total.reshape(-1, n_outputs), places, term)
+            advance()
+
     gaps = walker.responses[:n_rows] - walker.responses[n_rows:].mean(axis=0)
-    for mean, error, square, slope, gap in zip(*totals, gaps, strict=True):
-        variance = np.maximum(error - between * (mean**2 + slope**2), 0)
-        error[:] = _widened(variance, square, walker.n_orders - 1)
-        _drop_rounding(mean, error, gap)
-    return means.swapaxes(1, 2), variances.swapaxes(1, 2)
+    errors = totals[1]  # which take the place of the second moments, row by row
+    for i, (mean, moment, squares) in enumerate(zip(*totals, strict=True)):
+        variance = np.maximum(moment - between * mean**2, 0)
+        errors[i] = _student_errors(variance, squares, n_orders - 1)
+        _drop_rounding(mean, errors[i], gaps[i])
+    return totals[0].swapaxes(1, 2), errors.swapaxes(1, 2)
 
 
-def _widened(variances: Array, squares: Array, degrees: int) -> Array:
-    """Return standard errors, widened by Student's t where few draws decide them.
+def _student_errors(variances: Array, squares: Array, degrees: int) -> Array:
+    """Return standard errors, widened so that 1.96 of them is Student's 95% margin.
 
     Each variance is a sum of parts with some `degrees` of freedom. The sum of their
     `squares` gives its own, by Satterthwaite's rule.
@@ -139,33 +111,13 @@ def _widened(variances: Array, squares: Array, degrees: int) -> Array:
     return errors
 
 
-def _by_donor(
-    walker: Walker, n_rows: int, n_donors: int, batch: slice
-) -> tuple[Array, Array, Array, Array]:
-    """Return, by step: the cell of the result, the donor, a mean, and its variance."""
-    rows, donors = np.divmod(np.arange(batch.start, batch.stop), n_donors)
-    walks, features, values = walker.changes(Walks(rows, n_rows + donors), batch.start)
-    places = walks // n_donors * (walker.groups.max() + 1) + features
-    draws = values.mean(axis=0)  # an order and its reverse are one draw
-    variances = draws.var(axis=0, ddof=1) / len(draws)
-    return places, walks % n_donors, draws.mean(axis=0), variances
-
-
 def _drop_rounding(values: Array, errors: Array, total: Array) -> None:
-    """Set to 0 what is only rounding, in one row's features x outputs; keep the sum."""
+    """Set to 0, in place, what is only rounding in one row's (n_features, n_outputs).
+
+    The largest contribution to each output then makes them add up to its `total`.
+    """
     sizes = np.abs(values) + errors
     is_noise = sizes <= NEGLIGIBLE * (np.abs(values).sum(axis=0) + NEGLIGIBLE)
     values[is_noise] = errors[is_noise] = 0
     largest = np.abs(values).argmax(axis=0), np.arange(len(total))
     values[largest] += (total - values.sum(axis=0)) * values.any(axis=0)
-
-
-def _uniform(numbers: Array, seed: int) -> Array:
-    """Return the draws at some places of the SplitMix64 sequence, in [0, 1].
-
-    NumPy's generators cannot be read at scattered places, as sparse rows need.
-    """
-    x = (numbers.astype(np.uint64) + np.uint64(seed << 32)) * 0x9E3779B97F4A7C15
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
-    return (x ^ (x >> 31)) / 2.0**64

@@ -1,7 +1,6 @@
 """The model that `SeparationImportance` fits if the user gives none."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -27,24 +26,7 @@ _MOST_BOOSTED_SPARSE_COLUMNS = 500
 MOST_BOOSTED_ROWS = 100_000
 
 # Its rounds, and its most trees: a round grows one for each class.
-_ROUNDS, _MOST_TREES = 50, 2000
-
-
-class DefaultModel(NamedTuple):
-    """A fitted encoder, and the classifier that has learnt from its columns."""
-
-    encoder: TableEncoder
-    classifier: Model  # a pipeline
-
-    def predict(self, values: Matrix, classes: Array) -> Array:
-        """Return probabilities (n_rows, n_classes) for the values of a `Table`."""
-        return probabilities(self.classifier, self.encoder.encode(values), classes)
-
-    def as_pipeline(self) -> Model:
-        """Join the two into a model that takes the user's X."""
-        encode = "encode", self.encoder.set_output(transform="default")
-        pipeline = Pipeline([encode, *self.classifier.estimator.steps])
-        return read_model(pipeline, self.classifier.labels)
+_ROUNDS, _MOST_TREES = 30, 2000
 
 
 def limit_training_rows(
@@ -60,10 +42,10 @@ def limit_training_rows(
 
 def fit_default_model(
     table: Table, labels: Labels, rows: Array, cases: Cases, seed: int
-) -> DefaultModel:
+) -> Model:
     """Fit some rows of a table with equal classes, so that a rare one is learnt.
 
-    `cases` are those of the `rows`.
+    `cases` are those of the `rows`. The result is a pipeline that takes the user's X.
     """
     codes = labels.codes[rows]
     weights = np.ones(len(rows)) if labels.weights is None else labels.weights[rows]
@@ -71,11 +53,12 @@ def fit_default_model(
     balanced /= balanced.mean()
     encoder = TableEncoder(list(table.levels) or None, scaling=None)
     X = encoder.learn(replace(table, values=table.values[rows]), codes, cases, balanced)
-    is_boosted, steps = _is_boosted(table.values), []
+    is_boosted = _is_boosted(table.values)
+    steps = [("encode", encoder.set_output(transform="default"))]
     if sparse.issparse(X):
         densify = ColumnTransformer([], remainder="passthrough", sparse_threshold=0)
-        steps = [("densify", densify) if is_boosted else ("scale", MaxAbsScaler())]
-        X = steps[0][1].set_output(transform="default").fit_transform(X)
+        steps.append(("densify", densify) if is_boosted else ("scale", MaxAbsScaler()))
+        X = steps[1][1].set_output(transform="default").fit_transform(X)
     if is_boosted:
         classifier = _booster(codes, encoder.sources_, seed)
         for column in X.T:
@@ -86,8 +69,27 @@ def fit_default_model(
     sample_weight = None if np.allclose(balanced, 1) else balanced
     classifier.fit(X, learnt[codes], sample_weight=sample_weight)
     classes = None if learnt is labels.classes else labels.classes[classifier.classes_]
-    pipeline = Pipeline([*steps, ("model", classifier)])
-    return DefaultModel(encoder, read_model(pipeline, classes))
+    return read_model(Pipeline([*steps, ("model", classifier)]), classes)
+
+
+def predict_from_values(model: Model, values: Matrix, classes: Array) -> Array:
+    """Return a default model's probabilities for the values of a `Table`.
+
+    That spares mixing the rows of a frame, and reading them again.
+    """
+    later_steps = read_model(model.estimator[1:], model.labels)
+    return probabilities(later_steps, model.first.encode(values), classes)
+
+
+def blank_unread_columns(table: Table, models: list[Model]) -> Matrix:
+    """Return a table's values with 0 in the columns that no model's encoder reads.
+
+    Those are mostly categories of many levels that tell nothing of the class. No walk
+    then spends a step on them.
+    """
+    sources = np.concatenate([model.first.sources_ for model in models])
+    is_read = np.isin(np.arange(table.values.shape[1]), sources)
+    return np.where(is_read, table.values, 0) if table.levels else table.values
 
 
 def _is_boosted(values: Matrix) -> bool:
@@ -105,7 +107,7 @@ def _booster(codes: Array, sources: Array, seed: int) -> HistGradientBoostingCla
     rows_per_level = len(codes) // np.bincount(sources).max()
     leaf_size = min(class_sizes.min() // 4, rows_per_level // 2)
     return HistGradientBoostingClassifier(
-        learning_rate=0.15,
+        learning_rate=0.25,
         max_iter=int(np.clip(_MOST_TREES // len(class_sizes), 2, _ROUNDS)),
         max_leaf_nodes=15,
         min_samples_leaf=int(np.clip(leaf_size, 1, 20)),

@@ -1,34 +1,57 @@
 """Why a model predicts what it does for each of some rows."""
 
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from .._class_tables import class_table, feature_table
 from .._engine.blocks import dense
-from .._input.containers import number_of_rows
+from .._input.containers import column_names, number_of_rows
+from .._input.feature_groups import name_features, resolve_groups
 from .._input.labels import class_index
 from .._input.messages import listed, warn
-from .._input.options import check_choice
+from .._input.options import (
+    check_choice,
+    check_n_jobs,
+    check_number,
+    check_size,
+    check_verbose,
+)
 from .._input.slicing import as_container, stack_rows, take_rows
 from .._input.table import Table, read_anything
+from .._models.boosters import stored_columns
+from .._models.lineage import trace_columns
+from .._models.model import Model, read_model
+from .._models.predictor import probabilities, read_predictor
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._contributions import Walker, shapley_values, walk_length
-from ._effects import one_column_each
-from ._level_names import name_levels
-from ._reference import PREDICTED_ROWS, balanced_part, even_sample
-from ._subject import Subject, check_options, read_subject, resolution
+from ._contributions import (
+    balanced_sample,
+    log_odds,
+    shapley_values,
+    smallest_probability,
+)
+from ._effects import feature_columns, name_levels
+from ._walks import (
+    CALL_ROWS,
+    MAX_HELD_VALUES,
+    Walker,
+    check_mixing,
+    predict_rows,
+    walk_length,
+)
 
-MOST_REFERENCE_ROWS = 100
+_MOST_DONORS = 100
+
+# At a few microseconds each, these take most of an hour.
+_MAX_PREDICTIONS = 500_000_000
 
 # The contributions and their errors take 3.2 GB to compute at this limit.
-MAX_CONTRIBUTIONS = 100_000_000
+_MAX_CONTRIBUTIONS = 100_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +67,8 @@ class RowExplanation:
         How far each feature moves each class's response from `base`.
     standard_errors : ndarray of shape (n_rows, n_classes, n_features)
         Their errors from the random orders, and from any sampling of the reference.
-        They are widened where few draws decide them, and say nothing of how another
-        fit of the model would differ.
+        They are widened where few draws decide them, are on the high side for a sampled
+        reference, and say nothing of how another fit of the model would differ.
     base : ndarray of shape (n_classes,)
         The mean response over the reference rows that were used.
     predictions : ndarray of shape (n_rows, n_classes)
@@ -214,41 +237,122 @@ def explain_rows(
     rng = check_random_state(random_state)
     X, reference = as_container(X), _as_reference(reference)
     n_rows, n_given = number_of_rows(X), number_of_rows(reference)
-    n_donors = min(n_given, MOST_REFERENCE_ROWS)
-    drawn = np.sort(rng.choice(n_given, min(n_given, PREDICTED_ROWS), replace=False))
+    n_donors = min(n_given, _MOST_DONORS)
+    drawn = np.sort(rng.choice(n_given, min(n_given, CALL_ROWS), replace=False))
     stacked = stack_rows(X, take_rows(reference, drawn))
-    subject = read_subject(model, stacked, feature_groups, classes)
+    given = read_model_and_rows(model, stacked, feature_groups, classes)
     n_orders = max(2, -(-int(n_draws) // (2 * n_donors)))
-    _check_work(subject, n_rows, n_donors, n_orders)
 
-    own = subject.predict_own()
-    floor = _floor(own) if response == "log-odds" else None
-    responses = _response(own, floor)
-    chosen = even_sample(responses[n_rows:], n_donors, rng)
-    balanced = balanced_part(responses[n_rows:], chosen, n_given)
-    kept = np.r_[:n_rows, n_rows + chosen]
-    responses, table = responses[kept], read_anything(take_rows(subject.X, kept))
-    respond = partial(_respond, subject._replace(X=None), floor)
-    seed = rng.randint(2**31 - 1)
-    walker = Walker(respond, table, subject.groups, responses, n_orders, seed)
+    remedy = "Explain fewer rows at a time, or join columns with feature_groups."
+    per_donor = 2 * n_orders * walk_length(given.X, given.column_features)
+    given.check_work(n_rows * n_donors * per_donor, per_donor, remedy)
+    n_cells = n_rows * len(given.model.classes) * len(given.feature_names)
+    what = "contributions (rows x classes x features)"
+    check_size(n_cells, _MAX_CONTRIBUTIONS, what, remedy)
+
+    predictions = given.predict(n_jobs)
+    transform: Any = partial(np.asarray, dtype=float)
+    if response == "log-odds":
+        transform = partial(log_odds, floor=_zero_probability(predictions))
+    responses = transform(predictions)
+    donors = balanced_sample(responses[n_rows:], n_donors, rng)
+    kept = np.r_[:n_rows, n_rows + donors]
+    responses, table = responses[kept], read_anything(take_rows(given.X, kept))
+    contributions, errors = shapley_values(
+        given.walker(table.X, responses, transform),
+        table.values,
+        n_donors,
+        n_donors / n_given,
+        n_orders,
+        np.random.default_rng(rng.randint(2**31 - 1)),
+        n_jobs,
+        verbose,
+    )
+    features = feature_columns(table, given.column_features, given.column_names)
     return RowExplanation(
-        *shapley_values(walker, balanced, n_donors / n_given, n_jobs, verbose),
+        contributions,
+        errors,
         responses[n_rows:].mean(axis=0),
         responses[:n_rows],
-        subject.model.classes,
-        subject.features,
-        _own_values(table, subject, n_rows),
+        given.model.classes,
+        given.feature_names,
+        _own_values(features, n_rows),
         response,
         n_donors,
         n_given,
     )
 
 
+class ModelAndRows(NamedTuple):
+    """What `explain_rows` and `find_interactions` were given, once it is read."""
+
+    model: Model
+    X: Matrix  # as that model takes it
+    column_names: Array
+    column_features: Array
+    feature_names: Array
+
+    def predict(self, n_jobs: int | None) -> Array:
+        """Return the probabilities of X, of shape (n_rows, n_classes)."""
+        folds, n_classes = np.zeros(self.X.shape[0], np.intp), len(self.model.classes)
+        models = [partial(probabilities, self.model)]
+        return predict_rows(models, folds, self.X, n_classes, n_jobs)
+
+    def walker(
+        self, X: Matrix, responses: Array, transform: Callable[[Array], Array]
+    ) -> Walker:
+        """Walk among rows whose `responses` are a `transform` of the probabilities."""
+        models = [partial(_respond, self.model, transform)]
+        folds = np.zeros(len(responses), dtype=np.intp)
+        return Walker(models, folds, X, self.column_features, responses)
+
+    def check_work(self, n_predictions: int, n_held: int, remedy: str) -> None:
+        """Refuse too many predictions in all, or `n_held` in memory at once."""
+        check_size(n_predictions, _MAX_PREDICTIONS, "predictions", remedy)
+        check_mixing(self.X, n_predictions, remedy)
+        check_size(
+            n_held * len(self.model.classes),
+            MAX_HELD_VALUES,
+            "probabilities at once",
+            "Lower n_draws, or join columns with feature_groups.",
+        )
+
+
+def read_model_and_rows(
+    estimator: Any, X: Matrix, feature_groups: Any, classes: Matrix
+) -> ModelAndRows:
+    """Read a fitted model for the rows X, which come from `as_container`."""
+    model, known = read_predictor(estimator, X, classes=classes), column_names(X)
+    if isinstance(X, list):  # texts have no columns until the pipeline makes some
+        if not model.steps:
+            raise ValueError(
+                "Expected a 2D X, with a column for each feature; got a list of texts "
+                "or other objects. Pass one row as [row]. To explain texts by their "
+                "words, pass a pipeline that vectorizes them."
+            )
+        known = list(trace_columns(model, np.array([], dtype=object)).names)
+        X = as_container(model.transform(X))
+        model = read_model(model.final, model.classes)
+    elif known is None and (stored := stored_columns(model.first)[1]) is not None:
+        known = list(stored)
+    names = known or [f"x{j}" for j in range(X.shape[1])]
+    columns = np.array(list(map(str, names)), dtype=object)
+    column_features = resolve_groups(feature_groups, X.shape[1], known)
+    features = name_features(feature_groups, column_features, columns, known)
+    return ModelAndRows(model, X, columns, column_features, features)
+
+
+def check_options(n_draws: Any, n_jobs: Any, verbose: Any) -> None:
+    """Check the parameters that `explain_rows` and `find_interactions` share."""
+    check_number(n_draws, "n_draws", 2, integer=True)
+    check_n_jobs(n_jobs)
+    check_verbose(verbose)
+
+
 def locate_row(result: RowExplanation, row: Any) -> int:
     """Check the position of a row, which may count from the end."""
     n_rows = len(result.predictions)
-    if isinstance(row, bool) or not isinstance(row, Integral):
-        raise TypeError(f"row must be a position in X, from 0; got {row!r}.")
+    check_number(row, "row", integer=True)
     if not -n_rows <= int(row) < n_rows:
         raise ValueError(
             f"row {row} is out of range: {n_rows} rows were explained. Give a position "
@@ -289,38 +393,26 @@ def spell_start(result: RowExplanation) -> str:
     """Say what an explanation starts from."""
     if result.n_given == 1:
         return "the prediction for the reference row"
-    part = f"{result.n_reference} of " * (result.n_reference < result.n_given)
+    part = f"{result.n_reference} of " if result.n_reference < result.n_given else ""
     return f"the mean prediction for {part}the {result.n_given:,} reference rows"
 
 
 def _as_reference(rows: Matrix) -> Matrix:
     """Read the reference as X is read, but name it in a refusal."""
-    if rows is None:
-        raise TypeError(
-            "reference is None. Pass rows to compare with, such as X_train."
-        )
     try:
         return as_container(rows)
     except (TypeError, ValueError) as error:
-        raise type(error)(re.sub(r"\bX\b", "reference", str(error))) from None
-
-
-def _check_work(subject: Subject, n_rows: int, n_donors: int, n_orders: int) -> None:
-    n_cells = n_rows * len(subject.model.classes) * len(subject.features)
-    remedy = "Explain fewer rows at a time, or join columns with feature_groups."
-    by_donor = 2 * n_orders * walk_length(subject.X, subject.groups)
-    subject.check_work(n_rows * n_donors * by_donor, by_donor, remedy)
-    if n_cells > MAX_CONTRIBUTIONS:
         raise ValueError(
-            f"The result would hold {n_cells:,} contributions (rows x classes x "
-            f"features), above the limit of {MAX_CONTRIBUTIONS:,}. {remedy}"
-        )
+            "reference must hold rows to compare with, such as X_train, and is read as "
+            f"X is. {error}"
+        ) from None
 
 
-def _floor(probabilities: Array) -> float:
+def _zero_probability(predictions: Array) -> float:
     """Choose what stands for a probability of 0 in the log-odds, and warn of it."""
-    floor = max(resolution(probabilities), float(np.finfo(probabilities.dtype).eps)) / 2
-    if probabilities.min() <= 0:
+    eps = float(np.finfo(predictions.dtype).eps)
+    floor = max(smallest_probability(predictions), eps) / 2
+    if predictions.min() <= 0:
         warn(
             "The model gives probabilities of exactly 0 or 1, whose log-odds are "
             f"infinite. A 0 is taken as {floor:.2g}, and the largest contributions "
@@ -329,25 +421,12 @@ def _floor(probabilities: Array) -> float:
     return floor
 
 
-def _respond(subject: Subject, floor: float | None, X: Matrix) -> Array:
-    return _response(subject.predict(X), floor)
+def _respond(model: Model, transform: Callable[[Array], Array], X: Matrix) -> Array:
+    return transform(probabilities(model, X))
 
 
-def _response(probabilities: Array, floor: float | None) -> Array:
-    """Return probabilities, or with a `floor` for zeros, their log-odds."""
-    values = probabilities.astype(float, copy=False)
-    if floor is None:
-        return values
-    # 1 - p would lose the digits of a class that is nearly certain.
-    is_top = values.argmax(axis=1)[:, None] == np.arange(values.shape[1])
-    rest = np.where(is_top, np.sum(values * ~is_top, axis=1, keepdims=True), 1 - values)
-    own, rest = (np.log(np.where(x > 0, x, floor)) for x in (values, rest))
-    return own - rest
-
-
-def _own_values(table: Table, subject: Subject, n_rows: int) -> Array:
-    """Return each feature's value in the first rows, as the user would know it."""
-    table = one_column_each(table.for_display(), subject.groups, subject.columns)
+def _own_values(table: Table, n_rows: int) -> Array:
+    """Return the first rows of `feature_columns` as the user would know them."""
     numbers = dense(table.values[:n_rows])
     values = numbers.astype(object if table.levels else float)
     for j, levels in table.levels.items():

@@ -1,22 +1,25 @@
 """Each feature's share of how well a classifier separates the classes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
 from .._input.cases import check_groups
 from .._input.containers import column_names, number_of_rows
-from .._input.feature_groups import name_groups, resolve_groups
+from .._input.feature_groups import name_features, resolve_groups
 from .._input.folds import check_cv
-from .._input.labels import Labels, check_labels, check_target
+from .._input.labels import (
+    Labels,
+    check_labels,
+    check_target,
+    locate_labels,
+    match_classes,
+)
 from .._input.lazy import sample_if_lazy
 from .._input.messages import listed
 from .._input.options import check_n_jobs, check_number, check_verbose
@@ -33,23 +36,23 @@ from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from . import _report as report
 from ._default_model import (
-    DefaultModel,
+    blank_unread_columns,
     fit_default_model,
     limit_training_rows,
+    predict_from_values,
 )
-from ._held_out import Observations, known_classes, thin_rows, unit_weights
-from ._measure import Separation, check_work, measure
-from ._shares import class_separations, pair_separations
-from ._suspects import leaking, overfitted
-from ._walks import Pool
-
-_DEFAULT_FOLDS = 3
-
-_TEXTS = (
-    "Expected a 2D X, with a column for each feature; got a list of texts or other "
-    "objects. To measure their words, fit a pipeline that vectorizes them, and pass it "
-    "with held-out texts to SeparationImportance.from_estimator."
+from ._effects import feature_columns
+from ._sampling import HeldOut, Unfolded, sample_rows, unfold_rows, unit_weights
+from ._shares import (
+    Shares,
+    check_share_work,
+    class_separations,
+    find_leaks,
+    find_overfitted,
+    measure_shares,
+    pair_separations,
 )
+from ._walks import Walker, predict_rows
 
 
 class SeparationImportance(ModelInspector):
@@ -111,7 +114,7 @@ class SeparationImportance(ModelInspector):
         The ends of its 95% confidence interval.
     separation_pvalue_ : float
         The one-sided p-value for a separation above zero: whether the model tells the
-        classes apart at all. See :ref:`drift` for its use as a test of drift.
+        classes apart at all. It is 1 if the separation is exactly 0.
     shares_ : ndarray of shape (n_features,)
         Each feature's share. They add up to `separation_`. A negative one means that
         the model's use of the feature does harm on these rows.
@@ -174,8 +177,6 @@ class SeparationImportance(ModelInspector):
     >>> found.shares_.round(2)
     array([0.  , 0.  , 0.  , 0.89])
     """
-
-    _row_notes: tuple[str, ...] = ()  # a default for older pickles
 
     def __init__(
         self,
@@ -241,9 +242,9 @@ class SeparationImportance(ModelInspector):
         inspector : SeparationImportance
             A fitted instance, whose `estimator` is the frozen model.
         """
-        if not isinstance(estimator, FrozenEstimator):
-            estimator = FrozenEstimator(estimator)
-        return cls(estimator, **params).fit(X, y, sample_weight, groups=groups)
+        return super().from_estimator(
+            estimator, X, y, sample_weight=sample_weight, groups=groups, **params
+        )
 
     @atomic
     def fit(
@@ -283,7 +284,16 @@ class SeparationImportance(ModelInspector):
         sample = sample_if_lazy(X, y, sample_weight, groups, random_state=rng)
         X, y, sample_weight, groups = as_container(sample.X), *sample[1:4]
         cv, fit_params = sample.folds(cv), sample.params(fit_params)
-        self._row_notes = sample.notes
+        self._row_notes = list(sample.notes)
+        if isinstance(X, list) and not (
+            self._is_frozen and read_model(self.estimator).steps
+        ):
+            raise ValueError(
+                "Expected a 2D X, with a column for each feature; got a list of texts "
+                "or other objects. To measure their words, fit a pipeline that "
+                "vectorizes them, and pass it with held-out texts to "
+                "SeparationImportance.from_estimator."
+            )
         y = check_target(y, number_of_rows(X))
         # Weights may be counts, so that the rows are more than they seem.
         is_split = isinstance(cv, int) and not self._is_frozen and sample_weight is None
@@ -370,48 +380,49 @@ class SeparationImportance(ModelInspector):
                 f"cv must be a number of folds, a splitter or splits; got {self.cv!r}. "
                 "To inspect a fitted model, use SeparationImportance.from_estimator."
             )
-        return check_cv(self.cv, _DEFAULT_FOLDS)
+        return check_cv(self.cv, default=3)
 
-    def _check_work(self, table: Table, labels: Labels) -> Array:
-        """Refuse too much work, and number the feature of each column."""
-        groups = resolve_groups(self.feature_groups, table.values.shape[1], table.names)
-        check_work(
-            table.values, int(groups.max()) + 1, len(labels.classes), self.n_draws
+    def _join_columns(self, table: Table, labels: Labels) -> Array:
+        """Number the feature of each column, and refuse too much work on those."""
+        column_features = resolve_groups(
+            self.feature_groups, table.values.shape[1], table.names
         )
-        return groups
+        check_share_work(
+            table.values, column_features, len(labels.classes), self.n_draws
+        )
+        return column_features
 
     def _inspect_frozen(
         self, X: Matrix, labels: Labels, groups: Matrix, rng: np.random.RandomState
     ) -> None:
         """Measure a fitted model on the rows of X, or on a sample of them."""
-        if isinstance(X, list) and not read_model(self.estimator).steps:
-            raise ValueError(_TEXTS)
         self.__dict__.pop("n_features_in_", None)
         groups = check_groups(groups, len(labels.codes))[1]
         model = self._read_frozen(X, labels.classes, self.classes)
-        is_guessed = self.classes is None and model.own_classes is None
-        labels = known_classes(labels, model.classes)
+        is_order_guessed = self.classes is None and model.own_classes is None
+        is_known = match_classes(labels.classes, model.classes, needed=2) >= 0
+        labels, outputs = labels.only(is_known), model.classes
+        if len(absent := outputs[locate_labels(outputs, labels.classes) < 0]):
+            self._row_notes.append(
+                f"Class {listed(absent)} of the model has too few rows in y to be "
+                "measured. The results refer to the other classes."
+            )
         self._focus = _rarer_of_two(labels)
-        rows, labels = thin_rows(labels, self.n_draws, rng)
-        X, columns = take_rows(X, rows), self._columns()
-        known = column_names(X)
+        rows, labels = sample_rows(labels, self.n_draws, rng)
+        X, columns, known = take_rows(X, rows), self._columns(), column_names(X)
         if isinstance(X, list):  # texts have no columns until the pipeline makes some
             columns = Columns(trace_columns(model, columns.names).names, None)
             X, known = as_container(model.transform(X)), list(columns.names)
             model = read_model(model.final, model.labels)
         table = replace(read_anything(X, self.categorical_features), names=known)
-        seen = Observations.of(table, labels, None if groups is None else groups[rows])
-        self._has_categories = bool(table.levels)
-        self._row_notes += tuple(seen.given.notes())
-        every = [np.arange(len(seen.origins))]
-        pool, cases = seen.pool(labels, every, self.n_draws, rng)
-        table = table.take(seen.origins[pool.rows])
-        self._inspect(
-            self._ask([model], labels), table, columns, labels, pool, cases, rng
-        )
-        if is_guessed:
-            pooled = Labels(labels.classes, pool.codes, pool.weights)
-            notes = warn_of_wrong_order(model, table.X, pooled, cases)
+        column_features = self._join_columns(table, labels)
+        unfolded = unfold_rows(table, labels, None if groups is None else groups[rows])
+        self._row_notes += unfolded.row_cases.notes()
+        every = np.arange(len(unfolded.origins))
+        held_out = unfolded.hold_out(labels, [every], self.n_draws, rng)
+        self._measure([model], table, columns, column_features, labels, held_out, rng)
+        if is_order_guessed:
+            notes = warn_of_wrong_order(model, X, labels, unfolded.row_cases.ids)
             self._row_notes += notes
             self._is_overfitted &= not notes
 
@@ -426,8 +437,6 @@ class SeparationImportance(ModelInspector):
         rng: np.random.RandomState,
     ) -> None:
         """Fit a model for each fold, and measure it on the rows that it lacks."""
-        if isinstance(X, list):
-            raise ValueError(_TEXTS)
         if self.estimator is None and params:
             raise TypeError(
                 f"fit got the parameters {listed(params)}, but the default model takes "
@@ -435,50 +444,35 @@ class SeparationImportance(ModelInspector):
             )
         read = read_table if self.estimator is None else read_anything
         table, seed = read(X, self.categorical_features), rng.randint(2**31 - 1)
-        self._check_work(table, labels)
-        seen = Observations.of(table, labels, groups)
-        labels, folds = seen.split(cv, X, y, labels, seed)
-        self._has_categories, self._focus = not table.is_plain, _rarer_of_two(labels)
-        self._row_notes += (*table.notes(), *seen.given.notes())
-        pool, cases = seen.pool(labels, [x for _, x in folds], self.n_draws, rng)
-        rows, training = seen.origins[pool.rows], [x for x, _ in folds]
-        pooled = table.take(rows)
-        if self.estimator is None:
-            fitted = self._fit_default(table, labels, seen, training, seed)
-            models = [partial(x.predict, classes=labels.classes) for x in fitted]
-            self.response_method_, values = "predict_proba", pooled.values
-            if table.levels:
-                is_read = np.zeros(values.shape[1], dtype=bool)
-                is_read[np.concatenate([x.encoder.sources_ for x in fitted])] = True
-                values = np.where(is_read, values, 0)
-            pooled = replace(pooled, X=pooled.values, values=values)
-            shown = read_anything(take_rows(X, rows), self.categorical_features)
-        else:
-            given = self._fit_given(X, y, labels, seen, training, params, seed)
-            models, shown = self._ask(given, labels), pooled
-        self._inspect(models, pooled, self._columns(), labels, pool, cases, rng, shown)
-
-    def _ask(
-        self, models: list[Model], labels: Labels
-    ) -> list[Callable[[Matrix], Array]]:
-        is_soft = all(map(has_probabilities, models))
-        self.response_method_ = "predict_proba" if is_soft else "predict"
-        return [partial(probabilities, x, classes=labels.classes) for x in models]
+        column_features = self._join_columns(table, labels)
+        unfolded = unfold_rows(table, labels, groups)
+        self._row_notes += [*table.notes(), *unfolded.row_cases.notes()]
+        labels, folds = unfolded.split(cv, X, y, labels, seed)
+        self._focus = _rarer_of_two(labels)
+        trains, tests = map(list, zip(*folds, strict=True))
+        held_out = unfolded.hold_out(labels, tests, self.n_draws, rng)
+        models = (
+            self._fit_default(table, labels, unfolded, trains, seed)
+            if self.estimator is None
+            else self._fit_given(X, y, labels, unfolded, trains, params, seed)
+        )
+        columns = self._columns()
+        self._measure(models, table, columns, column_features, labels, held_out, rng)
 
     def _fit_given(
         self,
         X: Matrix,
         y: Array,
         labels: Labels,
-        seen: Observations,
-        training: list[Array],
+        unfolded: Unfolded,
+        trains: list[Array],
         params: dict[str, Any],
         seed: int,
     ) -> list[Model]:
-        """Return a model for each set of observations, and fit `estimator_` on all."""
+        """Fit `estimator_`, and return a clone fitted on each set of unfolded rows."""
         is_seeded = self.random_state is not None
         given = read_model(seeded(self.estimator, seed if is_seeded else None))
-        weights, groups = labels.weights, seen.given.groups
+        weights, groups = labels.weights, unfolded.row_cases.groups
         every = take_rows(X, np.arange(len(y)))  # a copy, which the model may write to
         model = self._fit_model(given, every, y, weights, params, groups)
         check_classifier(model, fitted=True)
@@ -487,125 +481,128 @@ class SeparationImportance(ModelInspector):
                 f"estimator must be a classifier, but {model.name} has no classes_ "
                 "after fit. If it gives probabilities, fit it and use from_estimator."
             )
-        weights = None if weights is None else seen.spread(weights)
+        weights = None if weights is None else unfolded.weights_each(weights)
         fit = partial(
             fit_model, given, X, y, weights=weights, groups=groups, params=params
         )
-        return self._fit_each(fit, [seen.origins[x] for x in training])
+        tasks = [partial(fit, unfolded.origins[rows]) for rows in trains]
+        return list(run_tasks(tasks, self.n_jobs, self.verbose, "Fitting", "model"))
 
     def _fit_default(
         self,
         table: Table,
         labels: Labels,
-        seen: Observations,
-        training: list[Array],
+        unfolded: Unfolded,
+        trains: list[Array],
         seed: int,
-    ) -> list[DefaultModel]:
-        """Do the same with the default model, whose folds take a table's values."""
-        rng, codes = np.random.RandomState(seed), labels.codes[seen.origins]
-        every, n_rows = np.arange(len(codes)), np.sum(codes >= 0)
+    ) -> list[Model]:
+        """Do what `_fit_given` does, with the default model."""
+        rng, codes = np.random.RandomState(seed), labels.codes[unfolded.origins]
+        every = np.flatnonzero(codes >= 0)
         sets = [
-            limit_training_rows(table.values, x, codes, rng) for x in [every, *training]
+            limit_training_rows(table.values, x, codes, rng) for x in [every, *trains]
         ]
-        if len(sets[0]) < n_rows:
-            self._row_notes += (
+        if len(sets[0]) < len(every):
+            self._row_notes.append(
                 f"Each model learnt from a sample of at most {len(sets[0]):,} of the "
-                f"{n_rows:,} rows, which thins the largest classes.",
+                f"{len(every):,} rows, which thins the largest classes."
             )
-        labels = labels._replace(weights=seen.spread(unit_weights(labels)))
-        fit = partial(fit_default_model, table, labels)
-        tasks = [partial(fit, seen.origins[x], seen.cases.take(x), seed) for x in sets]
-        last, *models = run_tasks(tasks, self.n_jobs, self.verbose, "Fitting", "model")
-        self._keep(last.as_pipeline(), table.X)
+        labels = labels._replace(weights=unfolded.weights_each(unit_weights(labels)))
+        fit = partial(fit_default_model, table, labels, seed=seed)
+        tasks = [
+            partial(fit, unfolded.origins[x], unfolded.cases.take(x)) for x in sets
+        ]
+        whole, *models = run_tasks(tasks, self.n_jobs, self.verbose, "Fitting", "model")
+        self._keep(whole, table.X)
         return models
-
-    def _fit_each(self, fit: Any, sets: list[Array]) -> list[Model]:
-        tasks = [partial(fit, rows) for rows in sets]
-        return list(run_tasks(tasks, self.n_jobs, self.verbose, "Fitting", "model"))
 
     def _columns(self) -> Columns:
         names = self._user_names(self._model)
         return Columns(names, np.arange(len(names)))
 
-    def _inspect(
+    def _measure(
         self,
-        models: list[Callable[[Matrix], Array]],
+        models: list[Model],
         table: Table,
         columns: Columns,
+        column_features: Array,
         labels: Labels,
-        pool: Pool,
-        cases: Array,
+        held_out: HeldOut,
         rng: np.random.RandomState,
-        shown: Table | None = None,
     ) -> None:
-        """Measure fitted models on the pool's rows, and store the results."""
-        groups = self._check_work(table, labels)
-        found = measure(
-            models,
-            table,
-            (shown or table).for_display(),
-            pool,
-            cases,
-            groups,
-            columns.names,
-            n_draws=self.n_draws,
-            rng=rng,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
+        """Measure each fold's model on its held-out rows, and store the results."""
+        self.classes_, self._has_categories = labels.classes, not table.is_plain
+        table = shown = table.take(held_out.rows)
+        X, values, predict = table.X, table.values, probabilities
+        if self.estimator is None:
+            # The default model's table lacks the levels of flags and of non-features.
+            shown = read_anything(X, self.categorical_features)
+            X, predict = table.values, predict_from_values
+            values = blank_unread_columns(table, models)
+        predicts = [partial(predict, model, classes=labels.classes) for model in models]
+        is_soft = all(map(has_probabilities, models))
+        self.response_method_ = "predict_proba" if is_soft else "predict"
+        n_classes, folds = len(labels.classes), held_out.folds
+        responses = predict_rows(predicts, folds, X, n_classes, self.n_jobs)
+        measured = measure_shares(
+            Walker(predicts, folds, X, column_features, responses),
+            values,
+            feature_columns(shown, column_features, columns.names),
+            held_out,
+            self.n_draws,
+            rng,
+            self.n_jobs,
+            self.verbose,
         )
-        self.classes_ = labels.classes
-        self._counts = np.bincount(
-            pool.codes[np.unique(pool.rows, return_index=True)[1]]
+        self._counts = np.bincount(labels.codes[np.unique(held_out.rows)])
+        self._store(measured)
+        names = name_features(
+            self.feature_groups, column_features, columns.names, table.names
         )
-        self._store(found)
-        features = name_groups(self.feature_groups, groups, columns.names, table.names)
-        self._rank(columns._replace(names=features), groups, list(table.aside))
+        self._rank(columns._replace(names=names), column_features, list(table.aside))
 
-    def _store(self, found: Separation) -> None:
-        self.separation_ = round(float(class_separations(found.means).mean()), 12) + 0.0
-        ends, pvalues = found.error.test(np.array([self.separation_]))
+    def _store(self, measured: Shares) -> None:
+        """Set the attributes that have an entry for each feature, or one for all."""
+        self.separation_ = measured.separation
+        ends, pvalues = measured.separation_error.test(np.array([self.separation_]))
         self.separation_interval_ = ends[0].clip(-1, 1)
         self.separation_pvalue_ = float(pvalues[0])
-        self.class_shares_ = class_separations(found.changes)
-        self.class_standard_errors_ = found.class_errors
-        self.pairwise_shares_ = pair_separations(found.changes)
+        self.class_shares_ = class_separations(measured.parts)
+        self.class_standard_errors_ = measured.class_errors
+        self.pairwise_shares_ = pair_separations(measured.parts)
         self.shares_ = self.class_shares_.mean(axis=0)
-        self.standard_errors_ = found.errors.sizes
-        self.intervals_, self.pvalues_ = found.errors.test(self.shares_)
-        self.movements_ = found.movements
-        self._is_overfitted = overfitted(
-            self.shares_,
-            found.errors.sizes,
-            self.pvalues_,
-            found.movements,
-            found.doubt,
-        )
-        self._is_leaking = leaking(self.shares_, self.pvalues_)
-        self.directions_, self._effects = found.directions, found.effects
-        self._n_wrong = found.n_wrong
+        self.standard_errors_ = measured.errors.sizes
+        self.intervals_, self.pvalues_ = measured.errors.test(self.shares_)
+        self.movements_ = measured.movements
+        self.directions_, self._effects = measured.directions, measured.effects
+        self._is_overfitted = find_overfitted(self.shares_, self.pvalues_, measured)
+        self._is_leaking = find_leaks(self.shares_, self.pvalues_)
 
-    def _rank(self, features: Columns, groups: Array, aside: list[int]) -> None:
-        """Rank and select the features, then hand their importance to their columns."""
-        gains = np.maximum(self.shares_, 0)
-        is_kept = np.isin(np.arange(len(gains)), np.delete(groups, aside))
+    def _rank(
+        self, features: Columns, column_features: Array, aside: list[int]
+    ) -> None:
+        """Rank and select the features, then divide each among its columns.
+
+        A feature whose columns were all set `aside` ranks last.
+        """
+        gains, self._sizes = np.maximum(self.shares_, 0), np.bincount(column_features)
+        is_kept = np.isin(np.arange(len(gains)), np.delete(column_features, aside))
         ranked_by = np.where(is_kept, self.shares_, -np.inf)
         self._set_model_importances(gains / (gains.sum() or 1), features, ranked_by)
-        self._groups, self._sizes = groups, np.bincount(groups)
-        self.feature_importances_ = (self.feature_importances_ / self._sizes)[groups]
-        self.support_ = self.support_[groups]
+        by_column = self.feature_importances_ / self._sizes
+        self.feature_importances_ = by_column[column_features]
+        self.support_ = self.support_[column_features]
 
     def _locate(self, feature: int | str) -> int:
         """Find a feature by its name or position."""
         names = self.importance_names_.tolist()
-        if isinstance(feature, str) and feature in names:
-            return names.index(feature)
-        is_position = isinstance(feature, Integral) and not isinstance(feature, bool)
-        if is_position and -len(names) <= int(feature) < len(names):
-            return int(feature) % len(names)
-        raise ValueError(
-            f"feature must be one of the {len(names)} importance_names_ "
-            f"({listed(names)}), or a position among them; got {feature!r}."
-        )
+        positions = range(-len(names), len(names))
+        if isinstance(feature, bool) or feature not in [*names, *positions]:
+            raise ValueError(
+                f"feature must be one of the {len(names)} importance_names_ "
+                f"({listed(names)}), or a position among them; got {feature!r}."
+            )
+        return names.index(feature) if feature in names else int(feature) % len(names)
 
 
 def _rarer_of_two(labels: Labels) -> int | None:

@@ -1,26 +1,24 @@
 """Which features act together in a model's predictions."""
 
 from functools import partial
-from itertools import combinations
-from math import comb
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._input.cases import Cases, check_groups, find_cases
+from .._input.cases import check_groups, find_cases
 from .._input.containers import number_of_rows
 from .._input.messages import listed
 from .._input.options import check_number
 from .._input.slicing import as_container, take_rows
 from .._input.table import read_anything
+from .._models.predictor import probabilities
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._contributions import NEGLIGIBLE, Walker, walk_length
-from ._held_out import comparable_values
-from ._pairs import N_LEADERS, Floors, PairDraws, swap_sizes
-from ._subject import Subject, check_options, read_subject
-from ._walks import Walks
+from ._explanation import ModelAndRows, check_options, read_model_and_rows
+from ._pairs import N_LEADERS, Censoring, PairDraws, draw_rows, feature_sizes
+from ._sampling import comparable_values
+from ._walks import NEGLIGIBLE, plan_steps, walk_length
 
 
 def find_interactions(
@@ -108,74 +106,66 @@ def find_interactions(
     n_rows = number_of_rows(X)
     groups, _ = check_groups(groups, n_rows)
     drawn = np.sort(rng.permutation(n_rows)[: 6 * int(n_draws)])
-    subject = read_subject(model, take_rows(X, drawn), feature_groups, classes)
-    _check_work(subject, n_rows, max_features, int(n_draws))
+    given = read_model_and_rows(model, take_rows(X, drawn), feature_groups, classes)
+    _check_work(given, max_features, int(n_draws))
 
-    own, table = subject.predict_own(), read_anything(subject.X)
-    groups = None if groups is None else groups[drawn]
-    values = comparable_values(table)
-    cases = find_cases(values, np.zeros(len(drawn), dtype=np.intp), groups)
-    floors, rows = Floors.of(own), _draw_rows(cases, n_draws, rng)
-    logs, bare = floors.centred_logs(own), subject._replace(X=None)
-    examined = np.arange(len(subject.features))
-    if len(examined) > max_features:
-        respond, seed = partial(_logs, bare, floors), rng.randint(2**31 - 1)
-        walker = Walker(respond, table, subject.groups, logs, 1, seed)
-        sizes = swap_sizes(walker, Walks(*rows[:2, ::2]), n_jobs, verbose)
-        examined = np.sort(np.argsort(-sizes, kind="stable")[:max_features])
-
-    draws = PairDraws(bare.predict, table, subject.groups, rows, cases.ids, floors)
-    pairs = np.array(list(combinations(examined, 2)))
-    variances, errors = draws.variances(pairs, n_jobs, verbose)
-    spread = float(logs.std(axis=0).max())
-    notes = _notes(own, floors, spread, cases)
-    return _table(subject, pairs, variances, errors, spread, notes)
-
-
-def _check_work(subject: Subject, n_rows: int, max_features: int, n_draws: int) -> None:
-    n_features = len(subject.features)
-    if min(n_rows, n_features) < 2:
-        raise ValueError(
-            "find_interactions swaps pairs of features between rows, so it needs at "
-            f"least two of each; X has {n_rows} row(s) and {n_features} feature(s)."
-        )
-    count, length = (
-        min(max_features, n_features),
-        walk_length(subject.X, subject.groups),
-    )
-    n_predictions = comb(count, 2) + 8 * N_LEADERS + length * (count < n_features)
-    remedy = "Lower max_features or n_draws, or join columns with feature_groups."
-    subject.check_work(n_draws * n_predictions, max(6 * n_draws, 2 * length), remedy)
-
-
-def _draw_rows(cases: Cases, n_draws: int, rng: np.random.RandomState) -> Array:
-    """Draw three times two rows, as 6 x draws. The two are of different cases."""
+    predictions, table = given.predict(n_jobs), read_anything(given.X)
+    groups, zeros = None if groups is None else groups[drawn], np.zeros_like(drawn)
+    cases = find_cases(comparable_values(table), zeros, groups)
     if cases.n_cases < 2:
         raise ValueError(
             "All rows of X are copies of one, or belong to one of the groups, so no "
             "pair can be measured. Pass more varied rows, or leave groups out."
         )
-    order, sizes = np.argsort(cases.ids, kind="stable"), cases.sizes
-    firsts = rng.randint(len(order), size=(3, n_draws))
-    ends = np.cumsum(np.bincount(cases.ids))[cases.ids[firsts]]
-    seconds = order[(ends + rng.randint(len(order) - sizes[firsts])) % len(order)]
-    return np.stack([firsts, seconds], axis=1).reshape(6, -1)
+    censoring, rows = Censoring.of(predictions), draw_rows(cases, n_draws, rng)
+    logs, column_features = censoring.centred_logs(predictions), given.column_features
+    examined = np.arange(len(given.feature_names))
+    if len(examined) > max_features:
+        walker = given.walker(table.X, logs, censoring.centred_logs)
+        ends = rows[0, ::2], rows[1, ::2]
+        order_rng = np.random.default_rng(rng.randint(2**31 - 1))
+        steps = plan_steps(table.values, column_features, ends, 1, order_rng)
+        sizes = feature_sizes(walker, steps.with_reverses(), n_jobs, verbose)
+        examined = np.sort(np.argsort(-sizes, kind="stable")[:max_features])
+
+    predict = partial(probabilities, given.model)
+    draws = PairDraws(predict, table, column_features, rows, cases.ids, censoring)
+    pairs = examined[np.transpose(np.triu_indices(len(examined), k=1))]
+    variances, errors = draws.variances(pairs, n_jobs, verbose)
+    spread = float(logs.std(axis=0).max())
+    notes = [*_notes(predictions, censoring, spread), *cases.notes()]
+    return _table(given, pairs, variances, errors, spread, notes)
 
 
-def _logs(subject: Subject, floors: Floors, X: Matrix) -> Array:
-    return floors.centred_logs(subject.predict(X))
+def _check_work(given: ModelAndRows, max_features: int, n_draws: int) -> None:
+    """Refuse a table with no pair to measure, and work that would take hours."""
+    n_rows, n_features = given.X.shape[0], len(given.feature_names)
+    if min(n_rows, n_features) < 2:
+        raise ValueError(
+            "find_interactions swaps pairs of features between rows, so it needs at "
+            f"least two of each; X has {n_rows} row(s) and {n_features} feature(s)."
+        )
+    n_examined = min(max_features, n_features)
+    length = walk_length(given.X, given.column_features)
+    to_choose = length if n_examined < n_features else 0
+    per_draw = to_choose + n_examined * (n_examined - 1) // 2 + 8 * N_LEADERS
+    remedy = "Lower max_features or n_draws, or join columns with feature_groups."
+    given.check_work(n_draws * per_draw, max(6 * n_draws, 2 * length), remedy)
 
 
 def _table(
-    subject: Subject,
+    given: ModelAndRows,
     pairs: Array,
     variances: Array,
     errors: Array,
     spread: float,
     notes: list[str],
 ) -> Summary:
-    """Tabulate the roots of `variances`, which are pairs x outputs."""
-    names, best = subject.features, variances.argmax(axis=1)
+    """Tabulate the roots of `variances` (n_pairs, n_outputs), strongest pair first.
+
+    `spread` is the standard deviation of the log-odds as a whole.
+    """
+    names, best = given.feature_names, variances.argmax(axis=1)
     variances, errors = (x[np.arange(len(x)), best] for x in (variances, errors))
     is_real = np.abs(variances) + errors > (NEGLIGIBLE * max(spread, 1)) ** 2
     variances, errors = np.maximum(variances, 0) * is_real, errors * is_real
@@ -190,8 +180,8 @@ def _table(
         "strength": strengths,
         "std error": np.maximum(above, below) / 2,
     }
-    if len(subject.model.classes) > 2:
-        columns["class"] = subject.model.classes[best].astype(object)
+    if len(given.model.classes) > 2:
+        columns["class"] = given.model.classes[best].astype(object)
         columns["class"][strengths == 0] = None
     order, sections = np.argsort(-strengths, kind="stable"), []
     if len(others := np.delete(names, pairs.ravel())):
@@ -212,16 +202,17 @@ def _table(
     )
 
 
-def _notes(own: Array, floors: Floors, spread: float, cases: Cases) -> list[str]:
+def _notes(predictions: Array, censoring: Censoring, spread: float) -> list[str]:
+    """Say what a strength is, and how many of the rows' predictions are censored."""
     notes = [
         "A strength is the standard deviation of the part of the log-odds that needs "
         "both features.",
         f"The log-odds as a whole have a standard deviation of {spread:.3g}.",
     ]
-    if share := np.mean(np.any(own < floors.by_class, axis=1)):
+    if share := np.mean(np.any(predictions < censoring.floors, axis=1)):
         notes.append(
             f"{share:.1%} of the rows have a probability too near 0 or 1 to tell "
             "their log-odds. Only what must be joint counts there, so the strengths "
             "may be too low."
         )
-    return notes + cases.notes()
+    return notes

@@ -1,53 +1,49 @@
-"""The tables and the notes of a fitted `SeparationImportance`."""
+"""The tables and the notes of a `fitted` `SeparationImportance`."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from .._base import Findings
 from .._class_tables import class_table, feature_table, pair_table
 from .._input.messages import listed
 from .._summary import Summary
 from .._typing import Array
-from ._effects import FEWEST_ROWS, leading_levels
-from ._level_names import name_levels
+from ._effects import FEWEST_ROWS, name_levels
 
-if TYPE_CHECKING:
-    from ._importance import SeparationImportance
-
-_FEW_ROWS = 30
+# Beside a missing value, the values matter if they make this part of the variance.
+_MATTERS = 0.2
 
 
-def share_table(fitted: "SeparationImportance") -> Summary:
+def share_table(fitted: Any) -> Summary:
     """Tabulate the features, and for more than two classes, the classes and pairs."""
     order, is_binary = np.argsort(fitted.ranking_), len(fitted.classes_) == 2
-    firsts = np.unique(fitted._groups, return_index=True)[1]
     columns = {
         "rank": fitted.ranking_,
-        "importance": fitted.feature_importances_[firsts] * fitted._sizes,
         "share": fitted.shares_,
         "std error": fitted.standard_errors_,
         "p-value": fitted.pvalues_,
     }
-    if _has_movements(fitted):
+    if fitted.movements_ is not None:
         columns["movement"] = fitted.movements_
     if is_binary:
         columns["direction"] = fitted.directions_[fitted._focus]
     if not fitted.support_.all():
-        columns["selected"] = fitted.support_[firsts]
+        n_columns = np.cumsum(fitted._sizes[order])[fitted.ranking_ - 1]
+        columns["selected"] = n_columns <= fitted.support_.sum()
     return feature_table(
         "Shares of separation",
         fitted.importance_names_,
         order,
         columns,
         in_points=["share", "std error", "movement"],
-        unprinted=["importance"],
-        notes=[*_verdicts(fitted), *_key(fitted), *_circumstances(fitted)],
+        notes=[*_result_notes(fitted), *_column_notes(fitted), *_sample_notes(fitted)],
         sections=[] if is_binary else _class_tables(fitted, order),
     )
 
 
-def effect_table(fitted: "SeparationImportance", j: int) -> Summary:
+def effect_table(fitted: Any, j: int) -> Summary:
     """Tabulate the levels of one feature."""
     effects, name = fitted._effects, fitted.importance_names_[j]
     lines = slice(*effects.starts[j : j + 2])
@@ -57,19 +53,14 @@ def effect_table(fitted: "SeparationImportance", j: int) -> Summary:
             "indicators of one category. For the effect of one of its columns, "
             "leave that column out of feature_groups."
         )
-    what = "probability" if fitted.response_method_ == "predict_proba" else "rate"
-    is_thin = effects.is_thin[lines]
-    changes = np.where(is_thin, np.nan, effects.changes[lines].T)
+    changes = np.where(effects.is_thin[lines], np.nan, effects.changes[lines].T)
     notes = [
-        f"A level's Shapley-style contribution to each predicted {what}.",
+        "A level's Shapley-style contribution to each predicted probability.",
         "It is measured where the level occurs, with classes weighted equally.",
         "It is not partial dependence, which sets the level in every row.",
+        f"It is n/a if fewer than {FEWEST_ROWS} of its rows were drawn: then give more "
+        "rows, or raise n_draws.",
     ]
-    if is_thin.any():
-        notes.append(
-            f"A level has no value if fewer than {FEWEST_ROWS} of its rows were "
-            "drawn: give more rows, or raise n_draws."
-        )
     return Summary(
         f"Effect of {name}",
         name_levels(effects.labels[lines]),
@@ -81,9 +72,9 @@ def effect_table(fitted: "SeparationImportance", j: int) -> Summary:
     )
 
 
-def findings_in_points(fitted: "SeparationImportance") -> Findings:
+def findings_in_points(fitted: Any) -> Findings:
     """Describe the results for the study and the Displays."""
-    levels, level_effects, values_matter = leading_levels(fitted._effects)
+    levels, level_effects, values_matter = _leading_levels(fitted._effects)
     found = Findings(
         fitted.importance_names_,
         100 * fitted.shares_,
@@ -102,7 +93,7 @@ def findings_in_points(fitted: "SeparationImportance") -> Findings:
         title=f"The model separates the classes by {100 * fitted.separation_:z.1f} "
         "points",
     )
-    if not _has_movements(fitted):
+    if fitted.movements_ is None:
         return found
     remarks = np.select(
         [fitted._is_overfitted, fitted._is_leaking],
@@ -112,12 +103,7 @@ def findings_in_points(fitted: "SeparationImportance") -> Findings:
     return found._replace(movements=100 * fitted.movements_, remarks=remarks)
 
 
-def _has_movements(fitted: "SeparationImportance") -> bool:
-    """Tell whether a result has what a pickle of release 0.2 lacks."""
-    return hasattr(fitted, "movements_")
-
-
-def _verdicts(fitted: "SeparationImportance") -> list[str]:
+def _result_notes(fitted: Any) -> list[str]:
     """Say how well the model separates the classes, and what is suspicious."""
     notes = [
         f"The shares add up to a separation of {100 * fitted.separation_:z.1f} points "
@@ -125,7 +111,7 @@ def _verdicts(fitted: "SeparationImportance") -> list[str]:
     ]
     if fitted.pvalues_.min() * np.count_nonzero(fitted.shares_) > 0.05:
         notes.append("No share stands out from chance: the ranking may be noise.")
-    if not _has_movements(fitted):
+    if fitted.movements_ is None:
         return notes
     low, high = 100 * fitted.separation_interval_
     pvalue = fitted.separation_pvalue_
@@ -148,46 +134,34 @@ def _verdicts(fitted: "SeparationImportance") -> list[str]:
     return notes
 
 
-def _key(fitted: "SeparationImportance") -> list[str]:
+def _column_notes(fitted: Any) -> list[str]:
     """Say what the columns mean."""
-    notes = ["A p-value is one-sided: it tests whether the share is above zero."]
-    if _has_movements(fitted):
-        notes.append(
-            "Movement: how far swapping the feature moves the probabilities, for "
-            "better or worse."
-        )
+    notes = [
+        "A p-value is one-sided: it tests whether the share is above zero.",
+        "Movement: how far swapping the feature moves the probabilities, for better or "
+        "worse.",
+    ]
     if fitted._focus is not None:
         notes.append(
             "Direction: whether higher values raise (1) or lower (-1) the "
             f"probability of {listed([fitted.classes_[fitted._focus]])}."
         )
-    has_gaps = any(label is None for label in fitted._effects.labels)
-    if has_gaps or not fitted._effects.is_ordered.all():
-        notes.append("For categories and missing values, see effect(feature).")
-    return notes
+    return [*notes, "For categories and missing values, see effect(feature)."]
 
 
-def _circumstances(fitted: "SeparationImportance") -> list[str]:
+def _sample_notes(fitted: Any) -> list[str]:
     """Say which model was measured, and on which rows."""
     where = "" if fitted._is_frozen else ", each held out from its model"
     notes = [f"Model: {fitted._model.name}, on {fitted._counts.sum()} rows{where}."]
     if fitted._is_frozen:
-        start = "It" if fitted._n_wrong else "It gets every row right, and"
-        notes.append(
-            f"{start} must not have been trained on them, or noise gets a share."
-        )
+        notes.append("It must not have been trained on them, or noise gets a share.")
     if fitted.response_method_ == "predict":
         notes.append("It has no predict_proba, so this is Youden's J, from predict.")
-    notes += fitted._row_notes
-    if len(few := fitted.classes_[fitted._counts < _FEW_ROWS]):
-        notes.append(
-            f"Class {listed(few)} has fewer than {_FEW_ROWS} rows, so the standard "
-            "errors are rough."
-        )
-    return notes
+    return [*notes, *fitted._row_notes]
 
 
-def _class_tables(fitted: "SeparationImportance", order: Array) -> list[Summary]:
+def _class_tables(fitted: Any, order: Array) -> list[Summary]:
+    """Tabulate shares and directions by class, in the features' `order`, and pairs."""
     names, classes = fitted.importance_names_, fitted.classes_
     shares = fitted.pairwise_shares_
     separations = shares.sum(axis=2)
@@ -221,3 +195,40 @@ def _class_tables(fitted: "SeparationImportance", order: Array) -> list[Summary]
             in_points=["separation", "its share"],
         ),
     ]
+
+
+def _leading_levels(effects: Bunch) -> tuple[Array, Array, Array]:
+    """Find the category, or for a number the missing value, that matters most.
+
+    Return its name or "", its effect, and whether the other values matter beside it.
+    Each has the shape (n_classes, n_features).
+    """
+    shape = effects.changes.shape[1], len(effects.is_ordered)
+    names, sizes = np.full(shape, "", dtype=object), np.zeros(shape)
+    values_matter = np.ones(shape, dtype=bool)
+    for j, is_ordered in enumerate(effects.is_ordered):
+        lines = slice(*effects.starts[j : j + 2])
+        labels, is_thin = effects.labels[lines], effects.is_thin[lines]
+        if len(labels) < 2 or (is_ordered and labels[-1] is not None):
+            continue
+        changes, shares = effects.changes[lines], effects.frequencies[lines]
+        best = (shares[:, None] * changes**2).argmax(axis=0)
+        leads = np.ones(len(best), dtype=bool)
+        if is_ordered:  # the gap, which comes last, must be the best or the largest
+            largest = np.abs(changes * ~is_thin[:, None]).argmax(axis=0)
+            leads = np.maximum(best, largest) == len(labels) - 1
+            best[:] = len(labels) - 1
+        sizes[:, j] = changes[best, np.arange(len(best))]
+        leads &= ~is_thin[best] & (sizes[:, j] != 0)
+        texts = zip(labels, name_levels(labels), strict=True)
+        words = np.array(["missing" if x is None else f"'{t}'" for x, t in texts])
+        names[leads, j] = words[best[leads]].tolist()
+        among_values = _sum_of_squares(changes[:-1], shares[:-1])
+        are_large = among_values >= _MATTERS * _sum_of_squares(changes, shares)
+        values_matter[:, j] = ~leads | are_large
+    return names, sizes, values_matter
+
+
+def _sum_of_squares(changes: Array, shares: Array) -> Array:
+    """Return the weighted scatter of effects (n_levels, n_classes) about their mean."""
+    return shares @ (changes - shares @ changes / (shares.sum() or 1)) ** 2

@@ -1,103 +1,241 @@
-"""Separation, its Shapley shares, and how far each feature moves the model."""
+"""A model's separation of the classes, its Shapley shares, and what they give away."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import Bunch
 
-from .._typing import Array
-from ._walks import Pool, Steps, Walks
+from .._engine.moments import adder, divide
+from .._input.options import check_size
+from .._input.table import Table
+from .._typing import Array, Matrix
+from ._effects import NEARLY_ALL, EffectSums
+from ._errors import StandardErrors, separation_error, share_errors
+from ._sampling import HeldOut, pair_rows
+from ._walks import (
+    MAX_HELD_VALUES,
+    NEGLIGIBLE,
+    Steps,
+    Walker,
+    add_rows,
+    check_mixing,
+    plan_steps,
+    walk_length,
+)
 
-# A feature is unused if its largest change is below this part of the largest of all,
-# or within this many units of the last place: a matrix product may round a row
-# differently according to where the row stands.
-_NEGLIGIBLE, _ROUNDING = 1e-5, 16
+# Draws times features. Their steps take about 1 GB to track at this limit.
+_MAX_STEPS = 20_000_000
+
+# A movement is large from this size, or from this part of the largest. Both were set
+# by benchmarks/deployed.py.
+_LARGE_MOVEMENT, _LARGE_PART = 0.08, 0.25
+
+# A share helps detectably below this p-value.
+_DETECTED = 0.01
+
+# A leak is sought among at least so many features, in a separation at least this large.
+_MANY_FEATURES, _LARGE_SEPARATION = 5, 0.5
+
+
+class Shares(NamedTuple):
+    """What the models do on the held-out rows."""
+
+    separation: float
+    separation_error: StandardErrors
+    # (n_classes, n_classes, n_features): at [a, k, j], feature j's part in the mean
+    # probability of class k over the rows of class a.
+    parts: Array
+    errors: StandardErrors  # of the shares
+    class_errors: Array  # (n_classes, n_features)
+    movements: Array  # (n_features,)
+    impurity: float  # the mean of p (1 - p): half the Gini impurity of a prediction
+    directions: Array  # (n_classes, n_features)
+    effects: Bunch
 
 
 def class_separations(means: Array) -> Array:
-    """Apply the formula of separation to `means[a, k]`: class k's, over class a."""
+    """Return each class's separation, from `means[a, k]`: class k's mean over class a.
+
+    Any further axis, such as the features, is kept.
+    """
     own = np.einsum("kk...->k...", means)
     return own - (means.sum(axis=0) - own) / (len(means) - 1)
 
 
 def pair_separations(means: Array) -> Array:
-    """Return the separation of each pair of classes."""
+    """Return the separation of each pair of classes, in the shape of such `means`."""
     gaps = np.einsum("kk...->k...", means) - means
     return (gaps + gaps.swapaxes(0, 1)) / 2
 
 
-def row_separations(probabilities: Array, codes: Array) -> Array:
-    """Return each row's score. The classes' mean scores add up to the separation."""
-    n_classes = probabilities.shape[1]
-    own = probabilities[np.arange(len(codes)), codes].astype(float)
-    return (own - (probabilities.sum(axis=1) - own) / (n_classes - 1)) / n_classes
+def check_share_work(
+    values: Matrix, column_features: Array, n_classes: int, n_draws: int
+) -> None:
+    """Refuse, before any model is asked, work or memory that would explode."""
+    check_size(
+        n_classes**2 * (int(column_features.max()) + 1),
+        MAX_HELD_VALUES,
+        "shares (classes x classes x features)",
+        "If y is an identifier, pass the class labels instead; else merge classes, or "
+        "join columns with feature_groups.",
+    )
+    n_steps = int(n_draws) * walk_length(values, column_features)
+    remedy = (
+        "Lower n_draws, join columns with feature_groups, or fit the model on fewer "
+        "columns, chosen for example by DIDScorer."
+    )
+    check_size(n_steps, _MAX_STEPS, "steps (draws x features)", remedy)
+    check_mixing(values, n_steps, remedy)
 
 
-def add_rows(total: Array, places: Array, values: Array) -> None:
-    """Do ``np.add.at(total, places, values)`` in the flat form, which is far faster."""
-    width = total.shape[1]
-    flat = (places * width + np.arange(width)[:, None]).ravel()
-    np.add.at(total.reshape(-1), flat, values.T.ravel())
+def measure_shares(
+    walker: Walker,
+    values: Matrix,
+    levels: Table,
+    held_out: HeldOut,
+    n_draws: int,
+    rng: np.random.RandomState,
+    n_jobs: int | None,
+    verbose: int,
+) -> Shares:
+    """Measure the separation of a walker's rows, which are `held_out`, and share it.
+
+    `values` (n_rows, n_columns) differ wherever the models could tell two rows apart.
+    `levels` has a column for each feature, by whose values the effects are listed.
+    """
+    probabilities, codes = walker.responses.astype(float), held_out.codes
+    n_classes, n_features = probabilities.shape[1], levels.values.shape[1]
+    weights = _balanced_weights(held_out)
+    means = adder(codes, weights) @ probabilities
+
+    ends = pair_rows(held_out, n_draws, rng)
+    order_rng = np.random.default_rng(rng.randint(2**31 - 1))
+    steps = plan_steps(values, walker.column_features, ends, 1, order_rng)
+    sums = _ShareSums(steps, codes, len(ends[0]), n_features)
+    effect_sums = EffectSums(levels, held_out.weights, ends, steps, n_classes)
+    for batch, (changes,) in walker.changes(steps, n_jobs, verbose):
+        sums.add(batch, changes)
+        effect_sums.add(batch, changes)
+
+    rounding = np.finfo(walker.responses.dtype).resolution
+    is_used = sums.largest > max(NEGLIGIBLE * sums.largest.max(), rounding)
+    is_cross_fitted, end_rows = len(walker.models) > 1, np.concatenate(ends)
+    # Each fold's rows train the other folds' models, so a chance pattern counts twice.
+    inflation = 2 if is_cross_fitted else 1
+    errors, class_errors = share_errors(
+        sums.gains_by_end(),
+        is_used,
+        codes[end_rows],
+        held_out.cases[end_rows],
+        inflation,
+    )
+    scores = _row_scores(probabilities, codes)
+    impurities = np.sum(probabilities * (1 - probabilities), axis=1) / 2
+    effects = effect_sums.effects(is_used)
+    return Shares(
+        # What the sums leave of an exact 0 is rounded off, as it would be significant.
+        round(float(class_separations(means).mean()), 12) + 0.0,
+        separation_error(scores, weights, codes, held_out.cases, inflation),
+        _adjust_to_means(sums.mean_changes() * is_used, means, class_errors),
+        errors,
+        class_errors,
+        sums.moved * is_used / len(ends[0]),
+        float(weights @ impurities / n_classes),
+        effect_sums.directions(is_used, effects),
+        effects,
+    )
 
 
-class ShareTally:
-    """Adds up the changes of the steps, as the model gives them, into shares."""
+def find_overfitted(shares: Array, pvalues: Array, measured: Shares) -> Array:
+    """Mark the features that move the model much, and clearly do not earn it.
 
-    def __init__(self, pool: Pool, walks: Walks, steps: Steps, n_features: int) -> None:
-        self.pool, self.walks, self.steps = pool, walks, steps
-        self.n_classes, self.n_features = pool.codes.max() + 1, n_features
+    If a calibrated model's probability p moves by normal steps of mean size m, they
+    earn a share of about ``(pi / 4) m**2 / (p (1 - p))``. A weak but true feature is
+    not marked, as the rows are then too few to rule that share out.
+    """
+    movements = measured.movements
+    earned = divide(np.pi / 4 * movements**2, np.array(measured.impurity), np.inf)
+    is_large = movements >= min(_LARGE_MOVEMENT, _LARGE_PART * movements.max())
+    falls_short = shares + 3 * measured.errors.sizes < np.minimum(earned, movements)
+    return is_large & falls_short & (pvalues > _DETECTED)
+
+
+def find_leaks(shares: Array, pvalues: Array) -> Array:
+    """Mark a feature that holds nearly all of a large separation, among many."""
+    is_most = shares >= NEARLY_ALL * np.maximum(shares, 0).sum()
+    is_striking = len(shares) >= _MANY_FEATURES and shares.sum() >= _LARGE_SEPARATION
+    return is_most & (pvalues < _DETECTED) & is_striking
+
+
+class _ShareSums:
+    """Adds up the changes of the steps by class and feature.
+
+    A step counts for the class of its walk's row, and with its sign reversed, for that
+    of the donor. Its gain at either end is the change in that end's own class.
+    """
+
+    def __init__(
+        self, steps: Steps, codes: Array, n_walks: int, n_features: int
+    ) -> None:
+        self.steps, self.codes, self.n_classes = steps, codes, codes.max() + 1
+        self.n_walks, self.n_features = n_walks, n_features
         self.sums = np.zeros((self.n_classes * n_features, self.n_classes))
+        # By feature: the largest change, and the total probability that has shifted.
         self.largest, self.moved = np.zeros((2, n_features))
-        # What a step gains for the class of its row, and taken back, of its donor.
-        self.gains = np.empty((2, len(steps.features)))
+        self.gains = np.empty((2, len(steps.features)))  # at the row, and at the donor
 
     def add(self, batch: slice, changes: Array) -> None:
-        """Record the change in each class's probability at some steps."""
-        features, every = self.steps.features[batch], np.arange(len(changes))
-        sizes = np.abs(changes.T, order="C")
-        np.maximum.at(self.largest, features, sizes.max(axis=0))
-        np.add.at(self.moved, features, sizes.sum(axis=0) / 2)
-        ends = (self.steps.rows, changes), (self.steps.donors, -changes)
+        """Record the changes (n_steps, n_classes) at a range of the steps."""
+        steps, sizes = self.steps.take(batch), np.abs(changes.T, order="C")
+        np.maximum.at(self.largest, steps.features, sizes.max(axis=0))
+        np.add.at(self.moved, steps.features, sizes.sum(axis=0) / 2)
+        ends = (steps.rows, changes), (steps.donors, -changes)
         for gains, (rows, signed) in zip(self.gains, ends, strict=True):
-            classes = self.pool.codes[rows[batch]]
-            add_rows(self.sums, classes * self.n_features + features, signed)
-            gains[batch] = signed[every, classes]
+            classes = self.codes[rows]
+            add_rows(self.sums, classes * self.n_features + steps.features, signed)
+            gains[batch] = signed[np.arange(len(changes)), classes]
 
-    def used(self, eps: float) -> Array:
-        """Tell the features that change a probability by more than rounding."""
-        return self.largest > max(_NEGLIGIBLE * self.largest.max(), _ROUNDING * eps)
-
-    def mean_changes(self, used: Array) -> Array:
-        """Return each feature's mean change to class k's probability, by class a.
+    def mean_changes(self) -> Array:
+        """Return at [a, k, j] feature j's mean change to class k, in rows of class a.
 
         The mean is over donors from all classes alike. Those of class a itself add
         nothing to it, but count.
         """
         n_classes = self.n_classes
-        n_visits = 2 * len(self.walks.rows) / n_classes
+        draws_per_class = 2 * self.n_walks / n_classes
         sums = self.sums.reshape(n_classes, -1, n_classes).swapaxes(1, 2)
-        return np.where(used, sums, 0) * ((n_classes - 1) / n_classes / n_visits)
-
-    def movements(self, used: Array) -> Array:
-        """Return the probability that each feature shifts in a walk, on average."""
-        return np.where(used, self.moved, 0) / len(self.walks.rows)
+        return sums * ((n_classes - 1) / n_classes / draws_per_class)
 
     def gains_by_end(self) -> sparse.csc_array:
-        """Tabulate each feature's gain at the walks' rows, and then at their donors."""
-        shape = len(self.walks.rows), self.n_features
-        layout = self.steps.features, self.steps.starts
-        by_end = [sparse.csr_array((gains, *layout), shape) for gains in self.gains]
-        return sparse.vstack(by_end, format="csr").tocsc()
+        """Return the gains (2 n_walks, n_features): at the rows, then at the donors."""
+        ends = np.append(self.steps.walks, self.steps.walks + self.n_walks)
+        entries = self.gains.ravel(), (ends, np.tile(self.steps.features, 2))
+        return sparse.csc_array(entries, shape=(2 * self.n_walks, self.n_features))
 
 
-def close_gap(changes: Array, means: Array, errors: Array) -> Array:
-    """Make the features' changes add up to the mean probabilities.
+def _balanced_weights(held_out: HeldOut) -> Array:
+    """Return weights (n_rows,) that add up to 1 in each class, with all folds alike."""
+    strata = held_out.folds * (held_out.codes.max() + 1) + held_out.codes
+    weights = held_out.weights / np.bincount(strata, held_out.weights)[strata]
+    return weights / (held_out.folds.max() + 1)
+
+
+def _row_scores(probabilities: Array, codes: Array) -> Array:
+    """Return scores (n_rows,) whose means in the classes add up to the separation."""
+    n_classes, own = probabilities.shape[1], probabilities[np.arange(len(codes)), codes]
+    return (own - (probabilities.sum(axis=1) - own) / (n_classes - 1)) / n_classes
+
+
+def _adjust_to_means(parts: Array, means: Array, errors: Array) -> Array:
+    """Make the features' `parts` add up to the centred `means`, as in `Shares`.
 
     They miss by a little where the walks use some rows more often than others. As in
-    any least-squares adjustment, each takes of the gap in proportion to its variance.
+    any least-squares adjustment, each takes of the gap in proportion to its variance:
+    the square of its `errors` (n_classes, n_features).
     """
-    gap = means - means.mean(axis=0) - changes.sum(axis=2)
-    shares = class_separations(changes)
+    gap = means - means.mean(axis=0) - parts.sum(axis=2)
     # The second term counts only where a class's changes do not vary at all.
-    parts = errors**2 + 1e-12 * np.mean(errors**2 + shares**2, axis=0)
-    if not parts.any():
-        return changes
-    return changes + gap[..., None] * (parts / parts.sum(axis=1, keepdims=True))
+    variances = errors**2 + NEGLIGIBLE**2 * np.mean(errors**2, axis=0)
+    fractions = divide(variances, variances.sum(axis=1, keepdims=True))
+    return parts + gap[..., None] * fractions

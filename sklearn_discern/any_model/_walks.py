@@ -1,183 +1,206 @@
-"""Walks from a donor to a row, one feature at a time, and the rows on the way.
+"""Walks from a donor to a row, one feature at a time, and the model's response.
 
-For shares of separation, a walk between two rows of one class would add only noise:
-its mean is zero, as it is as likely to be taken one way as the other. So each such
-walk joins two classes, and it is a draw of each of its ends, with the other as donor.
+This is the permutation sampling of Shapley values (Strumbelj and Kononenko,
+"Explaining prediction models and individual predictions with feature contributions").
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
+from sklearn.utils import gen_batches, gen_even_slices
 
-from .._engine.sampling import capped_quotas
+from .._engine.blocks import batches
 from .._input.features import compact_csr
+from .._input.options import check_size
 from .._input.slicing import cells, repeat_down, take_rows
+from .._progress import run_tasks
 from .._typing import Array, Matrix
 
-# The separation is measured on at most this many rows for each draw.
-ROWS_PER_DRAW = 5
+# From rows, which it may write to, to their responses (n_rows, n_outputs).
+Respond: TypeAlias = Callable[[Matrix], Array]
 
-# The most rows, and cells of X or of probabilities, in one call of the model.
-_CALL_ROWS, _CALL_CELLS = 2**13, 2**22
+# The usual limits on the rows, and on the cells, in one call of the model.
+CALL_ROWS, _CALL_CELLS = 10_000, 2**22
 
+# Mixing rows of this many cells in all takes minutes, whatever the model.
+_MAX_MIXED_CELLS = 100_000_000_000
 
-class Pool(NamedTuple):
-    """The held-out rows that a model is measured on, fold after fold."""
+# An array that is held whole takes 400 MB at this limit.
+MAX_HELD_VALUES = 50_000_000
 
-    rows: Array  # where they stand in X
-    codes: Array  # their classes
-    weights: Array  # which make up for the rows that were not sampled
-    folds: Array  # which model has not seen them
-
-
-class Walks(NamedTuple):
-    """Where each walk ends and starts, as positions in the pool."""
-
-    rows: Array
-    donors: Array
+# A result below this part of the whole is rounding: a matrix product may round a row
+# differently according to where the row stands.
+NEGLIGIBLE = 1e-6
 
 
 class Steps(NamedTuple):
-    """The features that the walks change, walk after walk, in the order taken."""
+    """The steps of some walks, sorted by walk. The last axis of each is (n_steps,).
 
-    starts: Array  # the first step of each walk, and then the number of steps
+    A walk has a step for each feature in which its two ends differ.
+    """
+
+    walks: Array  # the number of the walk
+    rows: Array  # the row at which it ends
+    donors: Array  # the row at which it starts
     features: Array
-    rows: Array  # the ends of each step's walk
-    donors: Array
+    positions: Array  # (n_orders, n_steps): when the step comes in each order, from 1
+
+    def take(self, batch: slice) -> "Steps":
+        """Keep a range of steps, which holds whole walks."""
+        return Steps(*(field[..., batch] for field in self))
+
+    def with_reverses(self) -> "Steps":
+        """Follow the orders by their reverses, which are antithetic draws."""
+        reverses = np.bincount(self.walks)[self.walks] + 1 - self.positions
+        return self._replace(positions=np.vstack([self.positions, reverses]))
 
 
-def gather_pool(
-    codes: Array,
-    weights: Array,
-    held_out: list[Array],
-    n_draws: int,
-    rng: np.random.RandomState,
-) -> Pool:
-    """Keep every held-out row if they are few, and else thin the largest classes."""
-    total = sum(map(len, held_out))
-    pieces = []
-    for fold, rows in enumerate(held_out):
-        size = -(-ROWS_PER_DRAW * n_draws * len(rows) // total)
-        quota = capped_quotas(codes[rows], size, at_least=2)[0]
-        for code, members in enumerate(split_by(codes[rows])):
-            kept, mass = _thin(weights[rows[members]], quota, rng)
-            labels = np.full((2, len(kept)), [[code], [fold]])
-            pieces.append((rows[members[kept]], labels[0], mass, labels[1]))
-    return Pool(*map(np.concatenate, zip(*pieces, strict=True)))
+def plan_steps(
+    values: Matrix,
+    column_features: Array,
+    ends: tuple[Array, Array],
+    n_orders: int,
+    rng: np.random.Generator,
+) -> Steps:
+    """Draw `n_orders` random orders for each walk, from the `values` of a `Table`.
+
+    `ends` holds the rows and then the donors, each of shape (n_walks,). The steps that
+    only a stored zero calls for use another stream, so that they move no other step.
+    """
+    walks, features, n_unequal = differing_features(values, column_features, ends)
+    keys = rng.random((n_unequal, n_orders))
+    keys = np.vstack([keys, rng.spawn(1)[0].random((len(walks) - n_unequal, n_orders))])
+    by_walk = np.argsort(walks, kind="stable")
+    walks, features, keys = walks[by_walk], features[by_walk], keys[by_walk]
+    orders = np.argsort(walks + keys.T / 2, axis=1)
+    counts = np.arange(len(walks)) - np.searchsorted(walks, walks) + 1
+    positions = np.empty_like(orders)
+    np.put_along_axis(positions, orders, counts[None], axis=1)
+    return Steps(walks, ends[0][walks], ends[1][walks], features, positions)
 
 
-def plan_walks(pool: Pool, n_draws: int, rng: np.random.RandomState) -> Walks:
-    """Pair rows of different classes, within each fold, using all rows evenly."""
-    n_classes, folds = pool.codes.max() + 1, split_by(pool.folds)
-    members = [[rows[x] for x in split_by(pool.codes[rows])] for rows in folds]
-    fewest = min(len(rows) for classes in members for rows in classes)
-    walks = []
-    for classes in members:
-        pairs = _class_pairs(n_classes, n_draws / 2 / len(folds), rng)
-        ends = np.empty(pairs.size, dtype=np.intp)
-        for rows, places in zip(classes, split_by(pairs.ravel()), strict=True):
-            # A row's own part in a change shows only if it meets two donors. That of
-            # a large class must be known, as it stands in for that of a rare one.
-            twice = fewest < len(places) / 2 < len(rows)
-            n_picks = -(-len(places) // (1 + twice))
-            picks = np.resize(_cycle(pool.weights[rows], n_picks, rng), len(places))
-            ends[places] = rows[rng.permutation(picks)]
-        walks.append(ends.reshape(-1, 2))
-    return Walks(*np.concatenate(walks).T)
+class Walker(NamedTuple):
+    """Takes walks between the rows of X, each with the model of its rows' fold."""
+
+    models: Sequence[Respond]
+    folds: Array  # (n_rows,), sorted: the index of each row's model
+    X: Matrix  # as the models take it
+    column_features: Array
+    responses: Array  # (n_rows, n_outputs), from `predict_rows`
+
+    def changes(
+        self, steps: Steps, n_jobs: int | None, verbose: int = 0
+    ) -> Iterator[tuple[slice, Array]]:
+        """Yield ranges of the steps, and the change in the response at each of them.
+
+        The changes have the shape (n_orders, n_steps in the range, n_outputs). A range
+        takes about one call of one model, and does not depend on `n_jobs`.
+        """
+        n_orders, folds = len(steps.positions), self.folds[steps.rows]
+        call_size = rows_per_call(self.X, self.responses.shape[1])
+        calls = np.searchsorted(steps.walks, steps.walks) * n_orders // call_size
+        cuts = np.flatnonzero(np.diff(calls + folds, prepend=-1))
+        ranges = [slice(*ends) for ends in pairwise([*cuts, len(folds)])]
+        tasks = [self._task(steps.take(x), call_size) for x in ranges]
+        results = run_tasks(tasks, n_jobs, verbose, "Mixing rows", "batch")
+        return zip(ranges, results, strict=True)
+
+    def _task(self, steps: Steps, call_size: int) -> Callable[[], Array]:
+        """Bind `_step_changes` to the few rows that it needs, to send to a worker."""
+        firsts = np.unique(steps.walks, return_index=True)[1]
+        ends = np.column_stack([steps.donors[firsts], steps.rows[firsts]]).ravel()
+        return partial(
+            _step_changes,
+            self.models[self.folds[ends[0]]],
+            take_rows(self.X, np.tile(ends, len(steps.positions))),
+            self.responses[ends],
+            steps,
+            self.column_features,
+            call_size,
+        )
+
+
+def predict_rows(
+    models: Sequence[Respond],
+    folds: Array,
+    X: Matrix,
+    n_outputs: int,
+    n_jobs: int | None,
+) -> Array:
+    """Return the responses (n_rows, n_outputs) of X, whose `folds` are sorted."""
+    tasks = [
+        partial(model, take_rows(X, rows[batch]))
+        for model, rows in zip(models, positions_by_label(folds), strict=True)
+        for batch in gen_batches(len(rows), rows_per_call(X, n_outputs))
+    ]
+    return np.concatenate(list(run_tasks(tasks, n_jobs)))
 
 
 def differing_features(
-    values: Matrix, groups: Array, walks: Walks
-) -> tuple[Array, Array]:
-    """List, as a walk and a feature each, where the ends of the walks differ.
+    values: Matrix, column_features: Array, ends: tuple[Array, Array]
+) -> tuple[Array, Array, int]:
+    """List, as a walk and a feature each, where the two `ends` of some walks differ.
 
-    A stored zero differs from an absent entry, which XGBoost takes for missing. Those
-    differences come last, so that they change the random draws of no others.
+    Also count those in which the values are unequal. They come first, and the others
+    pair a stored zero with an absent entry, which XGBoost takes for missing.
     """
-    n_features = groups.max() + 1
+    n_features = column_features.max() + 1
 
     def find(table: Matrix) -> Array:
         found = []
-        width = stored_per_row(table)
-        for batch in gen_batches(len(walks.rows), max(1, _CALL_CELLS // width)):
-            walk, column = _differences(
-                table[walks.rows[batch]], table[walks.donors[batch]]
+        for batch in batches(len(ends[0]), stored_per_row(table)):
+            walks, columns = _unequal_cells(*(table[rows[batch]] for rows in ends))
+            keys = np.sort(
+                (walks + batch.start) * n_features + column_features[columns]
             )
-            keys = np.sort((walk + batch.start) * n_features + groups[column])
             found.append(keys[np.diff(keys, prepend=-1) > 0])
         return np.concatenate(found)
 
-    keys = find(values)
+    keys = unequal = find(values)
     if sparse.issparse(values) and not values.data.all():
         layout = values.data == 0, values.indices, values.indptr
         zeros = find(sparse.csr_array(layout, values.shape))
-        keys = np.append(keys, np.setdiff1d(zeros, keys, assume_unique=True))
-    return np.divmod(keys, n_features)
-
-
-def order_steps(
-    values: Matrix, groups: Array, walks: Walks, rng: np.random.RandomState
-) -> Steps:
-    """Put in a random order the features in which the ends of each walk differ."""
-    walk, features = differing_features(values, groups, walks)
-    order = np.argsort(walk + rng.uniform(0, 0.5, len(walk)))
-    walk = walk[order]
-    starts = np.searchsorted(walk, np.arange(len(walks.rows) + 1))
-    return Steps(starts, features[order], walks.rows[walk], walks.donors[walk])
-
-
-def walk_tasks(
-    models: list[Callable[[Matrix], Array]],
-    X: Matrix,
-    groups: Array,
-    pool: Pool,
-    walks: Walks,
-    steps: Steps,
-) -> list[Callable[[], Array]]:
-    """Cut the walks into tasks that return the changes of their steps, in order.
-
-    The cuts depend only on the data, so no result depends on the number of jobs.
-    """
-    n_classes = pool.codes.max() + 1
-    task_size = min(_CALL_ROWS, _CALL_CELLS // n_classes)
-    call_size = rows_per_call(X, n_classes)
-    states, folds = steps.starts + np.arange(len(steps.starts)), pool.folds[walks.rows]
-    tasks: list[Callable[[], Array]] = []
-    first = 0
-    while first < len(folds):
-        fitting = np.searchsorted(states, states[first] + task_size, "right") - 1
-        in_fold = np.searchsorted(folds, folds[first], "right")
-        last = int(max(first + 1, min(fitting, in_fold, first + call_size // 2)))
-        ends = np.column_stack([walks.donors[first:last], walks.rows[first:last]])
-        starts = steps.starts[first : last + 1]
-        route = starts - starts[0], steps.features[starts[0] : starts[-1]], groups
-        model, rows = models[folds[first]], take_rows(X, ends.ravel())
-        tasks.append(partial(_changes, model, rows, *route, call_size))
-        first = last
-    return tasks
+        keys = np.append(unequal, np.setdiff1d(zeros, unequal, assume_unique=True))
+    return keys // n_features, keys % n_features, len(unequal)
 
 
 def mix_rows(
-    ends: Matrix, turns: Matrix, counts: Array, groups: Array, call_size: int
+    ends: Matrix,
+    switches: Matrix,
+    counts: Array,
+    column_features: Array,
+    call_size: int,
 ) -> Iterator[Matrix]:
     """Yield, in batches, `counts[w]` rows of each walk w, in the container of `ends`.
 
-    `ends` holds the donor and then the row of each walk. Feature j has the donor's
-    value in the first `turns[w, j]` rows, and the row's in the rest. `turns` is CSR.
+    `ends` holds the donor and then the row of each walk. `switches` is CSR of shape
+    (n_walks, n_features): feature j has the donor's value in the first
+    `switches[w, j]` mixed rows of walk w, and the row's value in the rest.
     """
     firsts = np.append(0, np.cumsum(counts))
-    batches = list(gen_batches(int(firsts[-1]), call_size)) if firsts[-1] else []
-    mix = _sparse_states if sparse.issparse(ends) else _dense_states
-    return mix(ends, turns, firsts, groups, batches)
+    n_calls = max(1, round(firsts[-1] / call_size))
+    calls = list(gen_even_slices(int(firsts[-1]), n_calls))
+    mix = _mix_sparse if sparse.issparse(ends) else _mix_dense
+    return mix(ends, switches, firsts, column_features, calls)
 
 
-def rows_per_call(X: Matrix, n_classes: int) -> int:
+def check_mixing(X: Matrix, n_mixed_rows: int, remedy: str) -> None:
+    """Refuse to mix too many rows as wide as those of X."""
+    check_size(
+        n_mixed_rows * stored_per_row(X),
+        _MAX_MIXED_CELLS,
+        "cells of mixed rows",
+        remedy,
+    )
+
+
+def rows_per_call(X: Matrix, n_outputs: int) -> int:
     """Return how many rows like those of X a model is given at once."""
-    return max(1, min(_CALL_ROWS, _CALL_CELLS // max(n_classes, stored_per_row(X))))
+    return max(1, min(CALL_ROWS, _CALL_CELLS // max(n_outputs, stored_per_row(X))))
 
 
 def stored_per_row(X: Matrix) -> int:
@@ -185,105 +208,108 @@ def stored_per_row(X: Matrix) -> int:
     return 1 + 2 * X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
 
 
-def split_by(labels: Array) -> list[Array]:
+def walk_length(X: Matrix, column_features: Array) -> int:
+    """Estimate the most features in which two rows of X differ."""
+    return min(int(column_features.max()) + 1, stored_per_row(X))
+
+
+def positions_by_label(labels: Array) -> list[Array]:
     """Return the positions of the 0s, of the 1s, and so on."""
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.cumsum(np.bincount(labels))[:-1])
 
 
-def _thin(
-    weights: Array, quota: int, rng: np.random.RandomState
-) -> tuple[Array, Array]:
-    """Return at most `quota` positions, and weights with which they stand for all."""
-    if len(weights) <= quota:
-        return np.arange(len(weights)), weights
-    kept, counts = np.unique(_cycle(weights, quota, rng), return_counts=True)
-    return kept, counts * weights.sum() / quota
+def add_rows(total: Array, places: Array, values: Array) -> None:
+    """Do ``np.add.at(total, places, values)`` in the flat form, which is far faster."""
+    width = total.shape[1]
+    flat = (places * width + np.arange(width)[:, None]).ravel()
+    np.add.at(total.reshape(-1), flat, values.T.ravel())
 
 
-def _cycle(weights: Array, count: int, rng: np.random.RandomState) -> Array:
-    """Draw positions, each as often as its weight asks, give or take one."""
-    order = rng.permutation(len(weights))
-    ends = np.cumsum(weights[order])
-    points = (rng.random_sample() + np.arange(count)) * (ends[-1] / count)
-    return order[np.searchsorted(ends[:-1], points, "right")]
-
-
-def _class_pairs(n_classes: int, count: float, rng: np.random.RandomState) -> Array:
-    """List about `count` pairs of classes, with each class in equally many."""
-    repeats = round(count / (n_classes * (n_classes - 1) / 2))
-    if repeats >= 2:
-        return np.tile(np.transpose(np.triu_indices(n_classes, k=1)), (repeats, 1))
-    n_rings = max(2, round(count / n_classes))
-    rings = np.array([rng.permutation(n_classes) for _ in range(n_rings)])
-    return np.column_stack([rings.ravel(), np.roll(rings, 1, axis=1).ravel()])
-
-
-def _differences(first: Matrix, second: Matrix) -> tuple[Array, Array]:
-    """Find the cells in which two tables differ, taking NaN to equal NaN."""
+def _unequal_cells(first: Matrix, second: Matrix) -> tuple[Array, Array]:
+    """Return the rows and columns in which two tables differ. NaN equals NaN."""
     i, j = (first != second).nonzero()
     differs = ~np.isnan(cells(first, i, j))
     differs[~differs] = ~np.isnan(cells(second, i[~differs], j[~differs]))
     return i[differs].astype(np.int64), j[differs]
 
 
-def _changes(
-    model: Callable[[Matrix], Array],
+def _step_changes(
+    model: Respond,
     ends: Matrix,
-    starts: Array,
-    features: Array,
-    groups: Array,
+    end_responses: Array,
+    steps: Steps,
+    column_features: Array,
     call_size: int,
 ) -> Array:
-    """Return the change in each class's probability at each step of some walks.
+    """Return the response after each step less that before it.
 
-    `ends` holds the donor and then the row of each walk.
+    The result has the shape (n_orders, n_steps, n_outputs). `end_responses` are those
+    of the donor and then the row of each walk, so only the rows between them are
+    predicted. `ends` holds those donors and rows once for each order.
     """
-    lengths = np.diff(starts)
-    turns = np.arange(len(features)) - np.repeat(starts[:-1], lengths) + 1
-    shape = len(lengths), groups.max() + 1
-    # The step at which a feature takes the row's value: 0 if it has it already.
-    turns = sparse.csr_array((turns, features.copy(), starts), shape=shape)
-    states = mix_rows(ends, turns, lengths + 1, groups, call_size)
-    probabilities = [model(X) for X in states]
-    changes = np.diff(np.concatenate(probabilities), axis=0)
-    return np.delete(changes, np.cumsum(lengths + 1)[:-1] - 1, axis=0)
+    positions, n_orders = steps.positions, len(steps.positions)
+    _, walk, lengths = np.unique(steps.walks, return_inverse=True, return_counts=True)
+    n_between = np.tile(lengths - 1, n_orders)
+    starts = np.append(0, np.cumsum(n_between + 1))
+    layout = (positions - 1).ravel(), np.tile(steps.features, n_orders), starts
+    shape = len(n_between), column_features.max() + 1
+    switches = sparse.csr_array(layout, shape=shape)
+    mixed = mix_rows(ends, switches, n_between, column_features, call_size)
+    responses = np.concatenate([end_responses, *map(model, mixed)], dtype=float)
+
+    # Where the response after each step, and that before it, stand in `responses`.
+    firsts = len(end_responses) + np.cumsum(n_between) - n_between
+    places = firsts.reshape(n_orders, -1)[:, walk] + positions - 1
+    after = np.where(positions == lengths[walk], 2 * walk + 1, places)
+    before = np.where(positions == 1, 2 * walk, places - 1)
+    return responses.take(after, axis=0) - responses.take(before, axis=0)
 
 
-def _dense_states(
-    ends: Matrix, turns: Matrix, firsts: Array, groups: Array, batches: list[slice]
+def _mix_dense(
+    ends: Matrix,
+    switches: Matrix,
+    firsts: Array,
+    column_features: Array,
+    calls: list[slice],
 ) -> Iterator[Matrix]:
-    """Yield the rows that walks pass through, in batches.
+    """Do `mix_rows` for an array or a frame. Walk w starts at mixed row `firsts[w]`.
 
     Down a column, a walk is a run of its donor's value and then one of its row's.
     """
-    edges = np.empty((len(groups), 2 * turns.shape[0] + 1), dtype=np.intp)
-    edges[:, ::2], edges[:, 1::2] = firsts, firsts[:-1] + turns.toarray().T[groups]
-    for batch in batches:
-        yield repeat_down(ends, np.diff(edges.clip(batch.start, batch.stop)))
+    edges = np.empty((len(column_features), 2 * len(firsts) - 1), dtype=np.intp)
+    edges[:, ::2] = firsts
+    edges[:, 1::2] = firsts[:-1] + switches.toarray().T[column_features]
+    for call in calls:
+        yield repeat_down(ends, np.diff(edges.clip(call.start, call.stop)))
 
 
-def _sparse_states(
-    ends: Matrix, turns: Matrix, firsts: Array, groups: Array, batches: list[slice]
+def _mix_sparse(
+    ends: Matrix,
+    switches: Matrix,
+    firsts: Array,
+    column_features: Array,
+    calls: list[slice],
 ) -> Iterator[Matrix]:
-    """Yield the rows that walks pass through, in batches that stay sparse."""
+    """Do `mix_rows` for CSR, by choosing among the numbers of the stored entries."""
     base = ends.nnz + 1
     entries = sparse.csr_array(
         (np.arange(1, base), ends.indices, ends.indptr), ends.shape
     )
-    # Which entry of the row, and of the donor, stands in a cell: 0 for none.
+    # Each cell that either end stores holds two digits in that base: the number of the
+    # row's entry, and that of the donor's. 0 means none.
     union = entries[1::2] * base + entries[::2]
     union.sort_indices()
     of_row, of_donor = np.divmod(union.data, base)
-    turns = turns.sorted_indices()
-    turn = cells(turns, union.tocoo().row, groups[union.indices])
+    features = column_features[union.indices]
+    switch = cells(switches.sorted_indices(), union.tocoo().row, features)
     union.data = np.arange(union.nnz)
-    for batch in batches:
-        states = np.arange(batch.start, batch.stop)
-        walk = np.searchsorted(firsts, states, "right") - 1
+    for call in calls:
+        rows = np.arange(call.start, call.stop)
+        walk = np.searchsorted(firsts, rows, "right") - 1
         mixed = union[walk]
-        cell, step = mixed.data, np.repeat(states - firsts[walk], np.diff(mixed.indptr))
-        mixed.data = np.where(turn[cell] <= step, of_row[cell], of_donor[cell])
+        cell, place = mixed.data, np.repeat(rows - firsts[walk], np.diff(mixed.indptr))
+        mixed.data = np.where(switch[cell] <= place, of_row[cell], of_donor[cell])
         mixed.eliminate_zeros()
         mixed.data = ends.data[mixed.data - 1]
         yield type(ends)(compact_csr(mixed))

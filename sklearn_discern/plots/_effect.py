@@ -64,8 +64,6 @@ class EffectDisplay:
     >>> display = EffectDisplay.from_estimator(fitted, "petal width (cm)")
     """
 
-    n_joined = 0  # a default for older pickles
-
     def __init__(
         self,
         effects: Matrix,
@@ -182,9 +180,10 @@ class EffectDisplay:
         is_joined = bool(self.n_joined) and "(other)" in names.tolist()
         total = len(points) + max(self.n_joined - 1, 0)
         count = drawing.counted("levels", len(shown) - is_joined, total)
-        count += f",\nand {self.n_joined} as (other)" * is_joined
-        n_blank = np.count_nonzero(np.delete(is_blank, shown))
-        count += f"\n({n_blank} have too few rows)" * bool(n_blank)
+        if is_joined:
+            count += f",\nand {self.n_joined} as (other)"
+        if n_blank := np.count_nonzero(np.delete(is_blank, shown)):
+            count += f"\n({n_blank} have too few rows)"
         label = f"{drawing.short(self.feature_name)}\n{count}".strip()
         ax.set_ylabel(label, parse_math=False)
         return self

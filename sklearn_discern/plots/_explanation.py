@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from .._typing import Array, Matrix
+from ..any_model._effects import name_levels
 from ..any_model._explanation import (
     RowExplanation,
     locate_class,
@@ -16,7 +17,6 @@ from ..any_model._explanation import (
     spell_start,
     spell_values,
 )
-from ..any_model._level_names import name_levels
 from . import _drawing as drawing
 
 # The levels of a category that get a line of their own in the swarm.
@@ -179,7 +179,8 @@ class ExplanationDisplay:
         values = np.atleast_2d(np.asarray(self.feature_values, dtype=object))[:, shown]
         rest, amounts = np.delete(amounts, shown, axis=1), amounts[:, shown]
         if n_rest := rest.shape[1]:
-            names.append(f"{n_rest} other feature{'s together' * (n_rest > 1)}")
+            others = "features together" if n_rest > 1 else "feature"
+            names.append(f"{n_rest} other {others}")
             values = np.column_stack([values, np.full(len(values), None)])
             amounts = np.column_stack([amounts, rest.sum(axis=1)])
         self.bars_ = self.text_ = self.scatter_ = self.colorbar_ = None
@@ -216,12 +217,12 @@ class ExplanationDisplay:
             spell_response(x / self._unit, self.response) for x in totals[[0, -1]]
         )
         labels = map(_labelled, names, spell_values(values))
-        in_percent = ", in % (the bars are in percentage points)" * (self._unit > 1)
+        unit = ", in % (the bars are in percentage points)" if self._unit > 1 else ""
         ax = self._set_up(
             ax,
             [fill(f"Start: {self.start}", 36), *labels, f"End: {self.subject}"],
             f"The {self._quantity} is {end} for {self.subject}.\nWhat moved it there:",
-            f"{self.response}{in_percent}",
+            f"{self.response}{unit}",
         )
         lines, last = np.arange(1, len(steps) + 1), len(steps) + 1
         style = {"color": np.where(steps < 0, drawing.LOWERS, drawing.RAISES)}
@@ -256,12 +257,12 @@ class ExplanationDisplay:
         ]
         lines = [line for feature in by_feature for line in feature]
         start = spell_response(self.base, self.response)
+        unit = ", in percentage points" if self._unit > 1 else ""
         ax = self._set_up(
             ax,
             [line.label for line in lines],
             f"What moves the {self._quantity}\nin {self.subject} (a dot for each)",
-            f"contribution{', in percentage points' * (self._unit > 1)}\n"
-            f"from {start}, {self.start}",
+            f"contribution{unit}\nfrom {start}, {self.start}",
         )
         edges = np.cumsum([0, *map(len, by_feature)]) - 0.5
         for low, high in zip(edges[:-1:2], edges[1::2], strict=True):
@@ -319,6 +320,7 @@ def _lines(name: str, values: Array, amounts: Array) -> Iterator[_Line]:
 
 
 def _labelled(name: str, value: str) -> str:
+    """Label a bar by its feature, and by the row's value if it has one."""
     return f"{name} = {drawing.short(value)}" if value else name
 
 

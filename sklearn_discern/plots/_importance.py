@@ -80,14 +80,6 @@ class ImportanceDisplay:
     >>> display = ImportanceDisplay.from_estimator(fitted)
     """
 
-    # For a Display that was pickled without them.
-    spread_label, title = "spread", ""
-    directions: Matrix = None
-    levels: Matrix = None
-    level_effects: Matrix = None
-    movements: Matrix = None
-    remarks: Matrix = None
-
     def __init__(
         self,
         importances: Matrix,
@@ -221,12 +213,11 @@ class ImportanceDisplay:
         label = self._axis_label(bool(is_pale.any()) and "color" not in kwargs)
         ax.set_xlabel(label, parse_math=False)
         count = drawing.counted("features", len(shown), len(importances))
-        n_harmful = np.count_nonzero(np.delete(importances, shown) < 0)
-        count += f"\n({n_harmful} below zero not shown)" * bool(n_harmful)
-        n_remarks = np.count_nonzero(np.delete(remarks, shown) != "")
-        ax.set_ylabel(
-            count + f"\n({n_remarks} with a warning not shown)" * bool(n_remarks)
-        )
+        if n_harmful := np.count_nonzero(np.delete(importances, shown) < 0):
+            count += f"\n({n_harmful} below zero not shown)"
+        if n_remarks := np.count_nonzero(np.delete(remarks, shown) != ""):
+            count += f"\n({n_remarks} with a warning not shown)"
+        ax.set_ylabel(count)
         if self.title:
             ax.set_title(self.title, parse_math=False)
         return self
@@ -234,7 +225,7 @@ class ImportanceDisplay:
     def _axis_label(self, some_are_pale: bool) -> str:
         if self.spread is None:
             return self.label
-        pale = "; pale bars: it includes zero" * some_are_pale
+        pale = "; pale bars: it includes zero" if some_are_pale else ""
         return f"{self.label}\nwhiskers: {self.spread_label}{pale}"
 
     def _movements(self, shown: Array) -> Any:
@@ -272,6 +263,7 @@ class ImportanceDisplay:
     def _mark_directions(
         self, shown: Array, is_sure: Array, edge: float
     ) -> dict[int, Any]:
+        """Write the level or the direction that matters beside each sure bar."""
         size = len(self.importances)
         directions, effects = (
             np.full(size, np.nan) if x is None else np.asarray(x, dtype=float)
@@ -294,14 +286,13 @@ class ImportanceDisplay:
         return marks
 
 
-def _choose_rows(importances: Array, urgency: Array, top_n: int | None) -> Array:
-    """Pick the largest bars, but keep room for the features whose urgency is not 0."""
-    count = len(drawing.top(importances, top_n))
-    urgent = drawing.top(urgency, None)[: count // _BARS_PER_REMARK]
+def _choose_rows(importances: Array, priorities: Array, top_n: int | None) -> Array:
+    """Pick the largest bars, but keep room for the features of a positive priority."""
+    n_reserved = len(drawing.top(importances, top_n)) // _BARS_PER_REMARK
+    reserved = drawing.top(priorities, None)[:n_reserved]
     order = drawing.top(importances, None)
-    return order[
-        np.sort(drawing.top(1 * np.isin(order, urgent[urgency[urgent] > 0]), top_n))
-    ]
+    is_reserved = np.isin(order, reserved[priorities[reserved] > 0])
+    return order[np.sort(drawing.top(is_reserved.astype(int), top_n))]
 
 
 def _choose_classes(

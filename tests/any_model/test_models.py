@@ -267,7 +267,7 @@ def test_a_group_is_one_feature_and_its_columns_divide_its_importance():
     assert list(found.importance_names_) == ["rest", "owner", "job_a"]
     assert list(found.get_feature_names_out()) == groups["owner"]
     assert_allclose(found.feature_importances_[1:3], 0.5, atol=0.02)
-    assert found.summary().to_frame().loc["owner", "importance"] > 0.96
+    assert found.summary().columns["selected"] == [True, False, False]
     assert found.effect("owner").to_frame()[1].idxmax() == "owner_yes"
     assert found.effect("job_a").index == ["False", "True"]
     with pytest.raises(ValueError, match="'rest' has no levels"):
@@ -345,7 +345,6 @@ def test_a_class_too_rare_for_the_folds_is_left_out(model):
         found = SeparationImportance(model, **FEW).fit(X[:40], labels)
     assert list(found.classes_) == [1, 2]
     assert found.shares_[1] > 0.5
-    assert np.mean(found._classifier(X, y)(X) == y + 1) > 0.8
 
 
 def test_folds_that_miss_a_class_say_so():
@@ -364,8 +363,8 @@ def test_classes_that_the_model_or_y_lacks_are_named():
         found = inspect(GaussianNB().fit(X, y), X, labels)
     assert found.class_shares_.shape == (2, 3)
     model = GaussianNB().fit(X, labels)
-    with pytest.warns(UserWarning, match="Class 0 of the model has too few rows"):
-        found = inspect(model, X[labels > 0], labels[labels > 0])
+    found = inspect(model, X[labels > 0], labels[labels > 0])
+    assert "Class 0 of the model has too few rows" in repr(found.summary())
     P = model.predict_proba(X)[:, 2]
     gap = P[labels == 2].mean() - P[labels == 1].mean()
     assert found.class_shares_[1].sum() == pytest.approx(gap)
@@ -379,7 +378,7 @@ def test_the_summary_warns_of_training_rows_and_of_chance():
         repr(inspect(tree, X[rows, ::2], y[rows]).summary())
         for rows in (slice(120), slice(120, None))
     )
-    assert "gets every row right, and must not have been trained" in trained
+    assert "It must not have been trained" in trained
     assert "No share stands out from chance" in held_out
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import sklearn_discern as sd
-from sklearn_discern.any_model._level_names import name_levels
+from sklearn_discern.any_model._effects import name_levels
 
 from .test_shares import Formula, inspect
 
@@ -90,9 +90,8 @@ def test_summary_and_plot_print_points_while_the_columns_keep_their_unit():
     found = leaning(0)
     summary, display = found.summary(), sd.ImportanceDisplay.from_estimator(found)
     assert summary.columns["share"][0] == found.shares_[0]
-    assert summary.columns["importance"][0] == found.feature_importances_[0]
-    heading, _, line = repr(summary).splitlines()[1:4]
-    assert "importance" not in heading
+    assert list(summary.to_frame())[:3] == ["rank", "share", "std error"]
+    line = repr(summary).splitlines()[3]
     printed = float(line.split()[2])
     assert printed == pytest.approx(float(display.text_[0].get_text()), abs=0.06)
     assert f"{100 * found.separation_:.1f} points" in summary.notes[0]
@@ -130,7 +129,7 @@ def moments(*texts):
         ),
         (
             [moments("2013-01-01 11:00", "2013-01-01 12:30")],
-            ["2013-01-01 11:00 to 12:30"],
+            ["2013-01-01 11:00 to 2013-01-01 12:30"],
         ),
         (
             moments("2013-01-01", "2013-01-01 08:15"),

@@ -131,9 +131,10 @@ def test_shares_are_unbiased_when_only_some_pairs_of_classes_meet():
     model, X, y = interacting([3] * 12)
     expected = enumerated(model, X, y, [[0], [1], [2], [3]])[0].mean(axis=0)
     runs = [
-        inspect(model, X, y, n_draws=150, random_state=i).shares_ for i in range(10)
+        inspect(model, X, y, n_draws=150, random_state=i).shares_ for i in range(25)
     ]
-    assert_allclose(np.mean(runs, axis=0), expected, atol=0.006)
+    margins = 3 * np.std(runs, axis=0, ddof=1) / 5
+    assert np.all(np.abs(np.mean(runs, axis=0) - expected) <= margins + 1e-12)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -252,8 +253,8 @@ def test_cutting_walks_into_batches_changes_nothing(monkeypatch, container, cell
 @pytest.mark.parametrize(
     ("shape", "n_classes", "message"),
     [
-        ((4, 6000), 2, "limit.*n_draws=2777 or less.*feature_groups"),
-        ((2000, 51), 1000, "limit is 50 features.*merge classes"),
+        ((4, 6000), 2, "limit.*Lower n_draws.*feature_groups"),
+        ((2000, 51), 1000, "limit of 50,000,000.*merge classes"),
     ],
 )
 def test_work_that_would_explode_is_refused_before_any_fit(shape, n_classes, message):
