@@ -258,10 +258,11 @@ def test_cutting_walks_into_batches_changes_nothing(monkeypatch, container, cell
     ],
 )
 def test_work_that_would_explode_is_refused_before_any_fit(shape, n_classes, message):
-    model = Formula(None, n_classes)
+    model = Formula(lambda X: np.full((len(X), n_classes), 1 / n_classes), n_classes)
     X, y = np.zeros(shape), np.arange(shape[0]) % n_classes
     with pytest.raises(ValueError, match=message):
         inspect(model, X, y)
+    assert sum(model.sizes) < 100
     with pytest.raises(ValueError, match=message):
         SeparationImportance(LinearSVC(C=-1), cv=2).fit(X, y)
 
