@@ -187,7 +187,7 @@ class ImportanceSelector(Selector):
         order = np.lexsort([-keys, self._is_aside(len(keys))])
         self.ranking_ = np.argsort(order) + 1
         self.support_ = self.ranking_ <= count
-        useless = names[self.support_ & (importances == 0)]
+        useless = names[self.support_ & (keys == 0)]
         if len(useless) and count < len(importances):
             warn(
                 f"Keeping {count} features takes some of zero importance, in column "

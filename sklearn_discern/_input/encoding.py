@@ -147,7 +147,8 @@ class ClassShares(NamedTuple):
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a table into complete numbers, and know the source of each column made.
 
-    A number stays one column. If it has gaps they get its mean, and a marker follows.
+    A number stays one column. Its gaps get its mean, and a marker follows if it has
+    at least `min_gaps` of them.
     A category gives an indicator of each level (one for two levels), or its
     `ClassShares` if it has many levels or few cases for each. Columns that are constant
     or set aside give nothing. The columns of one source stand side by side, in the
@@ -168,9 +169,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         categorical_features: Any = "from_dtype",
         *,
         scaling: str | None = "clipped",
+        min_gaps: int = 1,
     ) -> None:
         self.categorical_features = categorical_features
         self.scaling = scaling
+        self.min_gaps = min_gaps
 
     def learn(
         self,
@@ -261,7 +264,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         numbers = np.delete(np.arange(values.shape[1]), list(self.levels_))
         parts = [(numbers, "number", -1)]
         if has_nan(training):
-            gappy = np.flatnonzero((training != training).sum(axis=0))
+            gappy = np.flatnonzero((training != training).sum(axis=0) >= self.min_gaps)
             parts.append((np.intersect1d(gappy, numbers), "gap", -1))
         self.shares_, own_shares, plan = {}, {}, None
         if cases is not None and self.levels_:

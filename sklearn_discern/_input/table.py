@@ -1,7 +1,9 @@
 """The user's table, read once: its values, the levels of its categories, its names."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from numbers import Number
 from typing import Any, Self, TypeAlias
@@ -56,6 +58,8 @@ _EXACT_INTEGERS = 2**53
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
 
+_IS_QUIET = ContextVar("is_quiet", default=False)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -105,6 +109,16 @@ class Table:
         return replace(self, values=values, levels=levels, declared={})
 
 
+@contextmanager
+def quiet_tables(quiet: bool) -> Iterator[None]:
+    """Make `read_table` quiet in this thread, as for our estimators inside a fold."""
+    token = _IS_QUIET.set(quiet or _IS_QUIET.get())
+    try:
+        yield
+    finally:
+        _IS_QUIET.reset(token)
+
+
 def read_table(
     X: Matrix,
     categorical_features: Any = "from_dtype",
@@ -146,6 +160,7 @@ def read_table(
     if len(table.aside) == len(table.is_ordered):
         reasons = describe_aside(table.aside, names)
         raise ValueError(f"X has no column left that is a feature. {reasons}")
+    quiet = quiet or _IS_QUIET.get()
     if table.aside and not quiet:
         reasons = describe_aside(table.aside, names)
         warn(f"Some columns of X are no features, and are set aside. {reasons}")

@@ -22,6 +22,7 @@ from .._input.containers import number_of_rows
 from .._input.labels import check_target, match_classes, model_labels
 from .._input.messages import listed, warn
 from .._input.slicing import take_parameters, take_rows
+from .._input.table import quiet_tables
 from .._typing import Array, Matrix
 from .boosters import library_of
 from .model import Model, is_search, read_model
@@ -58,7 +59,8 @@ def fit_model(
     # CatBoost copies its lists of columns, which `clone` takes for a fault.
     copy = deepcopy if library_of(given.final) == "catboost" else clone
     estimator = copy(given.estimator)
-    estimator.fit(X, learnt, **arguments)
+    with quiet_tables(rows is not None):
+        estimator.fit(X, learnt, **arguments)
     model = read_model(estimator, classes)
     is_nameless = classes is None and model.own_classes is None
     if is_nameless and hasattr(estimator, "predict_proba"):
