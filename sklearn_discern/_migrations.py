@@ -15,6 +15,15 @@ MIGRATIONS: dict[str, list[tuple[str, dict[str, Any]]]] = {
         ("estimator", {"measure": "errors"}),
         ("benefits_", {"measure_": "errors"}),
     ],
+    "StructureMatrixImportance": [
+        (
+            "eigenvalues_",
+            {"_encoder": None, "_needed": slice(None), "_table_notes": ()},
+        ),
+        ("eigenvalues_", {"_dependence": (), "_weighting": (), "_column_notes": ()}),
+        ("eigenvalues_", {"_is_weighted": False}),
+    ],
+    "StepwiseWilksSelector": [("steps_", {"_notes": ()})],
     "C45Classifier": [("classes_", {"_aside": {}})],
     "CategoryCodes": [("levels_", {"aside_": {}})],
     "LabelAudit": [("classes_", {"_further": {}})],

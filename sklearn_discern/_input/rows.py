@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._engine.blocks import Rows
-from .._engine.moments import Profile, count_all_rows, with_profile
+from .._engine.moments import Profile, with_profile
 from .._engine.sampling import proportional_quotas, stratified_sample
 from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask, refuse_lazy
@@ -96,15 +96,6 @@ def check_matrix_side(rows: Rows) -> None:
         "Reduce the columns first, for example with "
         "DIDScorer(n_features_to_select=...).",
     )
-
-
-def check_degrees(rows: Rows) -> None:
-    """Refuse rows that leave no degree of freedom within the classes."""
-    if count_all_rows(rows) <= rows.n_classes:
-        raise ValueError(
-            "Every class of y has only one row, so the spread within classes is "
-            "unknown. Add rows, or merge classes."
-        )
 
 
 def draw_sample(
