@@ -90,9 +90,9 @@ def _classifier(
     predict: Any = final._classifier(fitted.transform(X), y)
     if predict is None:
         return None, None
-    inner = (
-        final._model if final.estimator_ is not None else read_model(predict.__self__)
-    )
+    if final.estimator_ is None:
+        return None, lambda rows: _in_labels(fitted, predict(fitted.transform(rows)))
+    inner = final._model
     whole = make_pipeline(*fitted.steps, inner.estimator)
     return (
         read_model(whole, _in_labels(fitted, inner.classes)),
