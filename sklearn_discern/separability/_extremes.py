@@ -8,9 +8,8 @@ from scipy import sparse
 from .._engine.blocks import BLOCK_CELLS, Rows, batches, dense
 from .._engine.moments import divide, profile, standard_deviations
 from .._input.containers import is_dask
-from .._input.encoding import TableEncoder
 from .._input.extremes import find_fences
-from .._input.table import Levels, Table
+from .._input.table import Levels
 from .._typing import Array, Matrix
 from ._halves import take_into_memory
 
@@ -38,15 +37,20 @@ def find_dominated(rows: Rows) -> Array:
         return columns
     rows = rows.columns(columns)
     sample = take_into_memory(rows, _random_rows(rows.codes, _EXAMINED_ROWS))
-    values = np.vstack([dense(sample.X), ends[:, columns]])
-    # The ends help to place the fences, but add nothing to the clipped deviation.
-    weights = np.append(sample.row_weights, [np.finfo(float).eps * rows.unit] * 2)
-    table = Table(values, {}, np.ones(len(columns), dtype=bool))
-    encoder = TableEncoder()
-    encoder.learn(table, np.zeros(len(weights), dtype=np.intp), None, weights)
-    deviations = standard_deviations(rows, profile(rows))[encoder.sources_]
-    is_dominated = (encoder.kinds_ == "number") & (deviations > 2 * encoder.scales_)
-    return columns[encoder.sources_[is_dominated]]
+    values = dense(sample.X)
+    low, high = _fences(values, ends[:, columns])
+    clipped = replace(sample.pooled(), X=np.clip(values, low, high))
+    deviations = standard_deviations(rows, profile(rows))
+    return columns[deviations > 2 * standard_deviations(clipped, profile(clipped))]
+
+
+def _fences(values: Array, ends: Array) -> tuple[Array, Array]:
+    """Place the fences of some rows and the `ends`. A majority of zeros is ordinary."""
+    low, high = find_fences(np.vstack([values, ends]))
+    is_sparse = 2 * np.sum(values == 0, axis=0) > len(values)
+    np.minimum(low, 0, out=low, where=is_sparse)
+    np.maximum(high, 0, out=high, where=is_sparse)
+    return low, high
 
 
 def _screen_columns(rows: Rows, ends: Array) -> Array:
@@ -61,7 +65,7 @@ def _screen_columns(rows: Rows, ends: Array) -> Array:
     few = X[np.flatnonzero(_random_rows(rows.codes[: X.shape[0]], size))]
     columns = np.flatnonzero((few != 0).sum(axis=0) >= min(3, few.shape[0]))
     least, greatest = ends[:, columns]
-    low, high = find_fences(np.vstack([dense(few[:, columns]), least, greatest]))
+    low, high = _fences(dense(few[:, columns]), ends[:, columns])
     margin = (high - low) / 4
     return columns[(least < low - margin) | (greatest > high + margin)]
 

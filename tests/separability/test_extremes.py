@@ -100,6 +100,13 @@ def test_ordinary_columns_are_scored_as_they_are(X):
     assert_allclose(DIDScorer()(X, y, weights), DIDScorer(ranks=False)(X, y, weights))
 
 
+def test_the_zeros_of_a_sparse_column_are_no_extremes(X):
+    X = np.where(np.arange(1000)[:, None] % 5 == 0, 100 + X, 0)
+    assert "Extreme" not in repr(DIDScorer().fit(X, y).summary())
+    X[1, 2] = 1e7
+    assert "dominate 'x2'," in repr(DIDScorer().fit(X, y).summary())
+
+
 def test_noise_with_extreme_values_is_calibrated():
     X = np.random.default_rng(0).standard_cauchy((80, 1000))
     pvalues = did_test(X, np.arange(80) < 20, n_permutations=39)[1]
