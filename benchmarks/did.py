@@ -16,8 +16,8 @@ from sklearn_discern import adjusted_did_classif, did_classif, did_score
 
 from ._measure import peak_bytes, print_machine, print_table, seconds
 
-ROWS = 100_000
-TURN_SECONDS = 4  # after two rounds, no new one starts beyond this
+ROWS = 50_000
+TURN_SECONDS = 2  # after two rounds, no new one starts beyond this
 OURS: list[Callable[..., Any]] = [adjusted_did_classif, did_classif, did_score]
 
 
@@ -46,6 +46,7 @@ def data_sets() -> Iterator[tuple[str, Any, int]]:
     yield "float32", X.astype(np.float32), 3
     X = X[: ROWS // 5]
     yield "float64", X, 10
+    yield "skewed", np.exp(2 * X), 3
     yield "Fortran order", np.asfortranarray(X), 3
     yield "wide", X.reshape(500, -1), 3
     yield "tall", X.reshape(-1, 10), 3

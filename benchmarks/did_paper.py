@@ -47,7 +47,7 @@ INDICES: dict[str, tuple[Callable[..., object], str, str]] = {  # with Table 2
     "FDR": (sd.fisher_ratio_classif, "n/a", "0.946"),
     "AFDR": (sd.afdr_classif, "n/a", "0.971"),
     "silhouette": (silhouette_score, "n/a", "n/a"),
-    "adjusted DID": (sd.adjusted_did_score, "n/a", "n/a"),
+    "adjusted DID": (partial(sd.adjusted_did_score, metric="euclidean"), "n/a", "n/a"),
 }
 ONE_COLUMN = ("FDR", "AFDR")
 TABLE_3 = {

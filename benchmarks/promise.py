@@ -30,20 +30,19 @@ from ._data import MESSY, load_messy, load_tabular, tabular_names
 from ._measure import print_machine, print_table
 
 PARTS = "large", "sets", "messy", "flips"
-SAMPLED = {"sample_size": 3000, "random_state": 0}
+SAMPLED = {"sample_size": 1500, "random_state": 0}
 SUBSAMPLES = 3000, 10_000
 SCORINGS = "accuracy", "balanced_accuracy", "roc_auc"
 FLIPPED_SETS = "digits", "phoneme", "satimage", "segment", "spambase", "twonorm"
 REVIEWED = 100
-# All but the first are given z-scores.
+FIGURE = Path(__file__).parents[1] / "doc" / "_static" / "promise.png"
+AS_GIVEN = "DID, columns as given", "adjusted DID"  # the others are given z-scores
 INDICES: dict[str, Callable[..., float]] = {
     "DID, columns as given": sd.did_score,
     "DID": sd.did_score,
+    "DID, discriminant": partial(sd.did_score, metric="discriminant"),
     "adjusted DID": sd.adjusted_did_score,
-    "DID, discriminant": partial(sd.did_score, metric="discriminant", random_state=0),
-    "adjusted DID, discriminant": partial(
-        sd.adjusted_did_score, metric="discriminant", random_state=0
-    ),
+    "adjusted DID, z-scores": partial(sd.adjusted_did_score, metric="euclidean"),
     "SID": partial(sd.sid_score, **SAMPLED),
     "HID": partial(sd.hid_score, **SAMPLED),
     "kernel ratio": partial(sd.kernel_separability_score, **SAMPLED),
@@ -93,8 +92,8 @@ def real_set(name: str) -> tuple[dict[str, float], pd.DataFrame]:
     Z = StandardScaler().fit_transform(X)
     scores, runs = race(X, y, range(1, 2))
     row = dict(zip(["accuracy", "balanced"], scores, strict=True))
-    for position, (label, index) in enumerate(INDICES.items()):
-        row[label] = index(Z if position else X, y)
+    for label, index in INDICES.items():
+        row[label] = index(X if label in AS_GIVEN else Z, y)
     return row, runs
 
 
@@ -102,7 +101,7 @@ def large_set(n_rows: int) -> pd.DataFrame:
     X, y = make_classification(
         n_rows, 20, n_informative=10, n_classes=3, random_state=0
     )
-    return race(X, y, range(1, 6))[1]
+    return race(X, y, range(1, 4))[1]
 
 
 def messy_frame(name: str) -> list[str]:
@@ -162,7 +161,7 @@ def flipped_set(name: str) -> pd.DataFrame:
 def report_indices(table: pd.DataFrame) -> None:
     r = table.corr()
     print_table(
-        f"Pearson correlation over {len(table)} sets",
+        "Pearson correlation over the sets",
         ["Index", "With accuracy", "With corrected balanced accuracy"],
         ([k, r.at[k, "accuracy"], r.at[k, "balanced"]] for k in INDICES),
     )
@@ -172,7 +171,7 @@ def report_race(title: str, runs: pd.DataFrame) -> None:
     means = runs.groupby("method", sort=False).mean()
     print_table(
         title,
-        ["Method", "Mean error", "Bias", "Seconds", "Speed-up"],
+        ["Method", "Mean error", "Bias", "Seconds", "Speed-up", "Covers", "Width"],
         (
             [
                 name,
@@ -180,12 +179,12 @@ def report_race(title: str, runs: pd.DataFrame) -> None:
                 m["bias"],
                 m["time"],
                 f"{means['time'].iloc[0] / m['time']:.1f}",
+                "n/a" if np.isnan(m["covered"]) else f"{m['covered']:.0%}",
+                "n/a" if np.isnan(m["width"]) else m["width"],
             ]
             for name, m in means.iterrows()
         ),
     )
-    covered, width = means.loc["estimate_accuracy", ["covered", "width"]]
-    print(f"The interval covers in {covered:.0%} of runs, and is {width:.3f} wide.\n")
 
 
 def report_flips(runs: pd.DataFrame) -> None:
@@ -211,29 +210,28 @@ def draw(table: pd.DataFrame, path: Path) -> None:
     figure.savefig(path, dpi=80)
 
 
-def report_sets(results: list[tuple], figure: Path | None) -> None:
+def report_sets(results: list[tuple], figure: Path) -> None:
     """Report the small sets with copies apart: there the reference is too high."""
     rows, races = zip(*results, strict=True)
     report_indices(table := pd.DataFrame(rows))
     runs = pd.concat(races)
     small = runs[(runs["rows"] <= SUBSAMPLES[0]) & ~runs["method"].str.endswith("rows")]
-    for kind, part in {
-        ", without copies": small[~small["has_copies"]],
-        ", with copies": small[small["has_copies"]],
-        "": runs[runs["rows"] > SUBSAMPLES[0]],
+    for title, part in {
+        "Small real sets without copies": small[~small["has_copies"]],
+        "Small real sets with copies": small[small["has_copies"]],
+        "Large real sets": runs[runs["rows"] > SUBSAMPLES[0]],
     }.items():
-        count = sum(part["method"] == "10-fold")
-        size = f"{part['rows'].min():,} to {part['rows'].max():,} rows"
-        report_race(f"{count} real sets of {size}{kind}", part)
-    if figure:
-        draw(table, figure)
+        report_race(title, part)
+    draw(table, figure)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--figure", type=Path, help="where to save the scatter plots")
-    parser.add_argument("--rows", type=int, default=80_000, help="of the large set")
+    parser.add_argument(
+        "--figure", type=Path, default=FIGURE, help="where to save the scatter plots"
+    )
+    parser.add_argument("--rows", type=int, default=50_000, help="of the large set")
     parser.add_argument("--jobs", type=int, default=2, help="tasks to run at a time")
     options = parser.parse_args()
     print_machine()
@@ -249,7 +247,7 @@ def main() -> None:
     for part in options.parts:
         found = [next(results) for _ in tasks[part]]
         if part == "large":
-            report_race(f"A generated set of {options.rows:,} x 20, five seeds", *found)
+            report_race(f"A generated set of {options.rows:,} x 20", *found)
         elif part == "sets":
             report_sets(found, options.figure)
         elif part == "messy":

@@ -35,14 +35,13 @@ loans = pd.DataFrame(
 )
 loans.loc[::10, "income"] = np.nan
 
-scorer = DIDScorer(metric="discriminant", random_state=0).fit(loans, status)
+scorer = DIDScorer().fit(loans, status)
 display = DiscernibilityDisplay.from_estimator(scorer)
 scorer.summary()
 
 # %%
 # Nothing but age tells early payers from punctual ones, and it does so poorly. With
-# more classes the cells hold only scores. These are the handwritten digits, whose
-# pixels share one unit and so suit the default metric.
+# more classes the cells hold only scores. These are the handwritten digits.
 scorer = DIDScorer().fit(*load_digits(return_X_y=True))
 display = DiscernibilityDisplay.from_estimator(scorer)
 

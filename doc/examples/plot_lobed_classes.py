@@ -3,7 +3,8 @@ When a centroid is not typical of its class
 ===========================================
 
 A class with two lobes has its mean between them, where it has no rows. The model's
-behaviour there says little about the class. Cluster positions stay inside the lobes.
+behaviour there says little about the class. So by default it is measured at a sample of
+the class's own rows, which lie inside the lobes.
 """
 
 # %%
@@ -24,12 +25,12 @@ model = MLPClassifier(30, solver="lbfgs", alpha=1, max_iter=2000, random_state=0
 model.fit(X, y)
 
 # %%
-# The inspector warns when the model assigns a class's rows to it, but not its centroid.
+# The default positions are set beside the centroids.
 inspectors = {
-    positions: PositionalSensitivity.from_estimator(
-        model, X, y, positions=positions, random_state=0
-    )
-    for positions in ("centroids", "clusters")
+    "centroids": PositionalSensitivity.from_estimator(
+        model, X, y, positions="centroids"
+    ),
+    "rows, the default": PositionalSensitivity.from_estimator(model, X, y),
 }
 
 # %%

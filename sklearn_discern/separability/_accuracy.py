@@ -39,7 +39,7 @@ _SCORINGS = {
 
 SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_ROWS = 30_000, 5_000_000, 300
 _SCORED_ROWS = 3000
-_MODEL_CELLS = 250_000  # that LDA and the tree learn from
+_MODEL_CELLS = 200_000  # that LDA and the tree learn from
 
 # A learning curve flattens, so only this share of the predicted gain is added. The
 # rest widens the interval.
