@@ -18,7 +18,7 @@ def smallest_probability(probabilities: Array) -> float:
     return float(probabilities[probabilities > 0].min(initial=_COARSEST_PROBABILITY))
 
 
-def log_odds(probabilities: Array, floor: float) -> Array:
+def log_odds_against_rest(probabilities: Array, floor: float) -> Array:
     """Return each class's log-odds against the rest, with `floor` in place of a 0."""
     values = probabilities.astype(float, copy=False)
     # 1 - p would lose the digits of a class that is nearly certain.

@@ -40,7 +40,7 @@ def limit_training_rows(
     return rows[stratified_sample(codes[rows], quotas, rng)]
 
 
-def fit_default_model(
+def fit_default_classifier(
     table: Table, labels: Labels, rows: Array, cases: Cases, seed: int
 ) -> Model:
     """Fit some rows of a table with equal classes, so that a rare one is learnt.

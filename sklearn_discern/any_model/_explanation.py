@@ -31,7 +31,7 @@ from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from ._contributions import (
     balanced_sample,
-    log_odds,
+    log_odds_against_rest,
     shapley_values,
     smallest_probability,
 )
@@ -253,7 +253,7 @@ def explain_rows(
     predictions = given.predict(n_jobs)
     transform: Any = partial(np.asarray, dtype=float)
     if response == "log-odds":
-        transform = partial(log_odds, floor=_zero_probability(predictions))
+        transform = partial(log_odds_against_rest, floor=_zero_probability(predictions))
     responses = transform(predictions)
     donors = balanced_sample(responses[n_rows:], n_donors, rng)
     kept = np.r_[:n_rows, n_rows + donors]

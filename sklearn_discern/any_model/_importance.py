@@ -37,12 +37,12 @@ from .._typing import Array, Matrix, Seed
 from . import _report as report
 from ._default_model import (
     blank_unread_columns,
-    fit_default_model,
+    fit_default_classifier,
     limit_training_rows,
     predict_from_values,
 )
 from ._effects import feature_columns
-from ._sampling import HeldOut, Unfolded, sample_rows, unfold_rows, unit_weights
+from ._sampling import HeldOut, Unfolded, rows_to_measure, unfold_rows, unit_weights
 from ._shares import (
     Shares,
     check_share_work,
@@ -408,7 +408,7 @@ class SeparationImportance(ModelInspector):
                 "measured. The results refer to the other classes."
             )
         self._focus = _rarer_of_two(labels)
-        rows, labels = sample_rows(labels, self.n_draws, rng)
+        rows, labels = rows_to_measure(labels, self.n_draws, rng)
         X, columns, known = take_rows(X, rows), self._columns(), column_names(X)
         if isinstance(X, list):  # texts have no columns until the pipeline makes some
             columns = Columns(trace_columns(model, columns.names).names, None)
@@ -508,7 +508,7 @@ class SeparationImportance(ModelInspector):
                 f"{len(every):,} rows, which thins the largest classes."
             )
         labels = labels._replace(weights=unfolded.weights_each(unit_weights(labels)))
-        fit = partial(fit_default_model, table, labels, seed=seed)
+        fit = partial(fit_default_classifier, table, labels, seed=seed)
         tasks = [
             partial(fit, unfolded.origins[x], unfolded.cases.take(x)) for x in sets
         ]

@@ -114,7 +114,7 @@ def unit_weights(labels: Labels) -> Array:
     return np.ones(len(labels.codes)) if weights is None else weights
 
 
-def sample_rows(
+def rows_to_measure(
     labels: Labels, n_draws: int, rng: np.random.RandomState
 ) -> tuple[Array, Labels]:
     """Choose the rows on which a fitted model is measured, so that no more are read."""

@@ -183,7 +183,7 @@ def mix_rows(
     """
     firsts = np.append(0, np.cumsum(counts))
     n_calls = max(1, round(firsts[-1] / call_size))
-    calls = list(gen_even_slices(int(firsts[-1]), n_calls))
+    calls = list(gen_even_slices(int(firsts[-1]), n_calls)) if firsts[-1] else []
     mix = _mix_sparse if sparse.issparse(ends) else _mix_dense
     return mix(ends, switches, firsts, column_features, calls)
 

@@ -32,3 +32,10 @@ def test_xgboost_tells_a_stored_zero_from_an_absent_entry():
 def test_stored_zeros_change_nothing_for_other_models():
     model = LogisticRegression().fit(STORED, Y)
     assert_allclose(shares(model, STORED), shares(model, STORED.toarray()), atol=1e-12)
+
+
+def test_walks_of_one_step_need_no_mixed_row():
+    for X in IS_STORED[:, :1] * 1.0, sparse.csr_array(IS_STORED[:, :1] * 1.0):
+        model = LogisticRegression().fit(X, Y)
+        chances = model.predict_proba(X)[:, 1]
+        assert_allclose(shares(model, X), chances[Y].mean() - chances[~Y].mean())
