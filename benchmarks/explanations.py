@@ -1,12 +1,10 @@
 """Explanations of rows and pairs, beside shap: ``python -m benchmarks.explanations``.
 
-Name parts to run only those: rows, pairs, forests or memory.
+Name parts to run only those: rows, pairs or forests.
 """
 
 import sys
-import time
 import warnings
-from collections.abc import Callable
 from functools import partial
 from itertools import combinations, product
 from typing import Any
@@ -14,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shap
-from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
@@ -29,16 +26,11 @@ from xgboost import XGBClassifier
 from sklearn_discern import explain_rows, find_interactions
 
 from ._data import load_tabular
-from ._measure import peak_bytes, print_machine, print_table
+from ._measure import in_processes, print_machine, print_table, timed
 
 SETS = "magic", "heart", "breast_cancer", "spambase"
-N_ROWS, TRUE_DRAWS, SEEDS = 8, 24_000, 4
+N_ROWS, TRUE_DRAWS, SEEDS = 5, 12_000, 3
 PLANTED = {("n0", "n1"), ("n2", "c0"), ("d0", "d1")}
-
-
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.process_time()
-    return work(), time.process_time() - start
 
 
 def relative_error(found: np.ndarray, truth: np.ndarray) -> float:
@@ -73,7 +65,7 @@ def by_permutation(
 
 def rows() -> None:
     keys = [(name, kind) for name in SETS for kind in ("booster", "network")]
-    cases = Parallel(-1)(delayed(real_case)(*key) for key in keys)
+    cases = in_processes(real_case, keys)
     lines, exact = [], []
     for key, (model, X, reference, truth) in zip(keys, cases, strict=True):
         explain = partial(explain_rows, model, X, reference, random_state=0)
@@ -134,8 +126,8 @@ def encoded(model: Any) -> Any:
     return make_pipeline(encode, model)
 
 
-def our_pairs(model: Any, X: pd.DataFrame, **options: int) -> pd.DataFrame:
-    table = find_interactions(model, X, random_state=0, **options).to_frame()
+def our_pairs(model: Any, X: pd.DataFrame) -> pd.DataFrame:
+    table = find_interactions(model, X, random_state=0).to_frame()
     return table.set_index(["first", "second"])
 
 
@@ -158,25 +150,20 @@ def pair_case(n_numbers: int, size: float, name: str, seed: int) -> list[float]:
     }[name]
     X, y = planted(seed, size, n_numbers)
     model, X = model.fit(X[:3000], y[:3000]), X[3000:]
-    runs = [
-        timed(lambda: our_pairs(model, X).index),
-        timed(lambda: our_pairs(model, X, max_features=20).index),
-    ]
+    runs = [timed(lambda: our_pairs(model, X).index)]
     if name != "network":
         runs.append(timed(lambda: tree_pairs(model, X)))
     return [x for found, spent in runs for x in (len(PLANTED & {*found[:3]}), spent)]
 
 
 def pairs() -> None:
-    designs, lines = [(12, 0.5), (12, 1.0), (32, 1.0)], []
+    designs, lines = [(12, 0.5), (12, 1.0)], []
     for design, name in product(designs, ["LightGBM", "XGBoost", "network"]):
-        cases = (delayed(pair_case)(*design, name, 10 + k) for k in range(SEEDS))
-        means = [f"{x:.2f}" for x in np.mean(Parallel(-1)(cases), axis=0)]
-        lines.append([design[0] + 8, str(design[1]), name, *[*means, "n/a", "n/a"][:6]])
-    header = ["columns", "strength", "model", "found", "s", "of 20", "s"]
-    print_table(
-        "Planted pairs among the first three", [*header, "TreeSHAP", "s"], lines
-    )
+        runs = in_processes(pair_case, [(*design, name, 10 + k) for k in range(SEEDS)])
+        means = [f"{x:.2f}" for x in np.mean(runs, axis=0)]
+        lines.append([design[0] + 8, str(design[1]), name, *[*means, "n/a", "n/a"][:4]])
+    header = ["columns", "strength", "model", "found", "s", "TreeSHAP: found", "s"]
+    print_table("Planted pairs among the first three", header, lines)
 
 
 def forest_case(size: float, steepness: float) -> list[object]:
@@ -204,26 +191,16 @@ def forest_case(size: float, steepness: float) -> list[object]:
 
 
 def forests() -> None:
-    cases = product([0, 1], [1, 3, 30])
+    cases = product([0, 1], [1, 30])
     header = ["truth", "steepness", "rows at 0 or 1", "d, e", "best other"]
-    lines = Parallel(-1)(delayed(forest_case)(*case) for case in cases)
+    lines = in_processes(forest_case, cases)
     header += ["clipped: d, e", "best other"]
     print_table("Strengths in a random forest", header, lines)
 
 
-def memory() -> None:
-    X, y = load_tabular("magic")
-    model = XGBClassifier(n_estimators=10, n_jobs=1).fit(X, y)
-    peaks = [
-        [n, f"{peak_bytes(partial(explain_rows, model, X[:n], X)) / 1e6:.1f}"]
-        for n in (10, 300)
-    ]
-    print_table("Peak memory", ["rows", "MB"], peaks)
-
-
 if __name__ == "__main__":
     print_machine()
-    parts = {part.__name__: part for part in (rows, pairs, forests, memory)}
+    parts = {part.__name__: part for part in (rows, pairs, forests)}
     with threadpool_limits(1):
         for name in sys.argv[1:] or parts:
             parts[name]()

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ from sklearn_discern import SeparationImportance
 
 from ._data import MESSY, load_messy
 from ._designs import DESIGNS, Data, train_and_test, true_features
-from ._measure import in_processes, print_machine, print_table, seconds
+from ._measure import in_processes, print_machine, print_table, seconds, timed
 
 MODELS = {
     "XGBoost": XGBClassifier(n_jobs=1, random_state=0),
@@ -92,7 +91,7 @@ def time_methods(name: str) -> dict[str, float]:
     permute = partial(permutation_importance, model, X, y, random_state=0)
     times = {
         "separation": seconds(partial(inspect, model, X, y), 2),
-        "permutation, accuracy": seconds(permute, 2),
+        "permutation, accuracy": seconds(permute, 1),
         "permutation, log-loss": seconds(partial(permute, scoring="neg_log_loss"), 1),
     }
     if name == "XGBoost":
@@ -143,12 +142,6 @@ def flags(n_runs: int) -> None:
     print_table(f"Columns with p < 0.05, {n_runs} runs", header, table)
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    """Return the result of one call, and its seconds."""
-    start = perf_counter()
-    return work(), perf_counter() - start
-
-
 def explain_frame(name: str) -> list[Any]:
     """Train on a third of a frame, explain on the next, and test on the last."""
     X, labels = load_messy(name)
@@ -178,7 +171,7 @@ def frames() -> None:
     header = ["frame", "separation", "p < 0.05", "AUC, shares", "AUC, permutation"]
     header += ["seconds, shares", "seconds, permutation"]
     title = f"Real frames: a model refitted on the best {N_KEPT} columns"
-    print_table(title, header, map(explain_frame, MESSY))
+    print_table(title, header, in_processes(explain_frame, product(MESSY)))
 
 
 def texts() -> None:
@@ -197,8 +190,8 @@ def main() -> None:
     """Run the parts named on the command line, or all of them."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--runs", type=int, default=60)
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=30)
     args = parser.parse_args()
     parts: dict[str, Callable[[], None]] = {
         "speed": speed,
