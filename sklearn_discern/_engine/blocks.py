@@ -18,15 +18,17 @@ from sklearn.utils import gen_batches
 from .._typing import Array, Matrix
 from .threads import run_in_threads, serial_blas
 
-BLOCK_CELLS = 2**19
-_MIN_BLOCK_ROWS = 8
-_BATCH_CELLS = 2**18
+# The cells of a block, and of a batch that is worked on outside `Rows`.
+BLOCK_CELLS, _BATCH_CELLS = 2**19, 2**18
+# The cells that are laid end to end in a block: see `fold_height`.
 _RUN_CELLS = 2**13
-_CHUNK_CELLS = 2**22
-_CHUNK_ROWS = 2**17
+# A chunk, which is one task, holds at most this many cells and this many rows.
+_CHUNK_CELLS, _CHUNK_ROWS = 2**22, 2**17
+# The stored entries of a sparse X that fit the cache.
 _BATCH_ENTRIES = 2**16
+# For so few classes a scan for each is faster than a sort.
+_FEW_CLASSES = 6
 _CACHED_CELLS = 2**16
-_FEW_CLASSES = 6  # for which a scan for each is faster than a sort
 
 
 class Block(NamedTuple):
@@ -106,8 +108,8 @@ class Rows:
         """Let only the rows in `mask` take part."""
         return replace(self, codes=np.where(mask, self.codes, -1))
 
-    def take(self, mask: Array) -> Self:
-        """Drop the rows outside `mask`, which copies X unless there are none."""
+    def take(self, mask: Array) -> "Rows":
+        """Return the rows in `mask`, in memory. That copies X, unless they are all."""
         if mask.all():
             return self
         weights = None if self.weights is None else self.weights[mask]
@@ -211,7 +213,7 @@ class Rows:
     def _block_rows(self, dense: bool = False) -> int:
         if self.is_sparse and not dense:
             return _CHUNK_CELLS // (4 * self.n_classes)
-        return max(_MIN_BLOCK_ROWS, BLOCK_CELLS // max(self.X.shape[1], self.n_classes))
+        return max(1, BLOCK_CELLS // max(self.X.shape[1], self.n_classes))
 
     def _chunk(self, X: Matrix, rows: slice) -> Chunk:
         weights = None if self.weights is None else self.weights[rows]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
+from operator import call
 from typing import Any, Self
 
 import dask
@@ -14,8 +15,6 @@ from sklearn.utils import gen_batches
 from .._typing import Array
 from .blocks import Chunk, Partial, RowKernel, Rows, dense, map_chunk
 
-_MERGED_AT_ONCE = 8
-
 
 class DaskRows(Rows):
     """Rows whose X is a Dask array, in chunks of whole rows, none of them empty.
@@ -26,6 +25,15 @@ class DaskRows(Rows):
     @property
     def is_sparse(self) -> bool:
         return sparse.issparse(da.utils.meta_from_array(self.X))
+
+    def take(self, mask: Array) -> Rows:
+        marked = replace(self, codes=np.where(mask, 0, -1))
+        pieces = marked.per_chunk(lambda chunk: chunk.X[chunk.codes == 0])
+        X = sparse.vstack(pieces, format="csr") if self.is_sparse else np.vstack(pieces)
+        weights = None if self.weights is None else self.weights[mask]
+        return Rows(
+            X, self.codes[mask], self.n_classes, weights, self.unit, self.has_nan
+        )
 
     def project(self, kernel: RowKernel, width: int, *, dense: bool = False) -> Self:
         tasks = self._tasks(partial(map_chunk, kernel, self._block_rows(dense)))
@@ -55,7 +63,7 @@ class DaskRows(Rows):
         strips = values.rechunk((-1, width)).to_delayed().ravel()
         shared, cuts = dask.delayed(work), gen_batches(self.X.shape[1], int(width))
         tasks = [
-            dask.delayed(_apply)(shared, strip, cut)
+            dask.delayed(call)(shared, strip, cut)
             for strip, cut in zip(strips, cuts, strict=True)
         ]
         return compute_merged(tasks, np.add)
@@ -83,22 +91,14 @@ class DaskRows(Rows):
         shared, ends = dask.delayed(task), np.cumsum(self.X.chunks[0]).tolist()
         pieces = zip(self.X.to_delayed().ravel(), [0, *ends], ends, strict=False)
         return [
-            dask.delayed(_apply_to_chunk)(shared, *self._chunk(X, slice(start, end)))
+            dask.delayed(call)(shared, self._chunk(X, slice(start, end)))
             for X, start, end in pieces
         ]
 
 
-def _apply(work: Callable[..., Any], *args: Any) -> Any:
-    return work(*args)
-
-
-def _apply_to_chunk(task: Callable[[Chunk], Any], *fields: Any) -> Any:
-    return task(Chunk(*fields))
-
-
 def compute_merged(tasks: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
-    """Merge results on the workers, in a tree whose shape fixes the rounding."""
+    """Merge results on the workers, in pairs, whose order fixes the rounding."""
     while len(tasks) > 1:
-        groups = gen_batches(len(tasks), _MERGED_AT_ONCE)
+        groups = gen_batches(len(tasks), 2)
         tasks = [dask.delayed(reduce)(combine, tasks[group]) for group in groups]
     return tasks[0].compute()

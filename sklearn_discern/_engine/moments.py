@@ -9,10 +9,11 @@ from .._typing import Array, Matrix
 from .blocks import BLOCK_CELLS, Block, Entries, Rows, batches, dense, has_nan
 from .cells import cells_of
 
+# Differences and sums of larger values could overflow float64.
+MAX_MAGNITUDE = 1e290
+
 # The reciprocal of a narrower column's deviation could overflow.
 MIN_SPAN = 1e-290
-
-_MOST_ROWS = 1e300
 
 
 class Profile(NamedTuple):
@@ -60,7 +61,7 @@ def count_all_rows(rows: Rows) -> float:
     if rows.weights is None:
         return count
     total = float(rows.weights[rows.codes >= 0].sum())
-    return max(count, min(total, _MOST_ROWS * rows.unit) / rows.unit)
+    return max(count, min(total, MAX_MAGNITUDE * rows.unit) / rows.unit)
 
 
 def profile(rows: Rows) -> Profile:
@@ -197,7 +198,7 @@ def count_rows(weights: Array, lightest: Array, unit: float = 1.0) -> Array:
     as repeated rows, and weights of 1/n as no weights.
     """
     with np.errstate(over="ignore"):
-        counts = np.minimum(weights / np.minimum(lightest, unit), _MOST_ROWS)
+        counts = np.minimum(weights / np.minimum(lightest, unit), MAX_MAGNITUDE)
     # One row has no radius, and must not become more by the rounding of a sum.
     return np.where(np.abs(counts - 1) < 1e-9, 1, counts)
 

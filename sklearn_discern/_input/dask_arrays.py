@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
+from zlib import crc32
 
 import dask
 import dask.array as da
@@ -20,12 +21,11 @@ from dask.utils import key_split
 from scipy import sparse
 
 from .._typing import Array, Matrix
-from .columns import odd_columns
+from .columns import Column, odd_columns, read_column
 from .containers import is_dask, is_dask_frame
 from .copies import row_hashes
 from .features import Extremes, as_numeric, odd_extremes
 from .slicing import as_container, take_rows
-from .table import read_anything
 
 _FINGERPRINT_ROWS = 64
 
@@ -199,10 +199,19 @@ def _fingerprint(rows: Matrix) -> bytes:
     few = as_container(take_rows(rows, places))
     if isinstance(few, list):  # of texts
         few = np.fromiter(few, dtype=object)[:, None]
-    values = read_anything(few, None).values if odd_columns(few) else as_numeric(few)
+    if odd_columns(few):
+        columns = (read_column(few, j) for j in range(few.shape[1]))
+        few = np.column_stack([_checksums(column) for column in columns])
     # Single precision forgives the rounding that a threaded sum leaves to chance.
     with np.errstate(over="ignore"):
-        return row_hashes(values.astype(np.float32)).tobytes()
+        return row_hashes(as_numeric(few).astype(np.float32)).tobytes()
+
+
+def _checksums(column: Column) -> Array:
+    """Return numbers as they are, text as checksums, and anything else as its codes."""
+    if column.holds_text:
+        return column.lookup([crc32(repr(x).encode()) for x in column.distinct or []])
+    return column.numbers() if column.holds_numbers else column.values
 
 
 def _index_hashes(values: Matrix) -> Array:

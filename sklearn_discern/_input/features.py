@@ -9,6 +9,7 @@ from narwhals.exceptions import DuplicateError
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from .._engine.moments import MAX_MAGNITUDE
 from .._typing import Array, Matrix
 from .columns import read_column, text_columns
 from .containers import (
@@ -20,9 +21,6 @@ from .containers import (
     refuse_lazy,
 )
 from .messages import NeedsPreprocessing, listed, named
-
-# Differences and sums of larger values could overflow float64.
-MAX_MAGNITUDE = 1e290
 
 # These are read as they are, and anything else as the first.
 _DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]

@@ -1,6 +1,6 @@
 """The sample of a Dask collection, for the methods that need their rows in memory."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,6 @@ class Sample(NamedTuple):
     # Unless every row is here: a mask of all the rows, and the class of each.
     kept: Array | None = None
     all_codes: Array | None = None
-    stands_for: None = None
     is_enriched: bool = False
 
     def class_sizes(self, codes: Array) -> Array:
@@ -60,6 +59,18 @@ class Sample(NamedTuple):
         if self.kept is None:
             return given
         return take_parameters(given, np.flatnonzero(self.kept), len(self.kept))
+
+
+def in_step(X: Matrix, *beside: Matrix) -> Sequence[Matrix]:
+    """Return y and the like in memory, in the row order of X, or refuse them.
+
+    That takes a pass if X is a Dask collection.
+    """
+    if not is_dask(X):
+        return beside
+    from .dask_arrays import first_pass
+
+    return first_pass(X, *beside)[1]
 
 
 def sample_if_lazy(

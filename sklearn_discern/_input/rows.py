@@ -8,12 +8,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._engine.blocks import Rows
-from .._engine.moments import Profile, with_profile
+from .._engine.moments import MAX_MAGNITUDE, Profile, with_profile
 from .._engine.sampling import proportional_quotas, stratified_sample
 from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask, refuse_lazy
 from .features import (
-    MAX_MAGNITUDE,
     Extremes,
     as_numeric,
     check_extremes,
@@ -43,6 +42,7 @@ def check_rows(
     y: Matrix,
     sample_weight: Matrix = None,
     *,
+    groups: Matrix = None,
     estimator: Any = None,
     reset: bool = True,
     allow_nan: bool = False,
@@ -53,13 +53,14 @@ def check_rows(
 ) -> tuple[Rows, Array]:
     """Return the checked rows, which share the memory of X, and the class labels.
 
-    X may be the values of a table that was not scanned, with its `names`.
+    X may be the values of a table that was not scanned, with its `names`. `groups` are
+    only checked to be in step with a Dask collection.
     """
     check_n_jobs(n_jobs)
     if not accept_dask:
         refuse_lazy(X)
-    kind, values, extremes, (y, sample_weight) = _read(
-        X, estimator, reset, y, sample_weight
+    kind, values, extremes, (y, sample_weight, _) = _read(
+        X, estimator, reset, y, sample_weight, groups
     )
     classes, codes, weights = check_labels(
         y, values.shape[0], sample_weight, min_rows=min_rows

@@ -1,6 +1,6 @@
 """The steps in front of the default models. Pickles name these classes."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -15,37 +15,17 @@ from .._input.labels import check_weights
 from .._typing import Array, Matrix
 
 
-def fit_default_steps(
-    X: Matrix, weights: Array | None, *, keep_zeros: bool = False
-) -> tuple[list[tuple[str, Any]], Matrix]:
-    """Drop constant columns and rescale. Return the fitted steps and their output."""
-    steps: list[tuple[str, Any]] = [
-        ("varying", VaryingColumns()),
-        ("scale", RangeScaler(keep_zeros=keep_zeros)),
-    ]
-    for _, step in steps:
-        # The model gets arrays, whatever output scikit-learn is configured to give.
-        X = step.set_output(transform="default").fit_transform(X, sample_weight=weights)
-    return steps, X
-
-
 class VaryingColumns(SelectorMixin, BaseEstimator):
     """Drop the constant columns, but keep at least one.
 
-    A tree breaks ties by a random order of the columns, and a network draws first
-    weights for each, so even a useless column would change the others' results.
+    The default models of earlier releases have this step.
     """
 
     def fit(self, X: Matrix, y: Matrix = None, sample_weight: Matrix = None) -> Self:
         """Find the columns that vary among the rows of positive weight."""
         X = check_features(X, estimator=self, allow_nan=True)
-        if sample_weight is not None and not np.all(sample_weight):
-            X = X[np.asarray(sample_weight) > 0]
-        if sparse.issparse(X):
-            varies = (X.min(axis=0).toarray() != X.max(axis=0).toarray()).ravel()
-        else:
-            # NaN differs from everything: a column that is partly missing varies.
-            varies = (X.min(axis=0) != X.max(axis=0)) & ~np.isnan(np.fmax.reduce(X))
+        low, high = column_ends(X, check_weights(sample_weight, X.shape[0]))
+        varies = low < high
         self.columns_ = np.flatnonzero(varies) if varies.any() else np.array([0])
         return self
 

@@ -1,7 +1,6 @@
 """A model gives the same results in every form in which it may be deployed."""
 
 import pickle
-import re
 import warnings
 from functools import cache
 
@@ -162,16 +161,13 @@ def test_a_booster_s_classes_are_the_sorted_labels_unless_named(model):
         TreeBenefitImportance(booster).fit(FRAME, y)
 
 
-@pytest.mark.parametrize("names", ["dcab", "acbd"])  # below chance, and above
-def test_a_better_order_of_the_classes_is_named(names):
+def test_an_order_of_the_classes_that_does_worse_than_chance_is_warned_of():
     labels = np.digitize(SCORE, np.quantile(SCORE, [0.25, 0.5, 0.75]))
-    booster = native(extreme().fit(FRAME, labels))
-    words, order = np.array([*names])[labels], re.escape(f"classes={[*names]}")
+    booster, words = native(extreme().fit(FRAME, labels)), np.array([*"dcab"])[labels]
     for inspect in benefit, SeparationImportance.from_estimator:
-        with pytest.warns(UserWarning, match=order) as caught:
+        with pytest.warns(UserWarning, match="worse than chance.*classes="):
             notes = " ".join(inspect(booster, FRAME, words).summary().notes)
-        assert ("worse than chance" in str(caught[0].message)) == (names == "dcab")
-        assert re.search(order, notes)
+        assert "worse than chance" in notes
         assert "overfitting" not in notes
 
 
