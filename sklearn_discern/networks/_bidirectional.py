@@ -1,34 +1,203 @@
 """A classifier that also runs backwards, from a class to its prototype."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, atomic
-from .._engine.blocks import Rows, batches
+from .._engine.blocks import Rows, batches, dense
 from .._engine.moments import class_means, column_ends
 from .._input.cases import check_groups, find_cases
 from .._input.features import check_features
 from .._input.folds import hold_out
-from .._input.labels import check_target, check_weights
+from .._input.labels import check_labels, scale_weights
 from .._input.messages import warn
 from .._input.options import check_choice, check_number
 from .._models.default_steps import RangeScaler
 from .._typing import Array, Matrix, Seed
-from ._layers import ACTIVATIONS, Network
-from ._targets import find_targets
-from ._tied_training import Adam, TiedNetworks, train_epoch
+from ._perceptron import ACTIVATIONS, Activation, Network
 
 # scikit-learn's classifiers all warn so, and its checks look for the first sentence.
 _COLUMN_VECTOR = (
     "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
 )
+
+
+def _batch(rows: Rows, entries: Array | slice, centre: Array) -> tuple[Array, ...]:
+    """Return some rows with their classes and weights, centred only now.
+
+    X itself can thus stay sparse.
+    """
+    return (
+        dense(rows.X[entries]) - centre,
+        rows.codes[entries],
+        rows.row_weights[entries],
+    )
+
+
+class TiedNetworks:
+    """A network and its transpose, each with its own biases.
+
+    All parameters are views of the flat array `values`, and their derivatives are
+    views of `slopes`, so that an optimiser can move them in one operation.
+    """
+
+    def __init__(
+        self, sizes: list[int], activation: Activation, rng: np.random.RandomState
+    ) -> None:
+        shapes = [*pairwise(sizes), *((n,) for n in sizes[1:] + sizes[-2::-1])]
+        lengths = [int(np.prod(shape)) for shape in shapes]
+        self.values, self.slopes = np.zeros((2, sum(lengths)))
+        self.forward, self.reverse = _views(self.values, shapes, activation)
+        self._forward_slopes, self._reverse_slopes = _views(
+            self.slopes, shapes, activation
+        )
+        for weights in self.forward.weights:
+            bound = np.sqrt(6 / sum(weights.shape))  # Glorot and Bengio's
+            weights[...] = rng.uniform(-bound, bound, weights.shape)
+        # While both directions use the same units in their linear part, the reverse
+        # loss pins the forward weights to the class means, and training stalls.
+        for biases in self.reverse.biases[:-1]:
+            biases[...] = rng.uniform(-2, 2, len(biases))
+
+    def forward_loss(
+        self, X: Array, codes: Array, shares: Array, penalty: float
+    ) -> float:
+        """Return the penalised log-loss of some rows, and fill `slopes`."""
+        sums = self.forward.forward(self.forward.first_sums(X))
+        log_proba = log_softmax(sums[-1], axis=1)
+        own = np.arange(len(codes)), codes
+        errors = np.exp(log_proba)
+        errors[own] -= 1
+        errors *= shares[:, None]
+        self._propagate(self.forward, self._forward_slopes, X, sums, errors)
+        loss = -shares @ log_proba[own]
+        for weights, slopes in zip(
+            self.forward.weights, self._forward_slopes.weights, strict=True
+        ):
+            slopes += penalty * weights
+            loss += penalty / 2 * np.vdot(weights, weights)
+        return float(loss)
+
+    def reverse_loss(self, means: Array) -> float:
+        """Return half the mean squared distance to the class means; fill `slopes`.
+
+        All rows of a class give the reverse network the same input, so their
+        squared error differs from that of their mean by a constant. One pass over
+        the classes thus stands for a pass over all the rows.
+        """
+        one_hot = np.eye(len(means))
+        sums = self.reverse.forward(self.reverse.weights[0] + self.reverse.biases[0])
+        errors = (sums[-1] - means) / len(means)
+        self._propagate(self.reverse, self._reverse_slopes, one_hot, sums, errors)
+        return float(np.vdot(errors, errors) * len(means) / 2)
+
+    def loss(self, rows: Rows, centre: Array, means: Array) -> float:
+        """Return the mean log-loss of some rows, plus the reverse loss."""
+        weights = rows.row_weights
+        width = max(len(centre), *map(len, self.forward.biases))
+        parts = (
+            _batch(rows, entries, centre) for entries in batches(len(weights), width)
+        )
+        total = sum(self.forward_loss(X, codes, w, 0) for X, codes, w in parts)
+        return float(total / weights.sum() + self.reverse_loss(means))
+
+    def export(self, centre: Array, varying: Array) -> tuple[Network, Network]:
+        """Copy both networks, to work on rows that are not centred.
+
+        The columns outside the mask `varying` were not trained, and get zeros.
+        """
+        weights = [w.copy() for w in self.forward.weights]
+        forward = [b.copy() for b in self.forward.biases]
+        reverse = [b.copy() for b in self.reverse.biases]
+        forward[0] -= centre @ weights[0]
+        weights[0] = _scattered(weights[0], varying)
+        reverse[-1] = _scattered(reverse[-1] + centre, varying)
+        activation = self.forward.activation
+        return (
+            Network(weights, forward, activation),
+            Network([w.T for w in weights[::-1]], reverse, activation),
+        )
+
+    def _propagate(
+        self, network: Network, out: Network, X: Array, sums: list[Array], errors: Array
+    ) -> None:
+        """Back-propagate derivatives by the logits into `out`, a view of `slopes`."""
+        self.slopes[:] = 0
+        inputs = [X, *map(network.activation.value, sums[:-1])]
+        for layer, slopes in enumerate(network.backward(sums, errors)):
+            out.weights[layer][...] = inputs[layer].T @ slopes
+            out.biases[layer][...] = slopes.sum(axis=0)
+
+
+def _scattered(values: Array, mask: Array) -> Array:
+    """Put the rows of `values` where `mask` is true, among rows of zeros."""
+    result = np.zeros((len(mask), *values.shape[1:]))
+    result[mask] = values
+    return result
+
+
+def _views(
+    flat: Array, shapes: list[tuple[int, ...]], activation: Activation
+) -> tuple[Network, Network]:
+    """Read a flat array as the weights, the forward biases and the reverse biases."""
+    ends = np.cumsum([np.prod(shape) for shape in shapes])
+    parts = list(map(np.reshape, np.split(flat, ends[:-1]), shapes))
+    n = len(parts) // 3
+    return (
+        Network(parts[:n], parts[n : 2 * n], activation),
+        Network([w.T for w in parts[n - 1 :: -1]], parts[2 * n :], activation),
+    )
+
+
+class _Adam:
+    """Kingma and Ba's optimiser, for one flat array."""
+
+    def __init__(self, size: int, rate: float) -> None:
+        self.rate = rate
+        self.steps = 0
+        self.mean, self.square = np.zeros((2, size))
+
+    def step(self, values: Array, slopes: Array) -> None:
+        """Move `values` in place."""
+        self.steps += 1
+        self.mean += 0.1 * (slopes - self.mean)
+        self.square += 0.001 * (slopes**2 - self.square)
+        rate = self.rate * np.sqrt(1 - 0.999**self.steps) / (1 - 0.9**self.steps)
+        values -= rate * self.mean / (np.sqrt(self.square) + 1e-8)
+
+
+def _train_epoch(
+    networks: TiedNetworks,
+    adam: _Adam,
+    rows: Rows,
+    centre: Array,
+    means: Array,
+    order: Array,
+    batch_size: int,
+    penalty: float,
+) -> float:
+    """Step forward and then in reverse for each batch; return the mean loss."""
+    full_weight = batch_size * rows.row_weights.mean()
+    total = 0.0
+    with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the loss
+        for batch in gen_batches(len(order), batch_size):
+            X, codes, weights = _batch(rows, order[batch], centre)
+            # A short last batch counts for less, so that each row counts alike.
+            fill = len(codes) / batch_size
+            shares = weights / full_weight
+            total += networks.forward_loss(X, codes, shares, fill * penalty)
+            adam.step(networks.values, networks.slopes)
+            total += fill * networks.reverse_loss(means)
+            adam.step(networks.values, networks.slopes)
+    return total * batch_size / len(order)
 
 
 class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
@@ -200,26 +369,24 @@ class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
         hidden = self._check_parameters()
         rng = check_random_state(self.random_state)
         X = check_features(X, estimator=self)
-        weights = check_weights(sample_weight, X.shape[0])
-        labels = check_target(y, X.shape[0])
-        named, _ = check_groups(groups, X.shape[0])
-        targets = find_targets(labels, X.shape[0], weights, regression=False)
+        classes, codes, weights = check_labels(y, X.shape[0], sample_weight, min_rows=1)
+        groups, _ = check_groups(groups, X.shape[0])
         if np.asarray(y).ndim == 2:
             warn(_COLUMN_VECTOR, DataConversionWarning)
-        classes = targets.classes
         scaler = RangeScaler(keep_zeros=True).set_output(transform="default")
         scaled = scaler.fit(X, sample_weight=weights).transform(X)
         low, high = column_ends(X, weights)
         # Training sees centred rows and no constant column, which thus changes nothing.
         varying = high > low
-        rows = targets.rows(scaled if varying.all() else scaled[:, varying])
+        inputs = scaled if varying.all() else scaled[:, varying]
+        rows = Rows(inputs, codes, len(classes), *scale_weights(weights)).take(
+            codes >= 0
+        )
         means = class_means(rows)
         centre = means.mean(axis=0)
         sizes = [len(centre), *hidden, len(classes)]
         networks = TiedNetworks(sizes, ACTIVATIONS[self.activation], rng)
-        parts = self._split(
-            rows, None if named is None else named[targets.members], rng
-        )
+        parts = self._split(rows, None if groups is None else groups[codes >= 0], rng)
         settled = self._train(networks, *parts, centre, means - centre, rng)
         forward, reverse = networks.export(centre, varying)
         prototypes = scaler.inverse_transform(reverse.logits(np.eye(len(classes))))
@@ -292,37 +459,46 @@ class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
         means: Array,
         rng: np.random.RandomState,
     ) -> bool:
-        """Make passes over the rows, and tell whether the loss settled."""
+        """Make passes over the rows, and tell whether the loss settled.
+
+        `centre` (n_features,) is taken from each row, and has been taken from the class
+        `means` (n_classes, n_features).
+        """
         weights = rows.row_weights
         size = min(
             200 if isinstance(self.batch_size, str) else self.batch_size, len(weights)
         )
-        penalty = self.alpha / (size * max(1, weights.mean()))  # weights count as rows
-        adam = Adam(len(networks.values), self.learning_rate_init)
+        # Weights above 1 count as rows, and so weaken the penalty.
+        penalty = self.alpha / size / max(1, weights.mean() / rows.unit)
+        adam = _Adam(len(networks.values), self.learning_rate_init)
         self.loss_curve_: list[float] = []
-        watched: list[float] = []
+        monitored: list[float] = []
         best, kept, stalled = np.inf, networks.values.copy(), 0
-        while len(watched) < self.max_iter and stalled <= self.n_iter_no_change:
+        while len(monitored) < self.max_iter and stalled <= self.n_iter_no_change:
             order = (
                 rng.permutation(len(weights))
                 if self.shuffle
                 else np.arange(len(weights))
             )
-            loss = train_epoch(
+            loss = _train_epoch(
                 networks, adam, rows, centre, means, order, size, penalty
             )
-            _refuse_divergence(loss)
+            if not np.isfinite(loss):
+                raise ValueError(
+                    "Training diverged: the loss is no longer finite. Lower "
+                    "learning_rate_init."
+                )
             self.loss_curve_.append(loss)
-            watched.append(
+            monitored.append(
                 loss if held_out is None else networks.loss(held_out, centre, means)
             )
-            stalled = 0 if watched[-1] < best - self.tol else stalled + 1
-            if watched[-1] < best or held_out is None:
+            stalled = 0 if monitored[-1] < best - self.tol else stalled + 1
+            if monitored[-1] < best or held_out is None:
                 kept[:], self.loss_ = networks.values, loss
-            best = min(best, watched[-1])
+            best = min(best, monitored[-1])
         networks.values[:] = kept
-        self.validation_loss_curve_ = None if held_out is None else watched
-        self.n_iter_ = len(watched)
+        self.validation_loss_curve_ = None if held_out is None else monitored
+        self.n_iter_ = len(monitored)
         return stalled > self.n_iter_no_change
 
     def _split(
@@ -364,17 +540,7 @@ class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
         )
         return [int(size) for size in sizes]
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coefs_")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _refuse_divergence(loss: float) -> None:
-    if not np.isfinite(loss):
-        raise ValueError(
-            "Training diverged: the loss is no longer finite. Lower learning_rate_init."
-        )

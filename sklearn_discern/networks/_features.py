@@ -10,7 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._engine.moments import counted_rows, divide, profile, standard_deviations
+from .._engine.blocks import Rows
+from .._engine.moments import (
+    class_means,
+    counted_rows,
+    divide,
+    profile,
+    standard_deviations,
+)
 from .._input.columns import text_columns
 from .._input.containers import Container, column_names, frame_like
 from .._input.encoding import TableEncoder
@@ -46,31 +53,38 @@ class Features(NamedTuple):
         placed[..., self.sources[numbers]] = values[..., numbers]
         return placed
 
-    def joint_magnitudes(
-        self, slopes: Array, X: Matrix, weights: Array | None
+    def class_tables(
+        self, positions: Rows, slopes: Array, X: Matrix, weights: Array | None
     ) -> tuple[Array, Array]:
-        """Return the features that have several columns, and the size of their slopes.
+        """Average slopes of shape (n_positions, n_columns) within each class.
 
-        With g the slopes in a feature's columns and R their correlations in X, that is
-        ``sqrt(g @ R @ g)``. For slopes per standard deviation, it is the standard
-        deviation of the feature's whole linear effect. `slopes` has the shape
-        (n_positions, n_columns), and the sizes (n_positions, n_such_features).
+        Return their signed means by column, and their mean magnitudes by feature. A
+        class with no position gets zeros. X and its `weights` relate the columns.
         """
-        features = np.flatnonzero(np.bincount(self.sources) > 1)
-        sizes = np.empty((len(slopes), len(features)))
-        shares = np.ones(X.shape[0]) if weights is None else weights / weights.max()
-        shares = shares / shares.sum()
-        for k, feature in enumerate(features):
+        measured = replace(positions, X=slopes)
+        magnitudes = np.zeros((positions.n_classes, len(self.names)))
+        magnitudes[:, self.sources] = class_means(measured, absolute=True)
+        for feature in np.flatnonzero(np.bincount(self.sources) > 1):
             columns = np.flatnonzero(self.sources == feature)
-            # Sparse moments keep the work linear in the number of levels.
-            block = sparse.csr_array(X[:, columns], dtype=float, copy=True)
-            block.data = np.nan_to_num(block.data)
-            means, products = shares @ block, block.T @ block.multiply(shares[:, None])
-            deviations = np.sqrt(np.maximum(products.diagonal() - means**2, 0))
-            g = divide(slopes[:, columns], deviations)
-            variances = (g @ products * g).sum(axis=1) - (g @ means) ** 2
-            sizes[:, k] = np.sqrt(np.maximum(variances, 0))
-        return features, sizes
+            joint = _joint_magnitudes(slopes[:, columns], X[:, columns], weights)
+            magnitudes[:, [feature]] = class_means(replace(positions, X=joint[:, None]))
+        return np.nan_to_num(class_means(measured)), np.nan_to_num(magnitudes)
+
+
+def _joint_magnitudes(slopes: Array, X: Matrix, weights: Array | None) -> Array:
+    """Return ``sqrt(g @ R @ g)`` for each row g of slopes; R correlates X's columns.
+
+    For slopes per standard deviation, that is the standard deviation of the columns'
+    whole linear effect. Sparse moments keep the work linear in the number of levels.
+    """
+    shares = np.ones(X.shape[0]) if weights is None else weights / weights.max()
+    shares /= shares.sum()
+    X = sparse.csr_array(X, dtype=float, copy=True)
+    X.data = np.nan_to_num(X.data)
+    means, products = shares @ X, X.T @ X.multiply(shares[:, None])
+    g = divide(slopes, np.sqrt(np.maximum(products.diagonal() - means**2, 0)))
+    variances = (g @ products * g).sum(axis=1) - (g @ means) ** 2
+    return np.sqrt(np.maximum(variances, 0))
 
 
 def own_encoder(model: Model) -> TableEncoder | None:

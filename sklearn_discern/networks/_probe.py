@@ -1,8 +1,12 @@
-"""Evaluate a fitted model, and its slopes, at rows of our own making."""
+"""Evaluate a fitted model, and its slopes, at rows of our own making.
 
-from collections.abc import Callable, Iterator
+Trees, bins and encoders of categories are flat between the values that occur. So a step
+in such a column goes on to the neighbouring ones of a few values, its levels.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,16 +26,16 @@ from sklearn.preprocessing import (
 
 from .._engine.blocks import batches, dense
 from .._engine.moments import divide
-from .._input.containers import Container, input_names, wrap
+from .._input.containers import Container, input_names, retyped_columns, wrap
 from .._input.messages import listed
 from .._input.options import check_size
+from .._input.slicing import take_rows
 from .._models.default_steps import RangeScaler
 from .._models.lineage import trace_columns
 from .._models.model import Model, is_fitted, is_passthrough
 from .._typing import Array, Matrix
 from ._bidirectional import BidirectionalMLPClassifier
-from ._layers import ACTIVATIONS, LINKS, Network, Response
-from ._targets import ONE_OUTPUT
+from ._perceptron import ACTIVATIONS, Activation, Network
 
 # The least and the greatest value of each column.
 Ends: TypeAlias = tuple[Array, Array]
@@ -40,6 +44,14 @@ SCALERS = (MaxAbsScaler, MinMaxScaler, RangeScaler, RobustScaler, StandardScaler
 
 # The most values in a result (8 GB), and in the dithered rows that a model predicts.
 _MAX_VALUES, _MAX_DITHERED_VALUES = 10**9, 10**11
+
+
+_MAX_LEVELS = 256
+
+ONE_OUTPUT = (
+    "Only a regressor with one output can be inspected. Fit a model for each column "
+    "of y."
+)
 
 
 def is_linear(step: Any) -> bool:
@@ -82,7 +94,7 @@ class Probe:
     """A fitted model, seen as a score for each class.
 
     The scores are a network's logits, or another model's probabilities or prediction.
-    `targets` always name outputs: one for each row, or a table of shape (rows, t).
+    They have the shape (n_rows, n_outputs). `outputs` are indices of those scores.
     """
 
     model: Model  # the part that lies after the inspected columns
@@ -111,10 +123,13 @@ class Probe:
 
     def scores(self, X: Matrix) -> Array:
         """Score rows of numbers."""
-        pieces = (wrap(dense(X[rows]), self.container) for rows in self._batches(X))
-        return np.vstack([self.ask(piece) for piece in pieces])
+        pieces = (
+            wrap(dense(X[rows]), self.container)
+            for rows in batches(X.shape[0], max(self.cost, X.shape[1]))
+        )
+        return np.vstack([self.native_scores(piece) for piece in pieces])
 
-    def ask(self, X: Matrix) -> Array:
+    def native_scores(self, X: Matrix) -> Array:
         """Score rows that are in the model's own container."""
         try:
             with np.errstate(all="ignore"):
@@ -132,19 +147,22 @@ class Probe:
             ) from error
         return _as_table(scores, self.kind)
 
-    def respond(self, scores: Array, targets: Array) -> Array:
-        """Turn each row's scores into the response of its target."""
-        if self.response == "log_odds" and not is_network(self._final):
-            with np.errstate(divide="ignore"):
-                scores = np.log(scores) if self.kind == "classes" else logit(scores)
-            if not np.isfinite(scores).all():
-                raise ValueError(
-                    f"{self.model.name} gives probabilities of exactly 0 or 1, whose "
-                    "log-odds are infinite. Use response='probability'."
-                )
-        return self._response.value(scores, targets)
+    def respond(self, scores: Array, outputs: Array) -> Array:
+        """Turn each row's scores into the response of one output: (n_rows,)."""
+        if is_network(self._final):
+            return self._link.value(self._own_scores(scores, outputs)[0])
+        if self.response != "log_odds":
+            return scores[np.arange(len(outputs)), outputs]
+        with np.errstate(divide="ignore"):
+            logits = np.log(scores) if self.kind == "classes" else logit(scores)
+        if not np.isfinite(logits).all():
+            raise ValueError(
+                f"{self.model.name} gives probabilities of exactly 0 or 1, whose "
+                "log-odds are infinite. Use response='probability'."
+            )
+        return self._own_scores(logits, outputs)[0]
 
-    def targets(self, codes: Array) -> Array:
+    def outputs_of(self, codes: Array) -> Array:
         """Return the output that stands for each class."""
         return np.zeros_like(codes) if self.kind == "regression" else codes
 
@@ -155,7 +173,7 @@ class Probe:
             return None
         low, high = self.ends
         ends = self.model.transform(wrap(np.array(self.ends), self.container))
-        start, stop = dense(_unframed(ends))
+        start, stop = dense(_as_matrix(ends))
         shares = (final.prototypes_ - start) / np.where(start == stop, 1, stop - start)
         rows = np.tile((low + high) / 2, (len(shares), 1))  # for columns it never sees
         rows[:, sources] = low[sources] + shares * self.spans[sources]
@@ -169,7 +187,7 @@ class Probe:
             rows[:, j] = np.where(np.isnan(rows[:, j]), np.nan, levels[nearest])
         return rows
 
-    def moved(
+    def score_moves(
         self, rows: Array, cells: Array, *tables: Array
     ) -> Iterator[tuple[Array, Array, list[Array]]]:
         """Move each cell of a mask, alone, to its value in each table.
@@ -184,7 +202,7 @@ class Probe:
             if sums is None:
                 changed = rows[i]
                 changed[np.arange(len(i)), j] = values
-                return self.ask(wrap(changed, self.container))
+                return self.native_scores(wrap(changed, self.container))
             shares = np.nan_to_num(divide(values - rows[i, j], self.spans[j]))
             return self._network.forward(sums[i] + shares[:, None] * self._moves[j])[-1]
 
@@ -193,15 +211,19 @@ class Probe:
             i, j = places[:, batch]
             yield i, j, [scores(i, j, table[i, j]) for table in tables]
 
-    def check_work(self, n_rows: int, n_targets: int, method: str) -> None:
+    def check_work(self, n_rows: int, per_row: int, method: str) -> None:
         """Refuse a method that the model does not allow, and work that explodes."""
         width = len(self.spans)
         remedy = "Pass fewer rows or positions."
-        check_size(n_rows * n_targets * width, _MAX_VALUES, "sensitivities", remedy)
+        check_size(n_rows * per_row * width, _MAX_VALUES, "sensitivities", remedy)
         if self.reads_weights:
             return
         if method == "gradient":
-            raise ValueError(_why_no_gradient(self.model))
+            raise ValueError(
+                "method='gradient' needs a multi-layer perceptron, with nothing in "
+                "front but linear scalers that map the columns one to one. Use "
+                "method='dither'."
+            )
         check_size(
             2 * n_rows * width**2,
             _MAX_DITHERED_VALUES,
@@ -209,51 +231,68 @@ class Probe:
             "Use fewer positions or features, or a network with only scalers in front.",
         )
 
-    def slopes(self, X: Matrix, targets: Array, method: str, dither: float) -> Array:
-        """Return the change per full range of each feature, as rows x t x features."""
-        self.check_work(len(targets), targets.shape[1], method)
-        if method == "gradient":
-            return self._in_batches(self._gradients, X, targets)
-        differences = partial(self._differences, dither=dither)
-        try:
-            return self._in_batches(partial(differences, inside=False), X, targets)
-        except ValueError:  # say, the logarithm of a negative number
-            return self._in_batches(partial(differences, inside=True), X, targets)
+    def slopes(self, X: Matrix, outputs: Array, method: str, dither: float) -> Array:
+        """Return the change in the response per full range of each column.
 
-    def _in_batches(
-        self, slopes: Callable[[Array, Array], Array], X: Matrix, targets: Array
-    ) -> Array:
-        result = np.empty((*targets.shape, X.shape[1]))
-        for batch in self._batches(X):
-            result[batch] = slopes(dense(X[batch]), targets[batch])
+        `outputs` has the shape (n_rows, k), and the result (n_rows, k, n_columns).
+        """
+        self.check_work(*outputs.shape, method)
+        result = np.empty((*outputs.shape, X.shape[1]))
+        for batch in batches(X.shape[0], max(self.cost, X.shape[1])):
+            rows, wanted = dense(X[batch]), outputs[batch]
+            if method == "gradient":
+                result[batch] = self._gradients(rows, wanted)
+                continue
+            try:
+                result[batch] = self._differences(rows, wanted, dither, inside=False)
+            except ValueError:  # say, the logarithm of a negative number
+                result[batch] = self._differences(rows, wanted, dither, inside=True)
         return result
 
-    def _gradients(self, rows: Array, targets: Array) -> Array:
+    def _gradients(self, rows: Array, outputs: Array) -> Array:
         """Apply the chain rule. A missing cell has no slope."""
-        network = self._network
-        sums = network.forward(self._first_sums(rows))
-        by_target = [
-            network.backward(sums, self._response.slopes(sums[-1], k))[0]
-            @ self._moves.T
-            for k in targets.T
-        ]
-        return np.where(np.isnan(rows)[:, None], 0, np.stack(by_target, axis=1))
+        sums, gradients = self._network.forward(self._first_sums(rows)), []
+        for k in outputs.T:
+            own, by_logits = self._own_scores(sums[-1], k)
+            by_logits[np.arange(len(k)), k] = 1
+            by_logits *= self._link.slope(own)[:, None]
+            gradients.append(self._network.backward(sums, by_logits)[0] @ self._moves.T)
+        return np.where(np.isnan(rows)[:, None], 0, np.stack(gradients, axis=1))
+
+    def _own_scores(self, logits: Array, outputs: Array) -> tuple[Array, Array]:
+        """Return each row's own logit, and its derivatives by the other logits.
+
+        Among exclusive classes, it is the log-odds ``z_k - log(sum of exp(z_j), j !=
+        k)``. No probability is formed, so nothing saturates.
+        """
+        own = np.arange(len(outputs)), outputs
+        if self.kind != "classes":
+            return logits[own], np.zeros_like(logits)
+        others = logits.copy(order="F")  # in which short rows reduce much faster
+        others[own] = -np.inf
+        largest = others.max(axis=1)
+        odds = np.exp(others - largest[:, None])
+        totals = odds.sum(axis=1)
+        return logits[own] - largest - np.log(totals), odds / -totals[:, None]
 
     def _differences(
-        self, rows: Array, targets: Array, *, dither: float, inside: bool
+        self, rows: Array, outputs: Array, dither: float, *, inside: bool
     ) -> Array:
         """Divide the change in the response by the step, as a share of the range."""
         below, above = self._steps(rows, dither, inside)
-        result = np.zeros((*targets.shape, rows.shape[1]))
+        result = np.zeros((*outputs.shape, rows.shape[1]))
         cells = (below < above) & ~np.isnan(rows)
-        for i, j, (down, up) in self.moved(rows, cells, below, above):
+        for i, j, (down, up) in self.score_moves(rows, cells, below, above):
             step = (above[i, j] - below[i, j]) / self.spans[j]
-            for t, k in enumerate(targets[i].T):
+            for t, k in enumerate(outputs[i].T):
                 result[i, t, j] = (self.respond(up, k) - self.respond(down, k)) / step
         return result
 
     def _steps(self, rows: Array, dither: float, inside: bool) -> tuple[Array, Array]:
-        """Return the value to each side of each cell: a level, if it has those."""
+        """Return the value to each side of each cell: a level, if it has those.
+
+        `inside` stops the steps at the ends of the columns.
+        """
         below, above = rows - dither * self.spans, rows + dither * self.spans
         if inside:
             below = np.maximum(below, np.minimum(rows, self.ends[0]))
@@ -264,15 +303,13 @@ class Probe:
             above[:, j] = levels.take(np.searchsorted(levels, above[:, j]), mode="clip")
         return below, above
 
-    def _batches(self, X: Matrix) -> list[slice]:
-        return list(batches(X.shape[0], max(self.cost, len(self.spans))))
-
     @property
     def _final(self) -> Any:
         return self.model.final
 
     @cached_property
     def _network(self) -> Network:
+        """The network's weights in float64, with an output for each class."""
         weights = [np.asarray(w, dtype=float) for w in self._final.coefs_]
         biases = [np.asarray(b, dtype=float) for b in self._final.intercepts_]
         if self.kind == "classes" and len(biases[-1]) == 1:
@@ -281,16 +318,13 @@ class Probe:
             biases[-1] = np.pad(biases[-1], (1, 0))
         return Network(weights, biases, ACTIVATIONS[self._final.activation])
 
-    @cached_property
-    def _response(self) -> Response:
-        compete, link = self.kind == "classes", "identity"
-        if not is_network(self._final):
-            compete &= self.response == "log_odds"
-        elif self.kind == "regression":
-            link = self._final.out_activation_
-        elif self.response == "probability":
-            link = "logistic"
-        return Response(compete, LINKS[link])
+    @property
+    def _link(self) -> Activation:
+        """The function from a network's own logit to its response."""
+        if self.kind == "regression" and self._final.out_activation_ == "exp":
+            return Activation(np.exp, np.exp)
+        is_probability = self.kind != "regression" and self.response == "probability"
+        return ACTIVATIONS["logistic" if is_probability else "identity"]
 
     @cached_property
     def _sources(self) -> Array | None:
@@ -314,30 +348,19 @@ class Probe:
         return moves
 
     def _first_sums(self, rows: Array) -> Array:
+        """Return the sums that enter a network's first layer: (n_rows, n_units)."""
         X = wrap(rows, self.container) if self.model.steps else rows
         return self._network.first_sums(self._network_inputs(X))
 
     def _network_inputs(self, X: Matrix) -> Matrix:
-        inputs = _unframed(self.model.transform(X))
+        """Pass rows through all that lies ahead of a network's first weights."""
+        inputs = _as_matrix(self.model.transform(X))
         if isinstance(self._final, BidirectionalMLPClassifier):
             return self._final.scaler_.transform(inputs)
         return inputs
 
 
-def _why_no_gradient(model: Model) -> str:
-    if not is_network(model.final):
-        problem = f"{model.name} is not one"
-    elif others := [x for x in model.leaves if not is_linear(x)]:
-        problem = f"{listed(others)} is not such a scaler"
-    else:
-        problem = "this pipeline does not map its columns one to one"
-    return (
-        "method='gradient' needs a multi-layer perceptron, with nothing but linear "
-        f"scalers in front, and {problem}. Use method='dither'."
-    )
-
-
-def _unframed(values: Matrix) -> Matrix:
+def _as_matrix(values: Matrix) -> Matrix:
     return values if sparse.issparse(values) else np.asarray(values, dtype=float)
 
 
@@ -345,7 +368,7 @@ def _as_table(scores: Any, kind: str) -> Array:
     """Check what a model returned, and give it a column for each output."""
     if isinstance(scores, list) and kind == "multilabel":  # a table for each label
         scores = np.column_stack([table[:, -1] for table in scores])
-    table = dense(_unframed(scores))
+    table = dense(_as_matrix(scores))
     table = table.reshape(len(table), -1)
     if kind == "regression" and table.shape[1] != 1:
         raise ValueError(ONE_OUTPUT)
@@ -355,3 +378,84 @@ def _as_table(scores: Any, kind: str) -> Array:
             "positions for values that its transformers cannot take."
         )
     return table
+
+
+def refuse_dtype_reader(
+    probe: Probe, X: Matrix, values: Matrix, index: Array, names: Array
+) -> None:
+    """Refuse a model that treats some rows of X differently once they are floats."""
+    if not (columns := retyped_columns(X, probe.container)):
+        return
+    try:
+        expected = probe.native_scores(take_rows(X, index))
+    except ValueError:  # it was fitted on other dtypes than these
+        return
+    try:
+        change = float(np.abs(probe.scores(values[index]) - expected).mean())
+    except ValueError:
+        change = np.inf
+    if change > 0.01 * expected.std(axis=0).mean() + 1e-9 * np.abs(expected).mean():
+        raise ValueError(
+            f"The model reads column {listed(names[columns])} by its dtype, as "
+            "categories rather than as amounts, and categories have no slope. Use "
+            "SeparationImportance, which measures a model in such columns as they are."
+        )
+
+
+def find_levels(
+    probe: Probe, X: Matrix, sample: Matrix, dither: float, *, octiles: bool
+) -> dict[int, Array]:
+    """Return the sorted levels of each column in which a dither would show nothing.
+
+    They are its values, if those are few or are codes. With `octiles`, any other flat
+    column gets the octiles of its values, so that some step crosses each threshold.
+    """
+    # With no more levels than this, a dither does not get halfway to the next.
+    few = min(_MAX_LEVELS, 1 + 0.5 / dither + 1e-9)
+    X = X.tocsc() if sparse.issparse(X) else X
+    discrete, coarse = {}, {}
+    for j in range(X.shape[1]):
+        column = dense(X[:, [j]])
+        values = np.unique(column[~np.isnan(column)])
+        if 1 < len(values) <= (few if (values % 1).any() else _MAX_LEVELS):
+            discrete[j] = values
+        if octiles and len(values) > few:
+            coarse[j] = np.quantile(values, np.arange(9) / 8, method="nearest")
+    rows = dense(sample[:: max(5, sample.shape[0] // 8)])
+    found = _flat_columns(probe, rows, coarse, _MAX_LEVELS)
+    return dict(sorted((found | _flat_columns(probe, rows, discrete, few)).items()))
+
+
+def _flat_columns(
+    probe: Probe, rows: Array, candidates: dict[int, Array], few: float
+) -> dict[int, Array]:
+    """Keep the columns where the model is flat between few levels, or knows no other.
+
+    The model is tried at some rows, on the way from each cell's level to the next.
+    """
+    start, stop = np.zeros((2, *rows.shape))
+    for column, levels in candidates.items():
+        index = np.searchsorted(levels, rows[:, column]).clip(max=len(levels) - 2)
+        start[:, column], stop[:, column] = levels[index], levels[index + 1]
+    tables = [start * (1 - x) + stop * x for x in (0, 0.001, 0.002, 0.999, 1)]
+    flat, unknown = np.zeros((2, *rows.shape), dtype=bool)
+    try:
+        for i, j, scores in probe.score_moves(rows, start < stop, *tables):
+            first, near, nearby, far, last = scores
+            flat[i, j] = _same(near, nearby)
+            unknown[i, j] = _same(near, far) & ~_same(near, first) & ~_same(near, last)
+    except ValueError:  # it takes nothing between the levels of some column: find which
+        if len(candidates) == 1:
+            return candidates
+        alone = (_flat_columns(probe, rows, {j: x}, few) for j, x in candidates.items())
+        return {j: levels for found in alone for j, levels in found.items()}
+    return {
+        j: levels
+        for j, levels in candidates.items()
+        if flat[:, j].mean() > 0.5 and (len(levels) <= few or unknown[:, j].any())
+    }
+
+
+def _same(first: Array, second: Array) -> Array:
+    """Compare rows of scores, allowing for sums that threads take in any order."""
+    return np.isclose(first, second, rtol=1e-12, atol=0).all(axis=1)

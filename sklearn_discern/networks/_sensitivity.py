@@ -33,7 +33,6 @@ from .._models.lineage import Columns
 from .._models.model import Model, read_model
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._default_network import fit_default_network, in_training_format
 from ._features import (
     Features,
     check_columns,
@@ -43,11 +42,17 @@ from ._features import (
     own_encoder,
     trace_features,
 )
-from ._levels import find_levels, refuse_dtype_reader
-from ._positions import centroids, clusters, prototypes, sample_rows
-from ._probe import SCALERS, Probe, resolve_response
-from ._report import headings, method_notes, rankings_by_class
-from ._targets import Targets, find_targets, match_model
+from ._perceptron import fit_default_network
+from ._positions import (
+    Targets,
+    centroids,
+    clusters,
+    find_targets,
+    match_model,
+    prototypes,
+    sample_positions,
+)
+from ._probe import SCALERS, Probe, find_levels, refuse_dtype_reader, resolve_response
 
 _POSITIONS = ["auto", "centroids", "bidirectional", "clusters", "samples"]
 
@@ -271,10 +276,10 @@ array-like of shape (n_positions, n_features), default="auto"
             response, so its middle axis has length 1. A category gets NaN.
         """
         check_is_fitted(self)
-        rows, probe = self._read_rows(X, "X"), self._probe()
+        rows, probe = self._read_rows(X, "X"), self._probe(self._levels)
         shape = rows.shape[0], probe.n_outputs
         found = self._measure(probe, rows, np.broadcast_to(np.arange(shape[1]), shape))
-        return self._features(self.importance_names_).signed(found)
+        return self._features.signed(found)
 
     def summary(self) -> Summary:
         """Rank the features within each class, as in Nejad and Gedeon's Table 4.
@@ -287,19 +292,46 @@ array-like of shape (n_positions, n_features), default="auto"
             "Feature importances" has the overall ranking and `class_importances_`.
         """
         check_is_fitted(self)
-        names, classes = self.importance_names_, self.classes_
-        sizes = zip(headings(classes), self.class_importances_, strict=True)
-        notes = method_notes(
-            response=self.response_,
-            method=self._method,
-            positions=self._where,
-            scale=self.scale_,
-            stepped=names[np.unique(self._features(names).sources[list(self._levels)])],
-            categories=names[np.isnan(self.sensitivities_[0])],
-            quartiles=self._edges if classes.dtype.kind == "U" else None,
+        names, columns = self.importance_names_, {}
+        headings = [f"class {label}" for label in self.classes_.tolist()]
+        for heading, row in zip(headings, self._relative(), strict=True):
+            order = np.argsort(-np.abs(row), kind="stable")
+            columns[heading] = names[order]
+            columns[f"{heading} (%)"] = np.rint(row[order]).astype(int)
+        magnitudes = dict(zip(headings, self.class_importances_, strict=True))
+        return Summary(
+            "Relative sensitivities by class",
+            range(1, len(names) + 1),
+            columns,
+            index_name="rank",
+            notes=self._notes(),
+            sections=[self._ranked_table("Feature importances", magnitudes)],
         )
-        overall = self._ranked_table("Feature importances", dict(sizes))
-        return rankings_by_class(names, classes, self._relative(), notes, overall)
+
+    def _notes(self) -> list[str]:
+        """Say how the sensitivities were measured."""
+        names = self.importance_names_
+        notes = [
+            f"Response: {self.response_}. Method: {self._method}. "
+            f"Positions: {self._where}."
+        ]
+        if self.scale_ == "std":
+            notes.append("Sensitivities are per standard deviation of each feature.")
+        if self._levels:
+            stepped = np.unique(self._features.sources[list(self._levels)])
+            notes.append(
+                f"In {listed(names[stepped])} the model is flat between values, so the "
+                "steps are longer. If those are category codes, ignore their signs."
+            )
+        if len(unsigned := names[np.isnan(self.sensitivities_[0])]):
+            notes.append(f"A category has a magnitude and no sign: {listed(unsigned)}.")
+        if self._aside:
+            aside = listed(names[list(self._aside)], len(self._aside))
+            notes.append(f"Column {aside} is no feature, and was set aside.")
+        if self._edges is not None and self.classes_.dtype.kind == "U":
+            edges = ", ".join(f"{edge:g}" for edge in self._edges)
+            notes.append(f"The classes are the quartiles of y, cut at {edges}.")
+        return notes
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -331,7 +363,7 @@ array-like of shape (n_positions, n_features), default="auto"
     ) -> None:
         """Encode X, train the default network on it, and inspect that."""
         ignore_keywords(params)
-        table = in_training_format(read_table(X, self.categorical_features))
+        table = read_table(X, self.categorical_features)
         n_rows = table.values.shape[0]
         y, weights = check_target(y, n_rows), check_weights(weights, n_rows)
         targets = find_targets(y, n_rows, weights, regression=False)
@@ -401,43 +433,42 @@ array-like of shape (n_positions, n_features), default="auto"
         reads it, if the model has that.
         """
         self.response_ = resolve_response(self._model, self.response)
-        self.scale_ = "range" if self.scale == "range" else "std"
-        self.classes_, self._kind = targets.classes, targets.kind
-        self._edges = targets.edges
+        self.classes_, self._kind, self._edges = (
+            targets.classes,
+            targets.kind,
+            targets.edges,
+        )
         values = check_columns(self._inspected_model, inputs)
-        features, are_columns_of_x = self._find_features(X, values.shape[1])
-        self._sources, self._unsigned = features.sources, features.unsigned
         self._container = find_container(self._inspected_model, inputs)
         self._ends, deviations = column_spreads(values, weights)
+        self.scale_ = "range" if self.scale == "range" else "std"
         self._units = deviations if self.scale_ == "std" else 1.0
-        self._levels: dict[int, Array] = {}
+        features, are_columns_of_x = self._find_features(X, values.shape[1])
+        self._sources, self._unsigned = features.sources, features.unsigned
 
-        rows, probe = targets.rows(values), self._probe()
+        rows, probe = targets.rows(values), self._probe(levels={})
         probe.check_work(len(np.unique(rows.codes)), 1, self.method)
-        is_sampled = sample_rows(rows, probe)
-        sample = rows.take(is_sampled)
+        is_sampled = sample_positions(rows, probe)
+        sample, is_auto = rows.take(is_sampled), self._where == "auto"
         if not probe.reads_weights:
             index, names = targets.members[is_sampled], features.names[features.sources]
             refuse_dtype_reader(probe, inputs, values, index, names)
-            self._levels = find_levels(
-                probe, rows.X, sample.X, self.dither, octiles=self._where == "auto"
+            probe.levels = find_levels(
+                probe, rows.X, sample.X, self.dither, octiles=is_auto
             )
-            probe.levels = self._levels
+        self._levels = probe.levels
 
-        positions = sample if self._where == "auto" else self._place(rows, probe, seed)
-        outputs = probe.targets(positions.codes[:, None])
+        positions = sample if is_auto else self._place(rows, probe, seed)
+        outputs = probe.outputs_of(positions.codes[:, None])
         slopes = self._measure(probe, positions.X, outputs)[:, 0]
-        means = _average(positions, slopes)
+        means, self.class_importances_ = features.class_tables(
+            positions, slopes, values, weights
+        )
         self.sensitivities_ = features.signed(means)
-        sizes = _average(positions, slopes, absolute=True)
-        self.class_importances_ = Columns(features.names, features.sources).place(sizes)
-        joint, joint_sizes = features.joint_magnitudes(slopes, values, weights)
-        if len(joint):
-            self.class_importances_[:, joint] = _average(positions, joint_sizes)
         is_signed = ~np.isnan(self.sensitivities_)
         self.relative_sensitivities_ = np.where(is_signed, self._relative(), np.nan)
 
-        if self._where == "auto":
+        if is_auto:  # so that no row of X is stored
             positions = centroids(rows, self._ends)
             slopes = means[positions.codes]
         self.position_classes_ = self.classes_[positions.codes]
@@ -449,15 +480,16 @@ array-like of shape (n_positions, n_features), default="auto"
             )
         elif self._encoded and are_columns_of_x:
             self.positions_ = features.signed(dense(positions.X), np.nan)
+        self._rank(features, are_columns_of_x, positions.codes)
 
+    def _rank(self, features: Features, are_columns_of_x: bool, codes: Array) -> None:
+        """Set the importances, given the class of each position."""
         totals = self.class_importances_.sum(axis=0)
-        columns = Columns(
-            features.names, features.sources if are_columns_of_x else None
+        sources = features.sources if are_columns_of_x else None
+        self._set_model_importances(
+            totals / (totals.sum() or 1), Columns(features.names, sources)
         )
-        self._set_model_importances(totals / (totals.sum() or 1), columns)
-        if len(
-            blank := np.delete(self.classes_, positions.codes if totals.any() else [])
-        ):
+        if len(blank := np.delete(self.classes_, codes if totals.any() else [])):
             warn(
                 f"PositionalSensitivity reports 0 for class {listed(blank)}: no "
                 "position belongs to it, or the model does not respond to a small step "
@@ -475,7 +507,9 @@ array-like of shape (n_positions, n_features), default="auto"
             return trace_features(self._model, X, names, declared)
         return Features(names, np.arange(width), declared), True
 
-    def _features(self, names: Array) -> Features:
+    @property
+    def _features(self) -> Features:
+        names = self.importance_names_
         sources = np.arange(len(names)) if self._sources is None else self._sources
         return Features(names, sources, np.array(self._unsigned, dtype=np.intp))
 
@@ -484,7 +518,7 @@ array-like of shape (n_positions, n_features), default="auto"
         """The part of the model that lies after the inspected columns."""
         return self._model._replace(steps=[]) if self._encoded else self._model
 
-    def _probe(self) -> Probe:
+    def _probe(self, levels: dict[int, Array]) -> Probe:
         return Probe(
             self._inspected_model,
             self._container,
@@ -492,7 +526,7 @@ array-like of shape (n_positions, n_features), default="auto"
             self._kind,
             1 if self._kind == "regression" else len(self.classes_),
             self.response_,
-            self._levels,
+            levels,
         )
 
     def _measure(self, probe: Probe, X: Matrix, outputs: Array) -> Array:
@@ -551,8 +585,3 @@ array-like of shape (n_positions, n_features), default="auto"
         """Scale each class's largest to 100, taking a category's magnitude."""
         signed = self.sensitivities_
         return relative(np.where(np.isnan(signed), self.class_importances_, signed))
-
-
-def _average(positions: Rows, values: Array, *, absolute: bool = False) -> Array:
-    """Average a row of values for each position by class: 0 for a class with none."""
-    return np.nan_to_num(class_means(replace(positions, X=values), absolute=absolute))

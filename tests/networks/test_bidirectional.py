@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_discern import BidirectionalMLPClassifier
-from sklearn_discern.networks._layers import ACTIVATIONS
-from sklearn_discern.networks._tied_training import TiedNetworks
+from sklearn_discern.networks._bidirectional import TiedNetworks
+from sklearn_discern.networks._perceptron import ACTIVATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -318,6 +318,16 @@ def test_bidirectional_positions_are_learnt_for_other_models():
     assert_allclose(found / SPANS, means / SPANS, atol=0.05)
 
 
+def test_the_papers_rule_dithers_the_outputs_at_the_prototypes():
+    model = make_pipeline(MinMaxScaler(), network((5,), "logistic", alpha=0.01))
+    rule = {"positions": "bidirectional", "scale": "range", "response": "probability"}
+    found = PositionalSensitivity(model, random_state=0, **rule).fit(X, y)
+    prototypes = BidirectionalMLPClassifier(random_state=0).fit(X, y).prototypes_
+    assert_allclose(found.positions_ / SPANS, prototypes / SPANS, atol=0.05)
+    expected = literal(found.estimator_, found.positions_, 0.05, "probability")
+    assert_allclose(found.sensitivities_, np.einsum("kkj->kj", expected), atol=1e-9)
+
+
 def test_a_regressor_is_inspected_at_the_groups_of_y():
     rows, target = load_diabetes(return_X_y=True)
     model = LinearRegression().fit(rows, target)

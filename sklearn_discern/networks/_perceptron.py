@@ -1,27 +1,22 @@
-"""The network that is inspected when the user brings no model.
+"""The passes of a multi-layer perceptron, and the training of the default one.
 
-It is an ``MLPClassifier`` of one hidden layer, but it is trained here, because its loss
-has a group lasso: a penalty on the length of each feature's weights, taken together.
-That all but switches off the features that add nothing.
+That is an ``MLPClassifier`` of one hidden layer, but it is trained here, because its
+loss has a group lasso: a penalty on the length of each feature's weights, taken
+together. That all but switches off the features that add nothing.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import minimize
+from scipy.special import expit
 from sklearn.neural_network import MLPClassifier
 
-from .._engine.blocks import Rows, dense
-from .._engine.moments import column_ends
+from .._engine.blocks import Rows
 from .._engine.sampling import capped_quotas, stratified_sample
 from .._engine.threads import serial_blas
-from .._input.table import Table
 from .._typing import Array, Matrix
-
-# Below this share of cells that are not zero, sparse products are the faster.
-_MAX_DENSITY = 0.25
 
 _TRAINING_ROWS = 5000
 
@@ -31,18 +26,55 @@ _TRAINING_ROWS = 5000
 _PENALTY, _SMOOTHING = 0.4, 0.3
 
 
-def in_training_format(table: Table) -> Table:
-    """Store a table's values as sparse if they are mostly zero, and else as dense.
+def logistic_slope(z: Array) -> Array:
+    """Return the derivative of the logistic function, accurate in both tails."""
+    tail = np.exp(-np.abs(z))
+    return tail / (1 + tail) ** 2
 
-    The values then decide the arithmetic of training, and their container does not.
-    """
-    values = table.values.astype(float, copy=False)
-    low, high = column_ends(values, None)
-    filled = (values != 0).mean(axis=0)[low < high]
-    is_sparse = not table.levels and filled.sum() <= _MAX_DENSITY * len(filled)
-    return replace(
-        table, values=sparse.csr_array(values) if is_sparse else dense(values)
-    )
+
+class Activation(NamedTuple):
+    """An elementwise function, and its derivative at the same argument."""
+
+    value: Callable[[Array], Array]
+    slope: Callable[[Array], Array]
+
+
+ACTIVATIONS = {
+    "identity": Activation(lambda z: z, np.ones_like),
+    "logistic": Activation(expit, logistic_slope),
+    "tanh": Activation(np.tanh, lambda z: 4 * logistic_slope(2 * z)),
+    "relu": Activation(lambda z: np.maximum(z, 0), lambda z: z > 0),
+}
+
+
+class Network(NamedTuple):
+    """Layers of weights, with an activation between them and none at the end."""
+
+    weights: list[Array]  # each of shape (inputs, units)
+    biases: list[Array]
+    activation: Activation
+
+    def first_sums(self, X: Array) -> Array:
+        """Return the weighted sums that enter the first layer of units."""
+        return X @ self.weights[0] + self.biases[0]
+
+    def forward(self, first_sums: Array) -> list[Array]:
+        """Return the sums that enter each layer. The last are the logits."""
+        sums = [first_sums]
+        for weights, biases in zip(self.weights[1:], self.biases[1:], strict=True):
+            sums.append(self.activation.value(sums[-1]) @ weights + biases)
+        return sums
+
+    def logits(self, X: Array) -> Array:
+        """Return the sums that enter the output layer."""
+        return self.forward(self.first_sums(X))[-1]
+
+    def backward(self, sums: list[Array], logit_slopes: Array) -> list[Array]:
+        """Turn derivatives by the logits into derivatives by each layer's sums."""
+        slopes = [logit_slopes]
+        for weights, z in zip(self.weights[:0:-1], sums[-2::-1], strict=True):
+            slopes.append(slopes[-1] @ weights.T * self.activation.slope(z))
+        return slopes[::-1]
 
 
 class GroupLassoLoss(NamedTuple):
@@ -104,14 +136,15 @@ def fit_default_network(
 
     quotas = capped_quotas(rows.codes, max(_TRAINING_ROWS, 10 * n_inputs), 1)
     rows = rows.take(stratified_sample(rows.codes, quotas, rng))
-    shares, effective_rows = _balanced_weights(rows)
+    totals = np.bincount(rows.codes, rows.weights)
+    shares = rows.row_weights / totals[rows.codes] / n_classes
     loss = GroupLassoLoss(
         rows.X if rows.is_sparse else np.asfortranarray(rows.X),
         shifts,
         np.unique(sources, return_inverse=True)[1],
         np.eye(n_classes)[:, rows.codes],
         shares,
-        _PENALTY / np.sqrt(effective_rows),
+        _PENALTY * np.sqrt(_inverse_sample_size(shares, rows.given_weights)),
     )
     with serial_blas():  # so few units make products too small to share out
         found = minimize(
@@ -144,12 +177,7 @@ def _glorot_weights(n_units: int, n_inputs: int, rng: np.random.RandomState) -> 
     return rng.uniform(-bound, bound, (n_units, n_inputs))
 
 
-def _balanced_weights(rows: Rows) -> tuple[Array, float]:
-    """Return row weights that give each class an equal share, and Kish's sample size.
-
-    Whole weights count as repeated rows.
-    """
-    weights = rows.row_weights
-    shares = weights / np.bincount(rows.codes, weights)[rows.codes] / rows.n_classes
-    repeats = 1 if (weights % 1).any() else weights
-    return shares, 1 / np.sum(shares**2 / repeats)
+def _inverse_sample_size(shares: Array, weights: Array | None) -> float:
+    """Return 1 over Kish's effective number of rows. Whole weights are repeats."""
+    repeats = 1 if weights is None or (weights % 1).any() else weights
+    return float(np.sum(shares**2 / repeats))
