@@ -41,19 +41,19 @@ def speed() -> None:
         return seconds(lambda: explainer.shap_values(centroids, silent=True), repeat)
 
     def ours(**params: str) -> float:
-        return seconds(lambda: inspect(model, X, y, **params), 30)
+        return seconds(lambda: inspect(model, X, y, **params), 10)
 
     rows, table = ours(positions="samples", method="gradient"), ours()
     permutation = seconds(
-        lambda: permutation_importance(model, X, y, random_state=0), 2
+        lambda: permutation_importance(model, X, y, random_state=0), 1
     )
     cases = [("gradient at every row", rows, "permutation_importance", permutation)]
     for name, background, repeat in [
-        ("1 mean", shap.kmeans(X, 1), 2),
+        ("1 mean", shap.kmeans(X, 1), 1),
         ("100 rows", shap.sample(X, 100, random_state=0), 1),
     ]:
         peer = kernel_shap(background, repeat)
-        cases.append(("class table", table, f"KernelSHAP, {name}", peer))
+        cases.append(("the default table", table, f"KernelSHAP, {name}", peer))
     print_table(
         "Digits, 100 hidden units",
         ["task", "ms", "peer", "peer's ms", "ratio"],
@@ -62,11 +62,6 @@ def speed() -> None:
             for task, a, peer, b in cases
         ],
     )
-    default = PositionalSensitivity(random_state=0)
-    whole = seconds(lambda: default.fit(X, y), 2)
-    alone = seconds(lambda: inspect(default.estimator_, X, y), 10)
-    times = [[f"{whole * 1e3:.0f}", f"{alone * 1e3:.1f}"]]
-    print_table("Digits, the default network", ["fit, ms", "inspection, ms"], times)
 
 
 def memory() -> None:
@@ -75,13 +70,13 @@ def memory() -> None:
     X, y = rng.random((100_000, 1000), dtype=np.float32), np.arange(100_000) % 10
     model = MLPClassifier(100, max_iter=1, random_state=0).fit(X[:1000], y[:1000])
     rows = []
-    for positions, method in [("centroids", "dither"), ("samples", "gradient")]:
+    for positions, method in [("auto", "dither"), ("samples", "gradient")]:
         work = partial(inspect, model, X, y, positions=positions, method=method)
         result = work().position_sensitivities_.nbytes
         sizes = [f"{size / 1e6:.0f}" for size in (peak_bytes(work), result)]
         rows.append([positions, method, f"{seconds(work, 1):.1f}", *sizes])
     header = ["positions", "method", "seconds", "peak MB", "of which the result"]
-    print_table("100,000 x 1,000; rows x classes x features is 8,000 MB", header, rows)
+    print_table("Inspecting 100,000 x 1,000", header, rows)
 
     y, shape = np.arange(20_000) % 2, (20_000, 29_999)
     noise = sparse.coo_array(
@@ -89,9 +84,9 @@ def memory() -> None:
         shape,
     )
     X = sparse.hstack([2.0 * y[:, None] - 1, noise], format="csr")
-    work = partial(PositionalSensitivity(scale="std", random_state=0).fit, X, y)
+    work = partial(PositionalSensitivity(random_state=0).fit, X, y)
     row = [f"{seconds(work, 1):.1f}", f"{peak_bytes(work) / 1e6:.0f}"]
-    title = "The default network on signed, sparse 20,000 x 30,000 (4,800 MB if dense)"
+    title = "The default network on sparse 20,000 x 30,000"
     print_table(title, ["seconds", "peak MB"], [row])
 
 
@@ -107,9 +102,9 @@ def lobed_classes(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def recovery() -> None:
     """Count each class's own features among its top three."""
     hits: dict[str, list[np.ndarray]] = {
-        name: [] for name in ("centroids", "bidirectional", "clusters", "samples")
+        name: [] for name in ("auto", "centroids", "bidirectional", "clusters")
     }
-    for seed in range(5):
+    for seed in range(3):
         X, y, own = lobed_classes(seed)
         model = MLPClassifier(30, solver="lbfgs", alpha=1, random_state=0).fit(X, y)
         for positions, found in hits.items():
@@ -139,13 +134,10 @@ def steps() -> None:
         X = np.column_stack([column, noise[:, 1:]])
         rows.append([name, kind])
         model.fit(X, y)
-        for positions in ("centroids", "samples"):
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                found = inspect(model, X, y, positions=positions)
-            named = any("column 'x0'" in str(note.message) for note in caught)
-            rows[-1].append(f"{found.feature_importances_[0]:.2f}" + ", warns" * named)
-    header = ["model", "column", "centroids", "samples"]
+        for positions in ("auto", "centroids"):
+            found = inspect(model, X, y, positions=positions)
+            rows[-1].append(f"{found.feature_importances_[0]:.2f}")
+    header = ["model", "column", "auto", "centroids"]
     print_table("Importance of the column that sets the class", header, rows)
 
 

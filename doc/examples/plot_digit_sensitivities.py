@@ -8,7 +8,7 @@ sensitivity there shows which pixels speak for each digit, and which against it.
 
 # %%
 # Train the network, and inspect it at its own prototypes. The penalty ``alpha`` shrinks
-# the random first weights of pixels that are seldom inked.
+# the random first weights, which would show as speckle.
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
