@@ -30,7 +30,7 @@ from .._typing import Array, Matrix
 from ._probe import Ends, is_linear
 
 
-class Features(NamedTuple):
+class FeatureColumns(NamedTuple):
     """The features that results refer to."""
 
     names: Array  # (n_features,)
@@ -106,7 +106,7 @@ def needs_encoding(model: Model, X: Matrix) -> bool:
 
 def trace_features(
     model: Model, X: Matrix, names: Array, categories: Array
-) -> tuple[Features, bool]:
+) -> tuple[FeatureColumns, bool]:
     """Follow encoded columns back to the columns of X, and tell whether that worked.
 
     If it did not, the features are the encoded columns. So are the words of a text.
@@ -114,7 +114,7 @@ def trace_features(
     """
     if encoder := own_encoder(model):
         unsigned = np.flatnonzero(encoder.kinds_ != "number")
-        return Features(names, encoder.sources_, unsigned), True
+        return FeatureColumns(names, encoder.sources_, unsigned), True
     encoded_names, sources = trace_columns(model, names)
     is_marker = np.zeros(model.width, dtype=bool)
     has_words = any(hasattr(step, "vocabulary_") for step in model.leaves)
@@ -123,11 +123,11 @@ def trace_features(
         is_marker = np.array(["missingindicator_" in str(x) for x in encoded_names])
     if sources is None:
         columns = np.arange(model.width)
-        return Features(encoded_names, columns, columns[:0]), False
+        return FeatureColumns(encoded_names, columns, columns[:0]), False
     is_split = np.bincount(sources, ~is_marker)[sources] > 1
     is_category = np.isin(sources, [*text_columns(X), *categories])
     unsigned = np.flatnonzero(is_marker | is_split | is_category)
-    return Features(names, sources, unsigned), True
+    return FeatureColumns(names, sources, unsigned), True
 
 
 def check_columns(model: Model, X: Matrix) -> Matrix:

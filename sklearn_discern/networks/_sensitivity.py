@@ -34,7 +34,7 @@ from .._models.model import Model, read_model
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from ._features import (
-    Features,
+    FeatureColumns,
     check_columns,
     column_spreads,
     find_container,
@@ -482,7 +482,9 @@ array-like of shape (n_positions, n_features), default="auto"
             self.positions_ = features.signed(dense(positions.X), np.nan)
         self._rank(features, are_columns_of_x, positions.codes)
 
-    def _rank(self, features: Features, are_columns_of_x: bool, codes: Array) -> None:
+    def _rank(
+        self, features: FeatureColumns, are_columns_of_x: bool, codes: Array
+    ) -> None:
         """Set the importances, given the class of each position."""
         totals = self.class_importances_.sum(axis=0)
         sources = features.sources if are_columns_of_x else None
@@ -496,7 +498,7 @@ array-like of shape (n_positions, n_features), default="auto"
                 "in any feature there."
             )
 
-    def _find_features(self, X: Matrix, width: int) -> tuple[Features, bool]:
+    def _find_features(self, X: Matrix, width: int) -> tuple[FeatureColumns, bool]:
         """Name the features, and tell whether they are the columns of X."""
         names, declared = self._user_names(self._model), np.array([], dtype=np.intp)
         if not is_default(option := self.categorical_features):
@@ -505,13 +507,13 @@ array-like of shape (n_positions, n_features), default="auto"
             )
         if self._encoded:
             return trace_features(self._model, X, names, declared)
-        return Features(names, np.arange(width), declared), True
+        return FeatureColumns(names, np.arange(width), declared), True
 
     @property
-    def _features(self) -> Features:
+    def _features(self) -> FeatureColumns:
         names = self.importance_names_
         sources = np.arange(len(names)) if self._sources is None else self._sources
-        return Features(names, sources, np.array(self._unsigned, dtype=np.intp))
+        return FeatureColumns(names, sources, np.array(self._unsigned, dtype=np.intp))
 
     @property
     def _inspected_model(self) -> Model:
