@@ -25,6 +25,7 @@ MIGRATIONS: dict[str, list[tuple[str, dict[str, Any]]]] = {
     ],
     "StepwiseWilksSelector": [("steps_", {"_notes": ()})],
     "C45Classifier": [("classes_", {"_aside": {}})],
+    "SeparationImportance": [("shares_", {"movements_": None, "_row_notes": ()})],
     "CategoryCodes": [("levels_", {"aside_": {}})],
     "LabelAudit": [("classes_", {"_further": {}})],
     "DIDScorer": [

@@ -238,6 +238,10 @@ def test_stored_results_still_open(wanted, blob, expected):
         pytest.skip(f"It holds a model of scikit-learn {wanted}, which must open it.")
     stored = pickle.loads(blob)
     actual = behaviour(stored)
+    if isinstance(stored, sd.SeparationImportance):
+        # Before 0.4, its table had a column of importances that was never printed.
+        if expected["summary"].shape[1] > actual["summary"].shape[1]:
+            expected = expected | {"summary": np.delete(expected["summary"], 1, axis=1)}
     for name, value in expected.items():
         assert_allclose(actual[name], value, rtol=1e-6, atol=1e-9, err_msg=name)
     if hasattr(stored, "summary"):
