@@ -1,20 +1,23 @@
 """Noise whose rows are related in the ways that pass for signal."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import RepeatedStratifiedKFold
 
 WIDTH = 8
 
 
 class Drawn(NamedTuple):
-    """Rows, their two classes, and their groups if they have any."""
+    """Rows and their two classes, with any groups, weights or folds of their own."""
 
     X: pd.DataFrame
     y: np.ndarray
     groups: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    cv: Any = None
 
 
 def draw(design: str, seed: int, shift: float = 0.0) -> Drawn:
@@ -59,11 +62,50 @@ def _coarse(rng: np.random.Generator, shift: float) -> Drawn:
     return Drawn(_frame(rng.normal(size=(300, 4)), y, shift).gt(shift / 2) * 1, y)
 
 
+def _oversampled(rng: np.random.Generator, shift: float) -> Drawn:
+    return _copied(rng, shift, 50, np.r_[:300, rng.integers(50, size=200)])
+
+
+def _numbered(rng: np.random.Generator, shift: float) -> Drawn:
+    X, y, *_ = _oversampled(rng, shift)
+    return Drawn(X.assign(row=np.argsort(np.argsort(y, kind="stable"))), y)
+
+
+def _default_row(rng: np.random.Generator, shift: float) -> Drawn:
+    """With a shift, the signal is that the rows of zeros are all of one class."""
+    is_default = rng.random(400) < 0.3
+    y = (
+        rng.random(400) < np.where(is_default, 1, 0.1)
+        if shift
+        else rng.random(400) < 0.4
+    ) * 1
+    return Drawn(
+        _frame(rng.lognormal(size=(400, WIDTH)) * ~is_default[:, None], y, 0), y
+    )
+
+
+def _flags(rng: np.random.Generator, shift: float) -> Drawn:
+    y, rows = (np.arange(200) < 25) * 1, np.r_[:200, rng.integers(25, size=150)]
+    X = _frame(rng.normal(size=(200, 12)), y, shift).gt(1.04) * 1
+    return Drawn(X.iloc[rows].reset_index(drop=True), y[rows])
+
+
+def _weighted(rng: np.random.Generator, shift: float) -> Drawn:
+    X, y, *_ = _copied(rng, shift, 150, np.arange(300))
+    weights = rng.lognormal(size=300)
+    X.iloc[:, 1:] = X.iloc[:, 1:].mul(weights, axis=0).add(weights, axis=0)
+    return Drawn(X, y, weights=weights)
+
+
+def _repeated(rng: np.random.Generator, shift: float) -> Drawn:
+    y = np.arange(60) % 2
+    cv = RepeatedStratifiedKFold(n_splits=3, n_repeats=4, random_state=0)
+    return Drawn(_frame(rng.normal(size=(60, WIDTH)), y, shift), y, cv=cv)
+
+
 DESIGNS: dict[str, Callable[[np.random.Generator, float], Drawn]] = {
     "plain": lambda rng, shift: _copied(rng, shift, 150, np.arange(300)),
-    "oversampled": lambda rng, shift: _copied(
-        rng, shift, 50, np.r_[:300, rng.integers(50, size=200)]
-    ),
+    "oversampled": _oversampled,
     "bootstrapped": lambda rng, shift: _copied(
         rng, shift, 150, rng.integers(300, size=300)
     ),
@@ -78,4 +120,12 @@ DESIGNS: dict[str, Callable[[np.random.Generator, float], Drawn]] = {
     ),
     "category": _many_levels,
     "coarse": _coarse,
+    "default": _default_row,
+    "join": lambda rng, shift: _copied(
+        rng, shift, 150, rng.permutation(300).repeat(1 + 100 // np.arange(1, 301))
+    ),
+    "numbered": _numbered,
+    "flags": _flags,
+    "weights": _weighted,
+    "repeated": _repeated,
 }

@@ -24,8 +24,8 @@ Claims: TypeAlias = dict[str, np.ndarray | bool]
 
 
 def separation(data: Drawn, seed: int) -> Claims:
-    found = sd.SeparationImportance(n_draws=2000, random_state=seed)
-    found.fit(data.X, data.y, groups=data.groups)
+    found = sd.SeparationImportance(cv=data.cv, n_draws=1000, random_state=seed)
+    found.fit(data.X, data.y, data.weights, groups=data.groups)
     return {
         "SeparationImportance, a share": found.pvalues_ < LEVEL,
         "SeparationImportance, the whole": found.separation_pvalue_ < LEVEL,
@@ -35,7 +35,13 @@ def separation(data: Drawn, seed: int) -> Claims:
 def deployed(data: Drawn, seed: int, training: Drawn) -> Claims:
     model = sd.C45Classifier(confidence=None).fit(training.X, training.y)
     found = sd.SeparationImportance.from_estimator(
-        model, data.X, data.y, groups=data.groups, n_draws=2000, random_state=seed
+        model,
+        data.X,
+        data.y,
+        sample_weight=data.weights,
+        groups=data.groups,
+        n_draws=1000,
+        random_state=seed,
     )
     return {
         "from_estimator, a share": found.pvalues_ < LEVEL,
@@ -45,7 +51,7 @@ def deployed(data: Drawn, seed: int, training: Drawn) -> Claims:
 
 def permutation(data: Drawn, seed: int) -> Claims:
     _, pvalues = sd.adjusted_did_test(
-        pd.get_dummies(data.X),
+        data.X,
         data.y,
         groups=data.groups,
         n_permutations=59,
@@ -65,7 +71,7 @@ def stop(data: Drawn, seed: int) -> Claims:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         sd.DiscernibilitySelector(random_state=seed).fit(
-            data.X, data.y, groups=data.groups
+            data.X, data.y, data.weights, groups=data.groups
         )
     is_noise = any("chance" in str(warning.message) for warning in caught)
     return {"DiscernibilitySelector, the stop": not is_noise}
@@ -73,7 +79,9 @@ def stop(data: Drawn, seed: int) -> Claims:
 
 def panel(data: Drawn, seed: int) -> Claims:
     found = sd.DiscernibilitySelectorCV(random_state=seed)
-    found.fit(data.X, data.y, groups=data.groups)
+    if data.cv is not None:
+        found.set_params(cv=data.cv, scoring="roc_auc")
+    found.fit(data.X, data.y, data.weights, groups=data.groups)
     return {
         "DiscernibilitySelectorCV, the score": found.score_interval_[0]
         > found.chance_score_,
@@ -88,7 +96,7 @@ def study(data: Drawn, seed: int) -> Claims:
         data.y,
         groups=data.groups,
         measure="separation",
-        cv=3,
+        cv=data.cv or 3,
         random_state=seed,
     )
     has_margins = np.isfinite(found.share_margins).all(axis=1)
@@ -151,7 +159,10 @@ def main() -> None:
                 tool, shift, int(np.ceil(share * TOOLS[tool][1])), options.jobs
             )
         ]
-        print_table(title, ["Claim", "Runs", *DESIGNS], lines)
+        header = ["Claim", "Runs", *DESIGNS]
+        for part, columns in enumerate([slice(2, 9), slice(9, None)], start=1):
+            head, *body = ([*line[:2], *line[columns]] for line in [header, *lines])
+            print_table(f"{title} ({part})", head, body)
 
 
 if __name__ == "__main__":
