@@ -143,26 +143,11 @@ def attribute(
     return subtree_sums(nodes, benefits), topmost_splits(nodes, features)
 
 
-def entropy(counts: Array) -> Array:
-    """Return each node's entropy in bits."""
-    return entr(_shares(counts)) @ np.ones(counts.shape[1]) / np.log(2)
-
-
-def gini(counts: Array) -> Array:
-    """Return each node's Gini impurity."""
-    return 1 - np.square(_shares(counts)).sum(axis=1)
-
-
 def information_gains(nodes: Nodes, counts: Array) -> Array:
     """Return the information gain of each of `nodes.splits`, times its weight."""
-    bits = (counts @ np.ones(counts.shape[1])) * entropy(counts)
+    ones = np.ones(counts.shape[1])
+    bits = (entr(counts) @ ones - entr(counts @ ones)) / np.log(2)  # weight x entropy
     gains = bits.copy()
     for parents, children in nodes.branches:
         gains[parents] -= bits[children]
     return np.maximum(gains[nodes.splits], 0)
-
-
-def _shares(counts: Array) -> Array:
-    """Return each node's class shares, which are all 0 if it is empty."""
-    totals = counts @ np.ones(counts.shape[1])
-    return counts / np.where(totals > 0, totals, 1)[:, None]

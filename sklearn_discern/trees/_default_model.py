@@ -1,14 +1,14 @@
 """The model that tree benefit inspects when the user gives none."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 
 from .._engine.blocks import Rows
 from .._engine.sampling import capped_quotas, stratified_sample
@@ -17,7 +17,7 @@ from .._input.encoding import TableEncoder
 from .._input.folds import deal
 from .._input.labels import Labels, scale_weights
 from .._input.table import Table
-from .._typing import Array, Matrix, Seed
+from .._typing import Array, Seed
 
 # The forest halves the cases this many times, and grows a tree on each half.
 _N_HALVINGS = 20
@@ -26,29 +26,25 @@ _N_HALVINGS = 20
 _BAG_ROWS = 1000
 
 
-class DefaultModel(NamedTuple):
-    """A fitted encoder and its trees, with the rows that they are to be measured on."""
-
-    pipeline: Pipeline
-    rows: Rows  # encoded, with class shares out of fold
-    out_of_bag: Array | None  # mask of shape (n_trees, n_rows); None for a single tree
-
-
 def fit_default_model(
     table: Table, labels: Labels, cases: Cases, random_state: Seed, *, as_forest: bool
-) -> DefaultModel:
+) -> tuple[Pipeline, Rows, Array | None]:
     """Encode a table, and fit a forest or the paper's single entropy tree.
 
     The forest needs two classes of two cases each, or nothing could be out of bag.
+    Return the pipeline, the encoded rows, and for a forest the mask of each tree's
+    out-of-bag rows, of shape (n_trees, n_rows).
     """
     classes, codes, weights = labels
-    if sparse.issparse(table.values) and 2 * table.values.nnz > np.prod(
-        table.values.shape
-    ):
+    n_cells = np.prod(table.values.shape)
+    if sparse.issparse(table.values) and table.values.nnz > n_cells / 2:
         # Only dense columns are centred, which keeps their digits in float32.
         table = replace(table, values=table.values.toarray())
-    encoder = TableEncoder(list(table.levels), scaling="unclipped")
-    X = encoder.learn(table, codes, cases, weights).astype(np.float32)
+    # A marker of too few gaps for a leaf would only change the draws of columns.
+    min_leaf = 3 if as_forest else 2
+    encoder = TableEncoder(list(table.levels), scaling="unclipped", min_gaps=min_leaf)
+    X = encoder.learn(table, codes, cases, weights)
+    X = check_array(X, accept_sparse="csr", dtype=np.float32, order="C")
     if as_forest and cases.repeats.max() > 1:  # a row of counts is many cases
         listed, cases = cases.unfold()
         X, codes = X[listed], codes[listed]
@@ -56,32 +52,32 @@ def fit_default_model(
     rows = Rows(X, codes, len(classes), *scale_weights(weights))
     n_cases = cases.class_counts(codes, len(classes))
     if as_forest and np.count_nonzero(n_cases > 1) > 1:
-        model, out_of_bag = _fit_forest(rows, cases, check_random_state(random_state))
+        model, out_of_bag = _fit_forest(rows, cases, min_leaf, random_state)
     else:
         model = DecisionTreeClassifier(
-            criterion="entropy", min_samples_leaf=2, random_state=random_state
+            criterion="entropy", min_samples_leaf=min_leaf, random_state=random_state
         )
         model.fit(X, np.maximum(codes, 0), sample_weight=weights)
         out_of_bag = None
     model.classes_ = classes
     steps = [("encode", encoder.set_output(transform="default")), ("model", model)]
-    return DefaultModel(Pipeline(steps), rows, out_of_bag)
+    return Pipeline(steps), rows, out_of_bag
 
 
 def _fit_forest(
-    rows: Rows, cases: Cases, rng: np.random.RandomState
-) -> tuple[Matrix, Array]:
+    rows: Rows, cases: Cases, min_leaf: int, random_state: Seed
+) -> tuple[RandomForestClassifier, Array]:
     """Grow trees on stratified halves of the cases. Mask each one's out-of-bag rows.
 
     scikit-learn's own bootstrap would split cases, so trees are added one at a time,
     with a weight of zero on the other half. benchmarks/selectors.py sets the options.
     """
-    width = rows.X.shape[1]
+    width, rng = rows.X.shape[1], check_random_state(random_state)
     forest = RandomForestClassifier(
         # Gini is quicker, but among many classes it parts off one class at a time.
         criterion="gini" if rows.n_classes == 2 else "entropy",
         max_features=int(np.ceil(min(width / 2, 5 * np.sqrt(width)))),
-        min_samples_leaf=3,
+        min_samples_leaf=min_leaf,
         max_leaf_nodes=128,
         bootstrap=False,
         warm_start=True,
@@ -97,8 +93,9 @@ def _fit_forest(
         for half in range(2):
             out_of_bag.append(halves != half)
             weights = rows.row_weights[sample] * (halves[sample] == half)
-            forest.set_params(n_estimators=len(out_of_bag))
-            forest.fit(X, codes, sample_weight=_balanced(codes, weights))
+            forest.n_estimators = len(out_of_bag)
+            with config_context(assume_finite=True, skip_parameter_validation=True):
+                forest.fit(X, codes, sample_weight=_balanced(codes, weights))
     return forest.set_params(warm_start=False), np.array(out_of_bag)
 
 

@@ -18,9 +18,7 @@ from ._benefit import (
     Plan,
     attribute,
     contrasts,
-    entropy,
     errors_avoided,
-    gini,
     information_gains,
     mean_over_classes,
     separation_added,
@@ -37,7 +35,6 @@ from ._read_forests import (
     route,
     tree_batches,
     tree_option,
-    trees_of,
     weight_of_a_draw,
 )
 from .c45._pruning import collapsed_nodes
@@ -169,13 +166,11 @@ class RoutedRows:
 
 
 def _counts_agree(model: Any, batch: Batch, counts: Array) -> Array:
-    """Compare each node's counts; where they are clipped, its weight and impurity."""
+    """Compare each node's counts; where they are clipped, only its weight."""
     errors = np.abs(counts - batch.counts) @ np.ones(counts.shape[1])
     if is_constrained(model):
-        impurity = gini if trees_of(model)[0].criterion == "gini" else entropy
-        at_roots = errors[batch.nodes.roots]
+        at_roots = errors[batch.nodes.roots]  # which are never clipped
         errors = np.abs(counts.sum(axis=1) - batch.weights)
-        errors += np.abs(impurity(counts) - batch.impurities) * batch.weights
         errors[batch.nodes.roots] += at_roots
     # Trees find a child's weight by subtraction, so rounding scales with the root's.
     return errors <= 1e-10 * batch.weights.max()

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_regressor
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import Tags, check_random_state
@@ -30,12 +29,11 @@ from .._input.messages import listed
 from .._input.options import check_choice, check_n_jobs, check_number
 from .._input.slicing import as_container
 from .._input.table import find_aside, read_anything, read_table
-from .._models.boosters import library_of
 from .._models.class_order import warn_of_wrong_order
 from .._models.fitting import ignore_keywords
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns, trace_sources
-from .._models.model import Model, has_tags, is_fitted, read_model, seeded
+from .._models.model import Model, is_fitted, read_model, seeded
 from .._models.predictor import AS_FITTED
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
@@ -52,7 +50,7 @@ from ._read_forests import (
     tree_option,
     vote,
 )
-from ._report import BenefitReport
+from ._report import benefit_findings, benefit_summary
 from .c45._classifier import C45Classifier
 
 
@@ -233,7 +231,6 @@ class TreeBenefitImportance(ModelInspector):
     ('separation', array([0.6, 0.2]))
     """
 
-    _is_in_bag = False  # whether separation is that of each tree on its own rows
     _remarks: tuple[str, ...] = ()  # on the rows and columns, for the summary
     _stand_ins: list[Array]  # the leaf maps of pruned trees, as pickles name them
 
@@ -299,14 +296,13 @@ class TreeBenefitImportance(ModelInspector):
         """
         given = self._check_options()
         X, y, weights = self._check_data(given, X, y, sample_weight)
-        if X is not None:
-            groups = check_groups(groups, len(y))[0]
-        self._is_in_bag, self._remarks, self._aside = False, (), {}
+        self._remarks, self._aside = (), {}
         if given is None:
             ignore_keywords(fit_params)
             self._inspect_default_model(X, y, weights, groups)
             return self
         if X is not None:
+            groups = check_groups(groups, len(y))[0]
             check_labels(y, len(y), weights, min_rows=1)
         if self._is_frozen and X is not None:
             ignore_keywords(fit_params)
@@ -333,17 +329,10 @@ class TreeBenefitImportance(ModelInspector):
             The table of features, with a section "Benefit by class".
         """
         check_is_fitted(self)
-        return self._report.summary()
-
-    @property
-    def _report(self) -> BenefitReport:
-        is_pruned = bool(self._stand_ins)
-        return BenefitReport(
-            self, self._model, self._is_in_bag, is_pruned, self._remarks
-        )
+        return benefit_summary(self, self._model, self._remarks)
 
     def _findings(self) -> Findings:
-        return self._report.findings()._replace(on_input=self._one_to_one)
+        return benefit_findings(self)._replace(on_input=self._one_to_one)
 
     def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array]:
         return self._predict
@@ -507,7 +496,6 @@ class TreeBenefitImportance(ModelInspector):
         if routed and self.evaluation_ == "oob":
             cases = _find_cases(X, routed.rows, weights, groups)
             self._remarks = tuple(routed.find_out_of_bag(cases))
-        self._is_in_bag = routed is None and self.measure_ == "separation"
         columns = self._name_columns(model)
         found = measure_forest(forest, routed, self._plan(model, columns), self.n_jobs)
         self._store(found, columns)
@@ -608,35 +596,21 @@ def _check_supported(model: Any) -> None:
         member = bagged_tree(getattr(model, "estimators_", [model.estimator])[0])
     elif isinstance(model, AdaBoostClassifier):
         member = model.estimator
-    if not isinstance(member, DecisionTreeClassifier | None):
-        name += f" of {type(member).__name__}"
-        objection = "its members are not scikit-learn's plain classification trees"
-    elif not (isinstance(model, FORESTS) or is_booster(model)):
-        objection = _objection(model)
-    elif getattr(model, "n_outputs_", 1) > 1:
+    of_trees = isinstance(member, DecisionTreeClassifier | None)
+    if not (of_trees and (isinstance(model, FORESTS) or is_booster(model))):
+        name += "" if of_trees else f" of {type(member).__name__}"
+        raise TypeError(
+            f"Tree benefit cannot inspect {name}. It reads C45Classifier, LightGBM, "
+            "XGBoost, and scikit-learn's classifying trees, forests and boosters, but "
+            "no regressor, and nothing that wraps other models and changes their "
+            "predictions. For any other classifier use SeparationImportance, and for a "
+            "regressor sklearn.inspection.permutation_importance."
+        )
+    if getattr(model, "n_outputs_", 1) > 1:
         raise ValueError(
             f"The {name} is multi-output, but tree benefit counts the errors of "
             "one label. Fit a model for each column of y, and inspect each."
         )
-    else:
-        return
-    raise TypeError(
-        f"Tree benefit cannot inspect {name}: {objection}. It reads C45Classifier, "
-        "LightGBM, XGBoost, and scikit-learn's classifying trees, forests and "
-        "boosters. For any other classifier use SeparationImportance, and for a "
-        "regressor sklearn.inspection.permutation_importance."
-    )
-
-
-def _objection(model: Any) -> str:
-    """Say why a model that is of no known kind cannot be inspected."""
-    if has_tags(model) and is_regressor(model):
-        return "a regressor has no classes to tell apart"
-    if read_model(model).members:
-        return "it wraps other models, and its predictions are not those of their trees"
-    if library_of(model) == "catboost" or "Boost" in type(model).__name__:
-        return "its trees are stored in a form that is not read here"
-    return "it is not made of classification trees"
 
 
 def _check_model_input(X: Matrix, model: Model | None) -> Matrix:

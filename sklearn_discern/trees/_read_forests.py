@@ -36,7 +36,6 @@ class Batch(Trees):
     counts: Array  # nodes x classes, as stored: wrong under monotonic constraints
     weights: Array  # the total weight of each node's training rows
     n_rows: Array  # the number of those rows
-    impurities: Array | None
 
 
 class Routes(NamedTuple):
@@ -198,7 +197,6 @@ def read_batch(model: Any, which: slice) -> Batch:
         counts=_whole_where_close(shares * weights[:, None]),
         weights=weights,
         n_rows=np.concatenate(each("n_node_samples")),
-        impurities=np.concatenate(each("impurity")),
     )
 
 
@@ -217,7 +215,6 @@ def _read_c45(tree: Any) -> Batch:
         counts=tree.counts,
         weights=weights,
         n_rows=weights,  # to C4.5, a weight is a number of rows
-        impurities=None,
     )
 
 

@@ -363,7 +363,7 @@ def test_monotonic_trees_are_recounted(criterion):
     ).sum()
     assert held_out.benefits_.sum() == gain
     assert np.isnan(held_out.gains_).any()
-    assert inspect(tree, X, np.roll(y, 1)).evaluation_ == "data"
+    assert inspect(tree, X + 0.5, y).evaluation_ == "data"
     for rows, params in [((), {}), ((X_new, y_new), {"confidence": 0.25})]:
         with pytest.raises(ValueError, match="monotonic_cst alters"):
             inspect(tree, *rows, **params)

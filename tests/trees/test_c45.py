@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.ensemble import AdaBoostClassifier
 
-from sklearn_discern import C45Classifier
+from sklearn_discern import C45Classifier, SeparationImportance, TreeBenefitImportance
 from sklearn_discern.trees.c45 import _growing, _pruning, _routing
 
 IRIS = load_iris(return_X_y=True)
@@ -248,7 +248,7 @@ def test_work_that_would_explode_is_refused(monkeypatch, module, name, value, me
         (lambda m: m.set_params(class_weight={"Bad": 2}).fit(X, y), "names 'Bad'"),
         (lambda m: m.set_params(class_weight={"bad": 0}).fit(X, y), "class_weight"),
         (lambda m: m.set_params(categorical_features=None).fit(X, y), "'home'"),
-        (lambda m: m.fit(X, y, np.full(len(y), 1e307)), "sample_weight.*limited"),
+        (lambda m: m.fit(X, y, np.full(len(y), 1e307)), "sample_weight.*limit"),
         (lambda m: m.fit(X.iloc[:, ::-1], ["bad"] * len(y)), "1 class"),
         (lambda m: m.predict(X.iloc[:, ::-1]), "same order"),
         (lambda m: m.predict(X.iloc[0]), "Reshape your data"),
@@ -296,6 +296,20 @@ def test_columns_that_are_no_features_are_set_aside_and_never_tested():
     assert_same_tree(model, MODEL)
     later = raw.assign(row="none", note=None, day=0)
     assert_allclose(model.predict_proba(later), MODEL.predict_proba(X)[order])
+
+
+@pytest.mark.parametrize(
+    "inspector",
+    [
+        SeparationImportance(C45Classifier(), cv=3, n_draws=60, n_jobs=2),
+        TreeBenefitImportance(C45Classifier()),
+    ],
+    ids=["separation", "benefit"],
+)
+def test_inside_an_inspector_it_names_set_aside_columns_once(inspector):
+    with pytest.warns(UserWarning) as caught:
+        inspector.fit(X.assign(row=np.arange(len(y))), y)
+    assert sum("set aside" in str(warning.message) for warning in caught) == 1
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,14 @@ def test_the_seed_decides_the_result():
     assert np.all(fit(X, y, random_state=1).benefits_ != fit(X, y).benefits_)
 
 
+def test_one_blank_cell_hardly_moves_the_benefits():
+    blanked = X.copy()
+    blanked[0, 3] = np.nan
+    found = fit(blanked, y)
+    assert found.estimator_[-1].n_features_in_ == 4
+    assert_allclose(found.benefits_, fit(X, y).benefits_, atol=NOISE / 10)
+
+
 def test_benefits_add_up_to_the_separation_of_the_forest_that_is_kept():
     found = fit(X, y, evaluation="data")
     p = found.estimator_.predict_proba(X)[:, 1]

@@ -144,8 +144,7 @@ def test_bound_of_a_leaf_that_is_nearly_all_errors():
 def test_pruning_gives_wekas_trees(name):
     nodes, features, counts = flatten(WEKA["trees"][name]["unpruned"])
     collapsed = collapsed_nodes(nodes, counts, counts.argmax(axis=1), 0.25)
-    kept, leaf_map = cut(nodes, collapsed)
-    pruned = nest(kept, features, counts)
+    pruned = nest(cut(nodes, collapsed)[0], features, counts)
     assert pruned == WEKA["trees"][name]["no_subtree_raising"]
 
 

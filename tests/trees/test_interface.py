@@ -342,11 +342,11 @@ def test_summary():
     ("model", "cause"),
     [
         (AdaBoostClassifier(GaussianNB(), n_estimators=2), "of GaussianNB"),
-        (CalibratedClassifierCV(TREE, cv=2), "wraps other models"),
-        (HistGradientBoostingRegressor(max_iter=2), "regressor"),
-        (DecisionTreeRegressor(), "regressor"),
-        (make_pipeline(StandardScaler(), RandomForestRegressor(2)), "regressor"),
-        (KNeighborsClassifier(), "not made of"),
+        (CalibratedClassifierCV(TREE, cv=2), "CalibratedClassifierCV"),
+        (HistGradientBoostingRegressor(max_iter=2), "HistGradientBoostingRegressor"),
+        (DecisionTreeRegressor(), "DecisionTreeRegressor"),
+        (make_pipeline(StandardScaler(), RandomForestRegressor(2)), "ForestRegressor"),
+        (KNeighborsClassifier(), "KNeighborsClassifier"),
         (BaggingClassifier(KNeighborsClassifier()), "of KNeighborsClassifier"),
     ],
 )

@@ -187,7 +187,7 @@ def test_a_forest_equals_the_literal_walk(evaluation):
         tables.append(by_feature(changes, y, weights))
     if evaluation == "stored":
         result = inspect(forest, measure="separation")
-        assert "each tree's training rows" in result._findings().label
+        assert "training rows" in result._findings().label
     else:
         result = inspect(forest, X, y, measure="separation", evaluation=evaluation)
     assert_allclose(result.class_benefits_, np.mean(tables, axis=0), atol=1e-12)

@@ -17,10 +17,9 @@ from ..._input.labels import (
     check_target,
     check_weights,
     locate_labels,
-    scale_weights,
 )
 from ..._input.messages import listed, warn
-from ..._input.options import check_number
+from ..._input.options import check_number, check_size
 from ..._input.table import read_like, read_table
 from ..._typing import Array, Matrix
 from ._export import LabelledTree, as_dot, as_text
@@ -327,7 +326,7 @@ class C45Classifier(ClassifierMixin, Estimator):
 
     def _route(self, X: Matrix) -> tuple[Array, Array, Array]:
         """Return the row, the leaf and the fraction of each part of the rows of X."""
-        parts = joined_parts(parts for _, parts in self._batches(self._read(X)))
+        parts = joined_parts(parts for _, parts in self._batches(X))
         return parts.rows, parts.nodes, parts.weights
 
     def _best_classes(self, X: Matrix) -> Array:
@@ -336,13 +335,17 @@ class C45Classifier(ClassifierMixin, Estimator):
 
     def _probabilities(self, X: Matrix) -> Iterator[Array]:
         """Yield the probabilities of a batch of rows at a time."""
-        for batch, (rows, leaves, fractions) in self._batches(self._read(X)):
+        for batch, (rows, leaves, fractions) in self._batches(X):
             shape = batch.stop - batch.start, len(self.tree_.proba)
             reach = sparse.csr_array((fractions, (rows - batch.start, leaves)), shape)
             yield np.minimum(reach @ self.tree_.proba, 1)
 
-    def _batches(self, table: Matrix) -> Iterator[tuple[slice, Parts]]:
+    def _batches(self, X: Matrix) -> Iterator[tuple[slice, Parts]]:
         """Send rows to the leaves, few at a time if each might reach them all."""
+        check_is_fitted(self)
+        table = read_like(
+            X, self.categories_, aside=self._aside, estimator=self, unseen=np.nan
+        ).values
         sizes = self.tree_.counts.sum(axis=1)
         values = table.data if sparse.issparse(table) else table
         reach = int(np.count_nonzero(sizes)) if np.isnan(values.max(initial=0)) else 1
@@ -371,13 +374,6 @@ class C45Classifier(ClassifierMixin, Estimator):
         weights = _by_class(_in_rows(weights), labels, self.classes_, self.class_weight)
         return Training(table, labels, weights, len(self.classes_), n_levels)
 
-    def _read(self, X: Matrix) -> Matrix:
-        """Check rows to predict, and return them as numbers."""
-        check_is_fitted(self)
-        return read_like(
-            X, self.categories_, aside=self._aside, estimator=self, unseen=np.nan
-        ).values
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "tree_")
 
@@ -397,20 +393,18 @@ def _compact(codes: Array, levels: list[Any]) -> list[Any]:
 
 def _in_rows(weights: Array) -> Array:
     """Read weights as frequencies, unless they add up to fewer rows than there are."""
-    unit = scale_weights(weights)[1]
-    relative = weights * unit
-    if relative.sum() / MAX_TOTAL_WEIGHT > unit:
-        raise ValueError(
-            f"sample_weight counts rows, and its sum is limited to "
-            f"{MAX_TOTAL_WEIGHT:g}. Divide it by its mean."
-        )
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    check_size(
+        total, MAX_TOTAL_WEIGHT, "rows of sample_weight", "Divide it by its mean."
+    )
     if weights.mean() > _HEAVY_WEIGHT and np.any(weights % 1):
         warn(
             f"sample_weight is read as frequencies, so these {len(weights)} rows count "
-            f"as {weights.sum():.0f}, and the tree will hardly be pruned. If the "
+            f"as {total:.0f}, and the tree will hardly be pruned. If the "
             "weights are not counts of rows, divide them by their mean."
         )
-    return weights if weights.mean() >= 1 else relative / relative.mean()
+    return weights if weights.mean() >= 1 else weights / total * len(weights)
 
 
 def _by_class(

@@ -57,6 +57,11 @@ class Training(NamedTuple):
     n_classes: int
     n_levels: Array  # by column; 0 for numbers
 
+    def counts(self, parts: Parts, n_nodes: int) -> Array:
+        """Add up the weights of some parts, in the shape (n_nodes, n_classes)."""
+        shape = n_nodes, self.n_classes
+        return class_counts(parts.nodes, self.labels[parts.rows], parts.weights, shape)
+
 
 class _Block(NamedTuple):
     """Some columns' values at the open nodes, in the order of `SortedValues`."""
@@ -149,7 +154,7 @@ def _layers(data: Training, min_leaf: float) -> Iterator[tuple[Bunch, Parts]]:
     """Yield the nodes of each depth, numbered from 0, and the parts that end there."""
     rows = np.arange(len(data.labels))
     parts = Parts(rows, np.zeros_like(rows), data.weights)
-    counts, blocks = _counts(data, parts, 1), list(_sorted_blocks(data))
+    counts, blocks = data.counts(parts, 1), list(_sorted_blocks(data))
     n_values = sum(len(block.parts) for block in blocks)
     while True:
         layer = _choose_tests(data, blocks, parts, counts, min_leaf)
@@ -160,7 +165,7 @@ def _layers(data: Training, min_leaf: float) -> Iterator[tuple[Bunch, Parts]]:
         below, origins = step_down(
             layer, data.X, parts.take(goes_on), np.zeros(n_below), training=True
         )
-        counts = _counts(data, below, n_below)
+        counts = data.counts(below, n_below)
         successors = np.flatnonzero(_is_open(counts, min_leaf)[below.nodes])
         origins = np.flatnonzero(goes_on)[origins[successors]]
         copies = np.bincount(origins, minlength=len(goes_on))
@@ -170,12 +175,6 @@ def _layers(data: Training, min_leaf: float) -> Iterator[tuple[Bunch, Parts]]:
         branches = below.nodes[successors] - layer.first_child[parts.nodes[origins]]
         _follow(blocks, copies, successors, branches)
         parts = below
-
-
-def _counts(data: Training, parts: Parts, n_nodes: int) -> Array:
-    """Add up the weights of some parts, in the shape (n_nodes, n_classes)."""
-    shape = n_nodes, data.n_classes
-    return class_counts(parts.nodes, data.labels[parts.rows], parts.weights, shape)
 
 
 def _is_open(counts: Array, min_leaf: float) -> Array:

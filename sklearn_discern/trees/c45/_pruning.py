@@ -19,7 +19,6 @@ from ._routing import (
     Parts,
     add_upward,
     children,
-    class_counts,
     generations,
     joined_parts,
     send_down,
@@ -92,7 +91,7 @@ class Pruner:
 
     def drop_useless_splits(self) -> None:
         """Make a leaf of each subtree that corrects no training error."""
-        counts = self._counts(self.parts, self.n_nodes)
+        counts = self.data.counts(self.parts, self.n_nodes)
         as_subtree = add_upward(self.tree, _errors(counts))
         as_leaf = _errors(add_upward(self.tree, counts))
         useless = (as_subtree >= as_leaf - _LEAST_SAVING) & (self.tree.n_children > 0)
@@ -124,7 +123,7 @@ class Pruner:
         tree = Bunch(**{key: field[kept] for key, field in self.tree.items()})
         tree.first_child = numbers[tree.first_child]
         parts = self.parts._replace(nodes=numbers[self.parts.nodes])
-        tree.counts = add_upward(tree, self._counts(parts, len(kept)))
+        tree.counts = add_upward(tree, self.data.counts(parts, len(kept)))
         # An empty leaf predicts as its parent does.
         nodes = np.arange(len(kept))
         parents = np.append(0, np.repeat(nodes, tree.n_children))
@@ -163,11 +162,6 @@ class Pruner:
         self._make_leaves(splits[to_leaf])
         return again
 
-    def _counts(self, parts: Parts, n_nodes: int) -> Array:
-        """Add up the weights of some parts, in the shape (n_nodes, n_classes)."""
-        labels, shape = self.data.labels[parts.rows], (n_nodes, self.data.n_classes)
-        return class_counts(parts.nodes, labels, parts.weights, shape)
-
     def _predicted_errors(
         self, parts: Parts, owners: Array, confidence: float
     ) -> Array:
@@ -175,7 +169,7 @@ class Pruner:
         filled = np.bincount(parts.nodes, parts.weights, self.n_nodes) > 0
         leaves, numbers = np.flatnonzero(filled), np.cumsum(filled) - 1
         places = np.maximum(numbers, 0)[parts.nodes]
-        counts = self._counts(parts._replace(nodes=places), len(leaves))
+        counts = self.data.counts(parts._replace(nodes=places), len(leaves))
         return np.bincount(owners[leaves], leaf_costs(counts, confidence))
 
     def _raise_branches(
