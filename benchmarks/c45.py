@@ -7,7 +7,6 @@ WEKA_DATA to the folder of its example data.
 import io
 import os
 import re
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -149,7 +148,6 @@ def speed(sizes: tuple[int, ...]) -> None:
 
 if __name__ == "__main__":
     print_machine()
-    warnings.filterwarnings("ignore", "No leaf predicts the rare class")
     with threadpool_limits(1):
         agreement(real_sets())
         speed(SIZES)

@@ -1,25 +1,18 @@
 """Tree benefit beside each library's own gain, TreeSHAP and permutation importance.
 
-Run ``python -m benchmarks.tree_benefit``, or name a part: ``recovery`` or ``speed``.
-Every model and method has one thread; the recovery fits run on all the cores.
+Run as ``python -m benchmarks.tree_benefit``. It inspects models that are already
+fitted; benchmarks/selectors.py measures the default forest as a selector.
 """
 
 import argparse
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import shap
-from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
-from sklearn.ensemble import (
-    AdaBoostClassifier,
-    GradientBoostingClassifier,
-    HistGradientBoostingClassifier,
-    RandomForestClassifier,
-)
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import log_loss, roc_auc_score
 from threadpoolctl import threadpool_limits
@@ -28,18 +21,16 @@ from xgboost import XGBClassifier
 from sklearn_discern import TreeBenefitImportance
 
 from ._designs import DESIGNS, N_FEATURES, N_ROWS, Data, train_and_test, true_features
-from ._measure import print_machine, print_table, seconds
+from ._measure import in_processes, print_machine, print_table, quietly, seconds
 
 MODELS = {
     "forest": RandomForestClassifier,
     "histogram": HistGradientBoostingClassifier,
     "LightGBM": partial(LGBMClassifier, importance_type="gain", n_jobs=1, verbose=-1),
     "XGBoost": partial(XGBClassifier, importance_type="total_gain", n_jobs=1),
-    "gradient": GradientBoostingClassifier,
-    "AdaBoost": AdaBoostClassifier,
 }
 N_REPEATS = 5  # permutation_importance's default
-N_SHAP_ROWS = 100
+N_SHAP_ROWS = 50
 
 
 def benefit(model: Any, *rows: np.ndarray, **options: str) -> np.ndarray:
@@ -74,66 +65,63 @@ def permutation(model: Any, X: np.ndarray, y: np.ndarray, repeats: int) -> np.nd
 
 
 def methods(
-    name: str, model: Any, train: Data, test: Data, repeats: int
+    name: str, model: Any, train: Data, test: Data
 ) -> dict[str, Callable[[], np.ndarray]]:
     """Return each way to score the features of one fitted model."""
-    separation = partial(benefit, model, measure="separation")
-    found = {"separation, held out": partial(separation, *test)}
+    found = {"benefit, held out": partial(benefit, model, *test)}
     if name == "forest":
-        found["separation, out of bag"] = partial(separation, *train, evaluation="oob")
-    found["separation, training"] = partial(separation, *train)
-    if name == "forest":
-        found["errors, held out"] = partial(benefit, model, *test)
-        found["errors, out of bag"] = partial(benefit, model, *train, evaluation="oob")
+        found["benefit, out of bag"] = partial(benefit, model, *train)
+        found["errors, held out"] = partial(benefit, model, *test, measure="errors")
+    found["benefit, training"] = partial(benefit, model, *train, evaluation="train")
     if name != "histogram":
         found["own gain"] = lambda: model.feature_importances_
-    if name != "AdaBoost":
-        found["TreeSHAP"] = partial(tree_shap, model, test[0])
-    if repeats:
-        found["permutation"] = partial(permutation, model, *test, repeats)
+    found["TreeSHAP"] = partial(tree_shap, model, test[0])
+    found["permutation"] = partial(permutation, model, *test, N_REPEATS)
     return found
 
 
-def aucs(name: str, design: str, seed: int, repeats: int) -> dict[str, float]:
+def aucs(name: str, design: str, seed: int) -> dict[str, float]:
     """Fit one model, and score how each method ranks the true features."""
     train, test = train_and_test(design, seed)
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        model = MODELS[name](random_state=seed).fit(train[0], train[1].astype(int))
-        return {
-            label: roc_auc_score(true_features(design), method())
-            for label, method in methods(name, model, train, test, repeats).items()
-        }
+    model = MODELS[name](random_state=seed).fit(train[0], train[1].astype(int))
+    return {
+        label: roc_auc_score(true_features(design), method())
+        for label, method in methods(name, model, train, test).items()
+    }
 
 
 def recovery(args: argparse.Namespace) -> None:
-    """Print, for each model, the AUC of each method on each design."""
+    """Print the AUC of each method for each model and design."""
+    table = []
     for name in args.models:
-        runs = Parallel(args.jobs)(
-            delayed(aucs)(name, design, seed, args.repeats)
-            for design in DESIGNS
-            for seed in range(args.seeds)
+        seeds = range(args.seeds)
+        cases = [
+            (aucs, name, design, seed) for design in args.designs for seed in seeds
+        ]
+        runs = (
+            in_processes(quietly, cases)
+            if args.jobs > 1
+            else [quietly(*x) for x in cases]
         )
-        table = []
         for label in runs[0]:
-            means = np.reshape([run[label] for run in runs], (len(DESIGNS), -1)).mean(1)
-            table.append([label, *means, means.mean()])
-        title = f"{name}: mean AUC over {args.seeds} seeds"
-        print_table(title, ["method", *DESIGNS, "mean"], table)
+            means = np.reshape([run[label] for run in runs], (-1, args.seeds)).mean(1)
+            table.append([name, label, *means, means.mean()])
+    print_table(
+        "Finding the true features", ["model", "method", *args.designs, "mean"], table
+    )
 
 
 def timings(name: str, model: Any, X: np.ndarray, y: np.ndarray) -> list[Any]:
     """Time the benefit, one prediction and scikit-learn's permutation importance."""
-    repeat = 5 if len(y) <= N_ROWS else 2
-    ours = seconds(partial(benefit, model, X, y, measure="separation"), repeat)
-    predict = seconds(partial(model.predict_proba, X), repeat)
-    # It predicts once, and then once for each repeat of each column.
-    columns = N_FEATURES if len(y) <= N_ROWS else 1
+    ours = seconds(partial(benefit, model, X, y), 2)
+    predict = seconds(partial(model.predict_proba, X), 2)
 
-    def score(model: Any, part: np.ndarray, y: np.ndarray) -> float:
-        return -log_loss(y, model.predict_proba(part if columns > 1 else X))
+    def score(model: Any, column: np.ndarray, y: np.ndarray) -> float:
+        return -log_loss(y, model.predict_proba(X))
 
+    # It predicts once, and then once for each repeat of each column: here twice in all.
     once = partial(permutation_importance, scoring=score, n_repeats=1)
-    each = seconds(partial(once, model, X[:, :columns], y), 1) / (columns + 1)
+    each = seconds(partial(once, model, X[:, :1], y), 1) / 2
     permuted = each * (1 + N_REPEATS * N_FEATURES)
     ratios = f"{ours / predict:.1f}", f"{permuted / ours:.0f}"
     return [name, len(y), ours, predict, f"{permuted:.1f}", *ratios]
@@ -155,19 +143,17 @@ def speed(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    """Run the part named on the command line, or both."""
+    """Print both tables."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["recovery", "speed"])
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--repeats", type=int, default=N_REPEATS)
-    parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS))
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--rows", type=int, default=30_000)
+    parser.add_argument("--jobs", type=int, choices=[1, 2], default=2)
     args = parser.parse_args()
     print_machine()
-    for part in recovery, speed:
-        if args.part in (None, part.__name__):
-            part(args)
+    recovery(args)
+    speed(args)
 
 
 if __name__ == "__main__":

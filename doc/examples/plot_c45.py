@@ -46,11 +46,8 @@ for confidence in None, 0.25:
     print(f"{confidence=}: {tree.get_n_leaves()} leaves, test accuracy {accuracy:.3f}")
 
 # %%
-# Tree benefit counts the errors that are avoided by the subtrees that a column heads,
-# here on rows that the tree has not seen. Income is at the root, so its bar is the
-# whole tree's, and includes that of home.
-benefit = TreeBenefitImportance.from_estimator(
-    model, X_test, y_test, attribution="subtree"
-)
+# Tree benefit says how much each column's splits separate the classes, here on rows
+# that the tree has not seen.
+benefit = TreeBenefitImportance.from_estimator(model, X_test, y_test)
 ImportanceDisplay.from_estimator(benefit)
 plt.show()

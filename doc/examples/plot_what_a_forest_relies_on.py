@@ -42,12 +42,10 @@ encode = make_column_transformer(
 model = make_pipeline(encode, RandomForestClassifier(random_state=0)).fit(X, y)
 
 # %%
-# Inspect the fitted pipeline on each tree's out-of-bag rows. No test set is needed,
-# and nothing is refitted. The one-hot columns are counted under the columns that they
-# came from.
-benefit = TreeBenefitImportance.from_estimator(
-    model, X, y, measure="separation", evaluation="oob"
-)
+# Given the training rows, tree benefit measures each tree on its out-of-bag rows. No
+# test set is needed, and nothing is refitted. The one-hot columns are counted under
+# the columns that they came from.
+benefit = TreeBenefitImportance.from_estimator(model, X, y)
 benefit.summary()
 
 # %%
@@ -66,10 +64,8 @@ right.set_title("Tree benefit")
 SensitivityDisplay.from_estimator(benefit)
 
 # %%
-# The default measure for a forest counts misclassified rows instead. There the
-# meaningless columns do harm: a tree would make fewer errors without their splits.
-errors = TreeBenefitImportance.from_estimator(
-    model, X, y, evaluation="oob", columns="input"
-)
-ImportanceDisplay.from_estimator(errors)
+# With no model of your own, it grows a small forest on the raw frame, and can select
+# the columns for the next step of a pipeline.
+selector = TreeBenefitImportance(n_features_to_select=2, random_state=0).fit(X, y)
+print(selector.get_feature_names_out())
 plt.show()
