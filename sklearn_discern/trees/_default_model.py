@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
@@ -69,34 +68,34 @@ def _fit_forest(
 ) -> tuple[RandomForestClassifier, Array]:
     """Grow trees on stratified halves of the cases. Mask each one's out-of-bag rows.
 
-    scikit-learn's own bootstrap would split cases, so trees are added one at a time,
-    with a weight of zero on the other half. benchmarks/selectors.py sets the options.
+    scikit-learn's own bootstrap would split cases, so each tree is fitted here, with a
+    weight of zero on the other half. benchmarks/selectors.py sets the options.
     """
     width, rng = rows.X.shape[1], check_random_state(random_state)
-    forest = RandomForestClassifier(
+    options = {
         # Gini is quicker, but among many classes it parts off one class at a time.
-        criterion="gini" if rows.n_classes == 2 else "entropy",
-        max_features=int(np.ceil(min(width / 2, 5 * np.sqrt(width)))),
-        min_samples_leaf=min_leaf,
-        max_leaf_nodes=128,
-        bootstrap=False,
-        warm_start=True,
-        random_state=rng.randint(np.iinfo(np.int32).max),
-    )
-    out_of_bag = []
-    for _ in range(_N_HALVINGS):
+        "criterion": "gini" if rows.n_classes == 2 else "entropy",
+        "max_features": int(np.ceil(min(width / 2, 5 * np.sqrt(width)))),
+        "min_samples_leaf": min_leaf,
+        "max_leaf_nodes": 128,
+    }
+    trees, out_of_bag = [], []
+    for seeds in rng.randint(np.iinfo(np.int32).max, size=(_N_HALVINGS, 2)):
         halves = deal(rows.codes, cases, 2, rng)
         strata = np.where(rows.codes >= 0, 2 * rows.codes + halves, -1)
         quotas = capped_quotas(strata, 2 * _BAG_ROWS, at_least=3)
         sample = np.flatnonzero(stratified_sample(strata, quotas, rng))
         X, codes = rows.X[sample], rows.codes[sample]
-        for half in range(2):
-            out_of_bag.append(halves != half)
+        for half, seed in enumerate(seeds):
             weights = rows.row_weights[sample] * (halves[sample] == half)
-            forest.n_estimators = len(out_of_bag)
-            with config_context(assume_finite=True, skip_parameter_validation=True):
-                forest.fit(X, codes, sample_weight=_balanced(codes, weights))
-    return forest.set_params(warm_start=False), np.array(out_of_bag)
+            tree = DecisionTreeClassifier(**options, random_state=seed)
+            trees.append(tree.fit(X, codes, sample_weight=_balanced(codes, weights)))
+            out_of_bag.append(halves != half)
+    # A fit of one tree gives the forest its other attributes.
+    forest = RandomForestClassifier(1, **options, bootstrap=False, random_state=0)
+    forest.fit(X, codes)
+    forest.estimators_ = trees
+    return forest.set_params(n_estimators=len(trees)), np.array(out_of_bag)
 
 
 def _balanced(codes: Array, weights: Array) -> Array:
