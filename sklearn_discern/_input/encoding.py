@@ -159,6 +159,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     or None for the units of X. The columns of a category together have variance 1.
     A sparse table stays sparse, so its columns are not centred: they lack `shifts_`.
 
+    Without `shares`, every category gives indicators, of its 32 commonest levels at
+    most. No column then depends on the labels, as a classical test requires.
+
     After `learn`, these have one entry for each column made: `sources_` (its column of
     X), `kinds_` ("number", "gap", "level" or "share"), `codes_` (its level's or class's
     index, and -1 for a missing level), `centres_`, `scales_`, `low_` and `high_`.
@@ -170,10 +173,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         *,
         scaling: str | None = "clipped",
         min_gaps: int = 1,
+        shares: bool = True,
     ) -> None:
         self.categorical_features = categorical_features
         self.scaling = scaling
         self.min_gaps = min_gaps
+        self.shares = shares
 
     def learn(
         self,
@@ -273,7 +278,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             owners = None if cases.groups is None else cases.ids[is_training]
             for j in self.levels_:
                 column = np.fmax(training[:, j], -1).astype(np.intp)
-                if has_many_levels(len(np.unique(column)), n_classes, n_cases):
+                if not self.shares:
+                    parts.append((np.array([j]), "level", _commonest(column)))
+                elif has_many_levels(len(np.unique(column)), n_classes, n_cases):
                     plan = plan or ClassShares.plan(
                         codes, n_classes, cases, weights, row_hashes(values)
                     )
@@ -365,6 +372,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         with np.errstate(over="ignore"):
             cells *= divide(1.0, self.scales_)[columns]
         return np.clip(cells, -_LARGEST_Z, _LARGEST_Z, out=cells)
+
+
+def _commonest(column: Array) -> Array:
+    """List the commonest levels of a column of codes. Of two, one is enough."""
+    levels, counts = np.unique(column, return_counts=True)
+    if len(levels) == 2:
+        return levels[1:]
+    return np.sort(levels[np.argsort(-counts, kind="stable")[: _INDICATOR_BOUNDS[1]]])
 
 
 def _indicated(column: Array, groups: Array | None) -> Array:
