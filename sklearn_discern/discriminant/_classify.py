@@ -14,7 +14,7 @@ from .._input.options import check_size
 from .._typing import Array
 from ._canonical import ClassMoments, Correlation, class_spreads, residuals
 
-# Leaving out rows one by one takes a minute or two at this many multiplications.
+# Leaving out rows one by one takes a few minutes at this many multiplications.
 MAX_LEAVE_OUT_WORK = 1e12
 
 # The passes of a refit cost about as much for each cell as this many of them.

@@ -481,8 +481,8 @@ def _priors_note(priors: Array) -> str:
         return "The priors are equal."
     more = " and so on" if len(priors) > 6 else ""
     return (
-        f"The priors are {', '.join(f'{x:.3g}' for x in priors[:6])}{more}, so a class "
-        "with a small one is seldom predicted. priors='equal' treats all alike."
+        f"The priors are {', '.join(f'{x:.3g}' for x in priors[:6])}{more}. If a rare "
+        "class is missed, note that priors='equal' treats all alike."
     )
 
 
