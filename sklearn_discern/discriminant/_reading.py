@@ -24,8 +24,8 @@ from .._typing import Array, Matrix
 from ._canonical import sample_size
 
 # Copies are sought among this many times the root of the number of rows. Where a
-# tenth of the rows are copies, such a sample holds 25 with their originals.
-_SEARCH_FACTOR = 16
+# tenth of the rows are copies, such a sample holds 14 with their originals.
+_SEARCH_FACTOR = 12
 
 
 def check_priors(priors: Matrix, classes: Array, default: Array) -> Array:

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.spatial.distance import cdist
-from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +20,7 @@ from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
 from .._input.messages import listed, named
 from .._input.options import check_choice, check_number
 from .._input.rows import check_rows, unlabelled_rows
-from .._input.table import Table, read_like, read_table
+from .._input.table import Table, read_table
 from .._models.fitting import ignore_keywords
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns
@@ -59,8 +58,9 @@ class StructureMatrixImportance(ModelInspector):
 
     With categories or gaps, the importances use every row and refer to the columns of
     X. The report uses the complete rows, and its features are the encoded columns,
-    which `report_names_` lists. If a class has no complete row, there is no report,
-    and the attributes from `structure_matrix_` to `xbar_` are not set.
+    which `report_names_` lists: a category gives indicators of its 32 commonest levels
+    at most. If a class has no complete row, there is no report, and the attributes
+    from `structure_matrix_` to `xbar_` are not set.
 
     Parameters
     ----------
@@ -365,7 +365,7 @@ class StructureMatrixImportance(ModelInspector):
             rows, X, y, sample_weight, self.classes_, needs_y=True
         )
         if leave_one_out:
-            found = self._left_out(X, rows, predict)[0]
+            found = self._left_out(rows, predict)[0]
         else:
             found = classify.distances(rows, *self._rule, predict)
         counts = classify.confusion(rows, found[:, 0])
@@ -413,7 +413,7 @@ class StructureMatrixImportance(ModelInspector):
         df, scores = len(self.eigenvalues_), None
         report.check_casewise_size(rows, 0 if leave_one_out else df)
         if leave_one_out:
-            found, df = self._left_out(X, rows, np.asarray)
+            found, df = self._left_out(rows, np.asarray)
         else:
             scores = np.asarray(canonical.project(rows, *self._rule[:2]).X)
             found = cdist(scores, self.group_centroids_, "sqeuclidean")
@@ -498,7 +498,7 @@ class StructureMatrixImportance(ModelInspector):
             note = report.completeness_note(n_complete, n_rows, has_report)
             self._table_notes.append(note)
         if has_report:
-            self._encoder = TableEncoder(scaling=None)
+            self._encoder = TableEncoder(scaling=None, shares=False)
             analysis = self._analyse(reading.encode(self._encoder, table, complete))
             names = self._encoder.get_feature_names_out(input_names(self))
             self._store_report(analysis, Columns(names, None), groups)
@@ -732,9 +732,7 @@ class StructureMatrixImportance(ModelInspector):
         match_columns(self, X, reset=False)
         return unlabelled_rows(self._model.transform(X))
 
-    def _left_out(
-        self, X: Matrix, rows: Rows, keep: classify.Keep
-    ) -> tuple[Array, int]:
+    def _left_out(self, rows: Rows, keep: classify.Keep) -> tuple[Array, int]:
         """Leave out each row of `fit` in turn: see `left_out_distances`.
 
         Also return the number of dimensions in which the distances are measured.
@@ -747,10 +745,6 @@ class StructureMatrixImportance(ModelInspector):
                 "give the shrinkage and priors to StructureMatrixImportance instead."
             )
         if len(np.unique(rows.codes[rows.codes >= 0])) == rows.n_classes:
-            if (encoder := self._encoder) is not None and encoder.shares_:
-                # As in `fit`, a row must take no part in its own class shares.
-                table = read_like(X, encoder.levels_, aside=self._aside)
-                rows = reading.encode(clone(encoder), table, rows)
             rows, failed = reading.as_frequencies(rows), ~self.in_analysis_[self._used]
             moments = canonical.class_moments(rows)
             if self._has_class_means(moments.classes.means):
@@ -771,6 +765,6 @@ class StructureMatrixImportance(ModelInspector):
         """Tell whether class means, (n_classes, n_columns), give the centroids."""
         centre, coefficients, centroids = self._rule
         slack = 1e-4 + 1e-9 * np.abs(centroids).max(initial=0)
-        return means.shape[1] == len(centre) and np.allclose(
+        return np.allclose(
             (means - centre) @ coefficients, centroids, rtol=0, atol=slack
         )

@@ -167,19 +167,24 @@ def test_an_empty_column_changes_nothing():
     assert_allclose(report.canonical_scores(padded), plain.canonical_scores(X))
 
 
-def test_a_row_is_left_out_of_its_own_class_shares():
+def test_many_levels_are_one_feature_and_the_report_pools_the_rarest():
     rng, y = np.random.default_rng(0), np.arange(300) % 2
-    towns = np.where(rng.random(300) < 0.6, y, 1 - y) + 2 * rng.integers(40, size=300)
-    X = pd.DataFrame({"age": rng.normal(size=300), "town": [f"t{x}" for x in towns]})
-    X["shop"] = [f"s{x}" for x in 2 * rng.integers(20, size=300) + (y ^ (towns < 20))]
+    shops = 2 * rng.integers(25, size=300) + (y ^ (rng.random(300) < 0.2))
+    X = pd.DataFrame({"age": rng.normal(size=300), "shop": [f"s{x}" for x in shops]})
     report = StructureMatrixImportance().fit(X, y)
-    assert "shop (share of class 2)" in report.report_names_
-    assert report.ranking_[2] == 1
-    plain, left_out = (
-        np.mean(report.casewise(X, y, leave_one_out=flag).columns["correct"])
-        for flag in (False, True)
-    )
-    assert 0.6 < left_out <= plain
+    assert report.ranking_.tolist() == [2, 1]
+    assert len(report.report_names_) == 33
+    assert f"shop = {X['shop'].mode()[0]}" in report.report_names_
+    assert np.mean(report.casewise(X, y, leave_one_out=True).columns["correct"]) > 0.6
+
+
+def test_noise_of_many_levels_stays_noise_in_the_report():
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    report = StructureMatrixImportance(categorical_features=[0, 1, 2])
+    tables = rng.integers(40, size=(60, 300, 3))
+    pvalues = [report.fit(X, y).chi2_pvalues_[0] for X in tables]
+    assert np.mean(np.less(pvalues, 0.05)) <= 0.135
+    assert 0.39 < np.mean(pvalues) < 0.61
 
 
 def test_an_identifier_has_no_group_statistics_also_on_dask():
