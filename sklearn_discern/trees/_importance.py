@@ -314,10 +314,10 @@ class TreeBenefitImportance(ModelInspector):
         self.classes_, self._has_categories = model.classes, bool(text_columns(X))
         # A frozen model, or a frozen last step, is its own clone.
         fitted_here = model.final is not given.final
-        inspect = (
-            self._inspect_booster if is_booster(model.final) else self._inspect_forest
-        )
-        inspect(model, X, y, weights, groups, fitted_here)
+        if is_booster(model.final):
+            self._inspect_booster(model, X, y, weights, groups, fitted_here)
+        else:
+            self._inspect_forest(model, X, y, weights, groups, fitted_here)
         return self
 
     def summary(self) -> Summary:
@@ -518,11 +518,8 @@ class TreeBenefitImportance(ModelInspector):
                 f"evaluation={evaluation!r} needs rows: pass X and y, or use "
                 "evaluation='train' to read the counts stored in the trees."
             )
-        if (
-            routed
-            and evaluation == "oob"
-            and (obstacle := routed.out_of_bag_obstacle())
-        ):
+        obstacle = routed and evaluation == "oob" and routed.out_of_bag_obstacle()
+        if obstacle:
             raise ValueError(obstacle)
         needs_counts = is_constrained(forest) and (
             evaluation == "train" or self.confidence

@@ -31,10 +31,11 @@ def benefit_summary(fitted: Any, model: Model, remarks: Sequence[str]) -> Summar
     """
     in_errors = fitted.measure_ == "errors"
     names, order = fitted.importance_names_, np.argsort(fitted.ranking_)
-    columns = {"rank": fitted.ranking_}
-    if in_errors:
-        columns["importance"] = fitted.feature_importances_
-    columns["benefit"] = fitted.benefits_
+    columns = {
+        "rank": fitted.ranking_,
+        "importance": fitted.feature_importances_,
+        "benefit": fitted.benefits_,
+    }
     what = "Errors avoided" if in_errors else "Separation added"
     notes = [
         f"{what} on {_ROWS[fitted.evaluation_]} (evaluation={fitted.evaluation_!r}).",

@@ -66,7 +66,7 @@ def test_separation_is_printed_and_plotted_in_points():
     found = TreeBenefitImportance(DecisionTreeClassifier(), measure="separation")
     summary = found.fit(X, y).summary()
     assert_allclose(found.benefits_, [0.64])
-    assert_allclose(summary.to_frame()["benefit"], [0.64])
+    assert_allclose(summary.to_frame()[["importance", "benefit"]], [[1, 0.64]])
     assert_allclose(findings(found).values, [64])
     assert_allclose(findings(found).by_class, [[64], [64]])
     assert "64.0" in repr(summary)

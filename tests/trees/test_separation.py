@@ -412,6 +412,6 @@ def test_what_a_booster_cannot_do_is_named():
 def test_a_booster_reports_no_spread():
     X, y, X_new, y_new = noisy()
     result = pickle.loads(pickle.dumps(inspect(histogram().fit(X, y), X_new, y_new)))
-    assert list(result.summary().columns) == ["rank", "benefit", "depth"]
+    assert list(result.summary().columns) == ["rank", "importance", "benefit", "depth"]
     assert result._findings().label.endswith("the rows given, attribution='split'")
     assert result._findings().margins is None
