@@ -16,8 +16,8 @@ WEIGHTS = {
     "None": lambda rng, y: None,
     "Uniform from 0.25 to 1.75": lambda rng, y: rng.uniform(0.25, 1.75, len(y)),
     "Log-normal, sigma 0.7": lambda rng, y: rng.lognormal(0, 0.7, len(y)),
-    "Log-normal in one class, else 20.5": lambda rng, y: (
-        np.where(y, 20.5, rng.lognormal(0, 0.7, len(y)))
+    "Log-normal in one class, else 20.5": lambda rng, y: np.where(
+        y, 20.5, rng.lognormal(0, 0.7, len(y))
     ),
 }
 
