@@ -28,7 +28,6 @@ _CHUNK_CELLS, _CHUNK_ROWS = 2**22, 2**17
 _BATCH_ENTRIES = 2**16
 # For so few classes a scan for each is faster than a sort.
 _FEW_CLASSES = 6
-_CACHED_CELLS = 2**16
 
 
 class Block(NamedTuple):
@@ -289,7 +288,7 @@ def entries_of(chunk: Chunk, has_nan: bool, *, tabled: bool) -> Iterator[Entries
     the cache is then filled a class at a time.
     """
     n_keys = (int(chunk.codes.max()) + 1) * chunk.X.shape[1]
-    for rows, part in _row_batches(chunk, tabled and n_keys > _CACHED_CELLS):
+    for rows, part in _row_batches(chunk, tabled and n_keys > _BATCH_ENTRIES):
         lengths, columns = np.diff(part.indptr), part.indices.astype(np.intp)
         keys = np.repeat(chunk.codes[rows].astype(np.intp) * part.shape[1], lengths)
         keys += columns

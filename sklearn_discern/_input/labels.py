@@ -191,7 +191,7 @@ def check_weights(sample_weight: Matrix, n_rows: int) -> Array | None:
 def as_array(values: Matrix) -> Array:
     """Bring a value for each row into memory, with its gaps and types as they are."""
     if is_dask(values):
-        from .dask_arrays import gather
+        from .dask_passes import gather
 
         values = gather(values)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):

@@ -68,7 +68,7 @@ def in_step(X: Matrix, *beside: Matrix) -> Sequence[Matrix]:
     """
     if not is_dask(X):
         return beside
-    from .dask_arrays import first_pass
+    from .dask_passes import first_pass
 
     return first_pass(X, *beside)[1]
 
@@ -88,7 +88,7 @@ def sample_if_lazy(
     """
     if not is_dask(X):
         return Sample(X, y, sample_weight, groups)
-    from .dask_arrays import fetch_rows, first_pass
+    from .dask_passes import fetch_rows, first_pass
 
     parts, (y, sample_weight, groups) = first_pass(X, y, sample_weight, groups)
     n_rows = sum(part.n_rows for part in parts)

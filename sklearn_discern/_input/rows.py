@@ -122,7 +122,7 @@ def _read(
     if not is_dask(X):
         return Rows, as_numeric(X, estimator=estimator, reset=reset), None, beside
     from .._engine.dask_rows import DaskRows
-    from .dask_arrays import read_numbers
+    from .dask_passes import read_numbers
 
     if estimator is not None:
         match_columns(estimator, X, reset=reset)

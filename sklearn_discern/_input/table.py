@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Number
 from typing import Any, Self, TypeAlias
 
@@ -140,7 +141,7 @@ def read_table(
     X, names = _with_columns(X), column_names(X)
     chosen = _listed_columns(X, categorical_features)
     if is_dask(X):
-        from .dask_table import distinct_values, first_rows
+        from .dask_passes import distinct_values, first_rows
 
         head = first_rows(X)
         aside = {} if head is None else find_aside(head, chosen or [])
@@ -198,7 +199,7 @@ def read_like(
     return _checked(X, read, levels, aside, unseen, estimator, reset=False, scan=scan)
 
 
-def encode_rows(part: Matrix, levels: Levels, aside: Aside, unseen: float) -> Array:
+def _encode_part(levels: Levels, aside: Aside, unseen: float, part: Matrix) -> Array:
     """Return the values of one part of a Dask collection, whose columns are checked."""
     read = {j: read_column(part, j) for j in range(part.shape[1]) if j not in aside}
     return _assemble(part, read, levels, unseen).values
@@ -347,9 +348,12 @@ def _checked(
     if estimator is not None and (is_dask(X) or ((levels or aside) and reset)):
         match_columns(estimator, X, reset=reset)
     if is_dask(X):
-        from .dask_table import lazy_table
+        from .dask_passes import count_columns, map_parts
 
-        table = lazy_table(X, levels, aside, unseen)
+        is_ordered = ~np.isin(np.arange(count_columns(X)), list(levels))
+        encode = partial(_encode_part, levels, aside, unseen)
+        lazy = map_parts(X, encode) if levels or aside else X
+        table = Table(lazy, levels, is_ordered, X, column_names(X), aside=aside)
     elif levels or aside:
         columns = (j for j in range(X.shape[1]) if j not in aside)
         read = {j: read.get(j) or read_column(X, j) for j in columns}

@@ -3,16 +3,18 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
+from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.columns import category_columns, read_column
 from .._input.containers import column_names, number_of_rows
 from .._input.features import refuse_text
-from .._input.labels import check_target, locate_labels
-from .._input.messages import listed, named, plain_spelling
+from .._input.labels import Labels, check_target, locate_labels
+from .._input.messages import listed, named, plain_spelling, warn
 from .._input.slicing import take_rows
 from .._input.table import refuse_recoded
 from .._typing import Array, Matrix
@@ -31,8 +33,8 @@ from .model import Model, has_tags, is_fitted, read_model
 # A row's probabilities may miss a sum of 1 by this much, as rounded ones do.
 _ROUNDING = 0.02
 
-# So many rows are asked about twice.
-_PROBE_ROWS = 32
+# The rows that are asked about twice, and those that test the order of the classes.
+_PROBE_ROWS, _ORDER_ROWS = 32, 2**12
 
 _PASS_A_FUNCTION = (
     "SeparationImportance.from_estimator, explain_rows and find_interactions take a "
@@ -206,6 +208,34 @@ def why_no_probabilities(table: Array, *, must_sum: bool = True) -> str | None:
     if must_sum and abs(worst - 1) > _ROUNDING:
         return f"those of a row add up to {worst:.3g}"
     return None
+
+
+def warn_of_wrong_order(
+    model: Model, X: Matrix, labels: Labels, cases: Array
+) -> tuple[str, ...]:
+    """Warn if the separation is below 0, by a one-sided test at 1%.
+
+    `cases` numbers the independent rows. Return any warning, for the summary.
+    """
+    quotas = capped_quotas(labels.codes, _ORDER_ROWS, at_least=2)
+    kept = stratified_sample(labels.codes, quotas, np.random.RandomState(0))
+    weights = np.ones(len(kept)) if labels.weights is None else labels.weights
+    rows = np.flatnonzero(kept & (weights > 0))
+    present, codes = np.unique(labels.codes[rows], return_inverse=True)
+    weights = weights[rows] / np.bincount(codes, weights[rows])[codes]  # equal classes
+    table = probabilities(model, take_rows(X, rows), labels.classes[present])
+    table = table - weights @ table / len(present)
+    shortfalls = table.mean(axis=1) - table[np.arange(len(rows)), codes]
+    by_case = np.bincount(cases[rows], weights * shortfalls)
+    if by_case.sum() <= ndtri(0.99) * np.linalg.norm(by_case) + 1e-9:
+        return ()
+    message = (
+        f"The outputs of {model.name} were taken for {listed(model.classes)}, and then "
+        "do worse than chance. Pass classes=[...], with the labels in the order in "
+        "which they were numbered for training."
+    )
+    warn(message)
+    return (message,)
 
 
 def _compare_categories(booster: Any, X: Matrix, names: list[Any]) -> None:

@@ -25,12 +25,16 @@ from .._input.messages import listed
 from .._input.options import check_n_jobs, check_number, check_verbose
 from .._input.slicing import as_container, take_rows
 from .._input.table import Table, read_anything, read_table
-from .._models.class_order import warn_of_wrong_order
 from .._models.fitting import fit_model, ignore_keywords
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns
 from .._models.model import Model, read_model, seeded
-from .._models.predictor import check_classifier, has_probabilities, probabilities
+from .._models.predictor import (
+    check_classifier,
+    has_probabilities,
+    probabilities,
+    warn_of_wrong_order,
+)
 from .._progress import run_tasks
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed

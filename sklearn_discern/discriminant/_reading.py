@@ -7,14 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from .._engine.blocks import Rows, has_nan
-from .._engine.moments import divide
+from .._engine.moments import MAX_MAGNITUDE, divide
 from .._input.cases import find_cases
-from .._input.containers import column_names, is_dask
+from .._input.containers import is_dask
 from .._input.copies import are_whole, find_copies
 from .._input.encoding import TableEncoder
-from .._input.features import MAX_MAGNITUDE, check_extremes, odd_extremes
+from .._input.features import odd_extremes
 from .._input.gaps import gap_markers
 from .._input.labels import check_target, check_weights, match_classes, scale_weights
+from .._input.lazy import in_step
 from .._input.messages import listed
 from .._input.non_features import Aside
 from .._input.rows import unlabelled_rows
@@ -92,14 +93,15 @@ def share_of_copies(rows: Rows) -> float:
     """
     counted = np.flatnonzero(rows.codes >= 0)
     size = min(len(counted), int(_SEARCH_FACTOR * np.sqrt(len(counted))))
-    sample = np.random.default_rng(0).choice(counted, size, replace=False)
-    codes, weights = np.full_like(rows.codes, -1), rows.given_weights
-    codes[sample] = rows.codes[sample]
-    originals, repeats = find_copies(rows.X, codes, weights)
+    is_drawn = np.zeros(len(rows.codes), dtype=bool)
+    is_drawn[np.random.default_rng(0).choice(counted, size, replace=False)] = True
+    sample = rows.take(is_drawn)
+    weights = sample.given_weights
+    originals, repeats = find_copies(sample.X, sample.codes, weights)
     # A copy is seen only if its original is in the sample too.
-    share = np.mean(originals[sample] != sample) * len(counted) / size
+    share = np.mean(originals != np.arange(size)) * len(counted) / size
     if weights is not None and are_whole(weights):
-        share += 1 - repeats[sample].mean() / np.sum(weights[sample] / size)
+        share += 1 - repeats.mean() / np.sum(weights / size)
     return float(share)
 
 
@@ -157,12 +159,7 @@ def with_labels(
 
     Some classes may be absent. Without y, the rows are all put in the first class.
     """
-    if is_dask(X):
-        from .._input.dask_arrays import refuse_misaligned
-
-        refuse_misaligned(X, y, sample_weight)
-        pieces = rows.per_chunk(lambda chunk: odd_extremes(chunk.X))
-        check_extremes(pieces, names=column_names(X), allow_nan=False)
+    y, sample_weight = in_step(X, y, sample_weight)
     weights = check_weights(sample_weight, len(rows.codes))
     codes = rows.codes if weights is None else np.where(weights > 0, rows.codes, -1)
     if not (counted := codes >= 0).any():

@@ -9,7 +9,7 @@ from .._class_tables import class_table, feature_table
 from .._engine.blocks import Rows
 from .._engine.moments import divide
 from .._input.cases import check_groups
-from .._input.containers import is_dask, row_labels
+from .._input.containers import row_labels
 from .._input.copies import are_whole
 from .._input.messages import listed
 from .._input.options import check_size
@@ -164,7 +164,7 @@ def row_notes(
     """Describe the rows of an analysis whose first test is of `wilks`, on p columns.
 
     Return the notes on copies and groups, and those on weights. The rows come from
-    `as_frequencies`. Dask data are not searched for copies.
+    `as_frequencies`.
     """
     dependence, weighting, causes = [], [], []
     numbers = check_groups(groups, len(rows.codes))[1]
@@ -176,7 +176,7 @@ def row_notes(
             "The weights are not whole numbers, so each class counts as its effective "
             f"size by Kish's formula: {n:.1f} rows in all."
         )
-    if not is_dask(rows.X) and share_of_copies(rows) >= _SLIGHT:
+    if share_of_copies(rows) >= _SLIGHT:
         causes.append("include copies, or whole weights that stand for copies")
         weights = rows.row_weights[rows.codes >= 0]
         if (size := weights.sum() ** 2 / np.sum(weights**2)) < (1 - _SLIGHT) * n:

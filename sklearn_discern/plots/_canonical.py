@@ -9,8 +9,8 @@ from sklearn.utils import check_random_state
 
 from .._base import findings
 from .._engine.sampling import capped_quotas, stratified_sample
-from .._input.containers import is_dask
 from .._input.labels import check_target, check_weights, match_classes
+from .._input.lazy import in_step
 from .._input.messages import listed
 from .._input.options import check_number
 from .._typing import Array, Matrix, Seed
@@ -161,10 +161,7 @@ class CanonicalDisplay:
                 f"StructureMatrixImportance; got {type(estimator).__name__}."
             )
         found = findings(estimator)
-        if is_dask(X):
-            from .._input.dask_arrays import refuse_misaligned
-
-            refuse_misaligned(X, y, sample_weight)
+        y, sample_weight = in_step(X, y, sample_weight)
         scores = estimator.canonical_scores(X)
         shares = estimator.explained_variance_ratio_
         chosen = _choose_functions(functions, len(shares))

@@ -91,7 +91,7 @@ def did_score(
     0.9413
     """
     check_choice(metric, "metric", METRICS)
-    rows, classes = read_rows(X, y, sample_weight, n_jobs, metric)
+    rows, classes = read_rows(X, y, sample_weight, n_jobs, metric, groups)
     plan = plan_metric(rows, classes, metric, groups, sample_size, random_state)
     return plan.mean_score(plan.score_pairs({}).paper)
 
@@ -159,7 +159,7 @@ def adjusted_did_score(
     """
     check_choice(metric, "metric", ("auto", *METRICS))
     table = read_table(X, categorical_features, scan=False)
-    rows, classes = read_rows(table, y, sample_weight, n_jobs, metric)
+    rows, classes = read_rows(table, y, sample_weight, n_jobs, metric, groups)
     plan = plan_metric(rows, classes, metric, groups, sample_size, random_state)
     return plan.mean_score(plan.score_pairs(table.levels).adjusted)
 
@@ -213,7 +213,7 @@ def did_samples(
     77
     """
     check_choice(metric, "metric", METRICS)
-    rows, classes = read_rows(X, y, sample_weight, n_jobs, metric)
+    rows, classes = read_rows(X, y, sample_weight, n_jobs, metric, groups)
     plan = plan_metric(rows, classes, metric, groups, None, random_state)
     labels = plan.rows.codes
     if labels.min() < 0:
@@ -231,6 +231,7 @@ def read_rows(
     weights: Matrix,
     n_jobs: int | None,
     metric: str = "euclidean",
+    groups: Matrix = None,
 ) -> tuple[Rows, Array]:
     """Return the checked rows of a table or of numbers, and the classes.
 
@@ -241,6 +242,7 @@ def read_rows(
         values,
         y,
         weights,
+        groups=groups,
         allow_nan=True,
         accept_dask=True,
         min_rows=4 if metric == "discriminant" else 2,

@@ -11,7 +11,6 @@ from .._input.containers import is_dask
 from .._input.extremes import find_fences
 from .._input.table import Levels
 from .._typing import Array, Matrix
-from ._halves import take_into_memory
 
 # Every column is screened on at least the first number of rows, and those that pass
 # are examined on the second.
@@ -36,7 +35,7 @@ def find_dominated(rows: Rows) -> Array:
     if not len(columns):
         return columns
     rows = rows.columns(columns)
-    sample = take_into_memory(rows, _random_rows(rows.codes, _EXAMINED_ROWS))
+    sample = rows.take(_random_rows(rows.codes, _EXAMINED_ROWS))
     values = dense(sample.X)
     low, high = _fences(values, ends[:, columns])
     clipped = replace(sample.pooled(), X=np.clip(values, low, high))

@@ -19,7 +19,6 @@ from .._typing import Array
 from ._column_scores import class_totals, column_did, map_adjusted_pairs
 from ._extremes import as_ranks, check_ranks, find_dominated
 from ._formulas import TIE, mean_over_pairs
-from ._halves import take_into_memory
 from ._set_scores import PairScores, level_scores
 
 N_BEST = 3
@@ -188,7 +187,7 @@ def _ranks_of_dominated(numbers: Strip) -> list[Strip]:
     if is_dask(rows.X):
         quotas = capped_quotas(rows.codes, SAMPLE_ROWS, at_least=2)
         is_drawn = stratified_sample(rows.codes, quotas, np.random.RandomState(0))
-        rows, sample = take_into_memory(rows, is_drawn), None
+        rows, sample = rows.take(is_drawn), None
     return [Strip(numbers.columns[dominated], as_ranks(rows, {}), sample)]
 
 

@@ -9,13 +9,11 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from .._engine.blocks import BLOCK_CELLS, Block, Rows, batches, dense
 from .._engine.moments import divide, profile, relative_variances
 from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.cases import Cases, find_cases
-from .._input.containers import is_dask
 from .._input.encoding import TableEncoder
 from .._input.folds import deal
 from .._input.labels import Labels, keep_classes
@@ -69,7 +67,7 @@ def split_halves(
     size = max(asked, min(_SAMPLE_ROWS, affordable))
     quotas = capped_quotas(rows.codes, size, _CLASS_ROWS)
     is_drawn = stratified_sample(rows.codes, quotas, rng)
-    sample = take_into_memory(rows, is_drawn)
+    sample = rows.take(is_drawn)
     drawn_groups = None if groups is None else groups[is_drawn]
     cases = find_cases(sample.X, sample.codes, drawn_groups, sample.given_weights)
     first = _first_parts(sample.codes, cases, rng)
@@ -175,16 +173,6 @@ def best_columns(rows: Rows, count: int) -> Array:
     within = np.sum(shares * relative_variances(rows, classes), axis=0)
     explained = divide(between, between + within)
     return np.sort(np.argsort(-explained, kind="stable")[:count])
-
-
-def take_into_memory(rows: Rows, mask: Array) -> Rows:
-    """Keep the rows in `mask`, which all take part. A Dask collection takes a pass."""
-    if not is_dask(rows.X):
-        return rows.take(mask)
-    pieces = rows.only(mask).per_chunk(lambda chunk: chunk.X[chunk.codes >= 0])
-    X = sparse.csr_array(sparse.vstack(pieces)) if rows.is_sparse else np.vstack(pieces)
-    weights = None if rows.weights is None else rows.weights[mask]
-    return Rows(X, rows.codes[mask], rows.n_classes, weights, rows.unit, rows.has_nan)
 
 
 def only_classes(rows: Rows, kept: Array) -> Rows:

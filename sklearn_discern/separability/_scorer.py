@@ -171,7 +171,7 @@ class DIDScorer(ImportanceSelector):
         table = read_table(X, self.categorical_features, estimator=self, scan=False)
         self._levels = table.levels
         self._keep_columns(table)
-        given, classes = self._read_rows(table, y, sample_weight, self.metric)
+        given, classes = self._read_rows(table, y, sample_weight, self.metric, groups)
         check_pair_work(given)
         rows = with_profile(self._ranked(given, table.levels))
         plan = plan_metric(
@@ -219,7 +219,7 @@ class DIDScorer(ImportanceSelector):
             X, self._levels, aside=self._aside, estimator=self, scan=False
         )
         metric = "euclidean" if self.metric == "auto" else self.metric
-        rows, classes = self._read_rows(table, y, sample_weight, metric)
+        rows, classes = self._read_rows(table, y, sample_weight, metric, groups)
         kept = np.flatnonzero(self.support_).tolist()
         levels = {k: self._levels[j] for k, j in enumerate(kept) if j in self._levels}
         rows = rows if self.support_.all() else rows.columns(np.array(kept))
@@ -279,11 +279,16 @@ class DIDScorer(ImportanceSelector):
         )
 
     def _read_rows(
-        self, table: Table, y: Matrix, weights: Matrix, metric: str
+        self,
+        table: Table,
+        y: Matrix,
+        weights: Matrix,
+        metric: str,
+        groups: Matrix = None,
     ) -> tuple[Rows, Array]:
         check_choice(metric, "metric", ("auto", *METRICS))
         check_ranks(self.ranks)
-        return read_rows(table, y, weights, self.n_jobs, metric)
+        return read_rows(table, y, weights, self.n_jobs, metric, groups)
 
     def _ranked(self, rows: Rows, levels: Levels) -> Rows:
         """Return the values that the indices over all the columns are computed on."""

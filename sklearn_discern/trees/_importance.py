@@ -29,12 +29,11 @@ from .._input.messages import listed
 from .._input.options import check_choice, check_n_jobs, check_number
 from .._input.slicing import as_container
 from .._input.table import find_aside, read_anything, read_table
-from .._models.class_order import warn_of_wrong_order
 from .._models.fitting import ignore_keywords
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns, trace_sources
 from .._models.model import Model, is_fitted, read_model, seeded
-from .._models.predictor import AS_FITTED
+from .._models.predictor import AS_FITTED, warn_of_wrong_order
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from ._benefit import Benefits, Plan

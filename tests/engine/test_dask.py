@@ -242,7 +242,7 @@ class Counted:
         (sd.adjusted_did_classif, 4),
         (sd.adjusted_did_score, 2),
         (sd.DIDScorer().fit, 8),
-        (sd.StructureMatrixImportance().fit, 3),
+        (sd.StructureMatrixImportance().fit, 4),
     ],
 )
 def test_x_is_read_in_a_fixed_number_of_passes(work, passes):
@@ -453,6 +453,24 @@ def test_rows_never_meet_the_wrong_labels(reorder, apart, read):
         assert apart != "nothing" or "disk" in reorder
     else:
         assert outcome == pytest.approx(read_all(frame[["a"]], frame.y))
+
+
+def test_groups_in_another_order_are_refused():
+    frame = small_frame()
+    table, groups = dd.from_pandas(frame, npartitions=2), frame.key[::-1]
+    for work in sd.adjusted_did_score, sd.DIDScorer().fit:
+        with pytest.raises(ValueError, match="the index of X in another order"):
+            work(table[["a"]], table.y, groups=groups)
+
+
+def test_the_report_finds_the_copies_that_it_finds_in_memory():
+    rows = np.r_[: len(y), :60]
+    notes = [
+        sd.StructureMatrixImportance().fit(data, y[rows]).summary().notes
+        for data in (X[rows], LAYOUTS["frame"](X[rows]))
+    ]
+    assert any("include copies" in note for note in notes[0])
+    assert notes[0] == notes[1]
 
 
 def test_tables_that_are_sorted_apart_are_taken_if_their_indexes_agree():

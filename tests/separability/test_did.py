@@ -58,8 +58,7 @@ def random_problem(seed, missing=0.0):
 def blocking(request, monkeypatch):
     if request.param == "many blocks":
         monkeypatch.setattr(blocks, "BLOCK_CELLS", 128)
-        monkeypatch.setattr(blocks, "_BATCH_ENTRIES", 64)
-        monkeypatch.setattr(blocks, "_CACHED_CELLS", 0)
+        monkeypatch.setattr(blocks, "_BATCH_ENTRIES", 8)
         monkeypatch.setattr(blocks, "_FEW_CLASSES", 0)
         monkeypatch.setattr(blocks, "_CHUNK_CELLS", 300)
         monkeypatch.setattr(capped_sums, "BLOCK_CELLS", 16)

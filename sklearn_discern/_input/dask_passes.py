@@ -1,11 +1,11 @@
-"""Read a Dask collection in step with its labels. Importing this loads Dask.
+"""The passes that read a Dask collection. Importing this loads Dask.
 
 Rows meet their labels by position, but Dask may compute a table in another order each
 time. So the first pass reads X and the labels from the same tasks, and later passes
 check that X has not changed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -20,14 +20,20 @@ from dask.sizeof import sizeof
 from dask.utils import key_split
 from scipy import sparse
 
+from .._engine.dask_rows import compute_merged
 from .._typing import Array, Matrix
-from .columns import Column, odd_columns, read_column
-from .containers import is_dask, is_dask_frame
+from .columns import Column, integer_columns, odd_columns, read_column
+from .containers import column_names, is_dask, is_dask_frame
 from .copies import row_hashes
 from .features import Extremes, as_numeric, odd_extremes
+from .options import check_size
 from .slicing import as_container, take_rows
 
 _FINGERPRINT_ROWS = 64
+
+# The levels are gathered into one process, which an identifier would flood. As many
+# rows are searched for columns that are no features, from this many parts at a time.
+_MOST_LEVELS, _HEAD_PARTS = 100_000, 4
 
 # The operations of Dask's data frames that move rows between partitions.
 _SHUFFLES = "diskshuffle", "taskshuffle", "simpleshuffle", "p2pshuffle", "hashjoinp2p"
@@ -106,9 +112,43 @@ def fetch_rows(parts: list[Part], kept: Array) -> Matrix:
     return join_parts(dask.compute(*tasks))
 
 
-def refuse_misaligned(X: Matrix, *beside: Matrix) -> None:
-    """Refuse values whose rows may come in another order than those of X."""
-    first_pass(X, *beside)
+def first_rows(X: Matrix) -> Matrix:
+    """Gather the first rows of some evenly spaced parts, or all of a small X.
+
+    Return None if X has no rows, or if its dtypes leave no column to set aside.
+    """
+    count_columns(X)
+    if not (odd_columns(X) or (is_dask_frame(X) and integer_columns(X))):
+        return None
+    parts, heads = partitions(X), []
+    step = -(-len(parts) // _HEAD_PARTS)
+    for start in range(step):
+        heads += dask.compute(*map(dask.delayed(_head), parts[start::step]))
+        if sum(map(len, heads)) >= _MOST_LEVELS:
+            break
+    return join_parts(heads) if any(map(len, heads)) else None
+
+
+def distinct_values(
+    X: Matrix, listed: list[int], aside: Collection[int]
+) -> dict[int, Column]:
+    """Read the `listed` columns and those that are no numbers, in one pass.
+
+    The `values` of each hold only a -1, if it has gaps.
+    """
+    if not (columns := sorted({*odd_columns(X), *listed} - set(aside))):
+        return {}
+    tasks = [dask.delayed(_distinct)(part, columns) for part in partitions(X)]
+    names = column_names(X) or range(count_columns(X))
+    return compute_merged(tasks, partial(_unite, names))
+
+
+def map_parts(X: Matrix, encode: Callable[[Matrix], Array]) -> Matrix:
+    """Replace each part of X, lazily, by the table of floats that `encode` gives."""
+    task = partial(_encode, encode)
+    if is_dask_frame(X):
+        return X.map_partitions(task, meta=dict.fromkeys(X.columns, float))
+    return in_whole_rows(X).map_blocks(task, meta=np.empty((0, 0)))
 
 
 def gather(values: Matrix) -> Matrix:
@@ -248,3 +288,41 @@ def _shuffles(values: Matrix) -> set[Any]:
     """Return the keys of the tasks that shuffle a collection when it is computed."""
     keys = partitions(values)[0].dask if is_dask(values) else ()
     return {key for key in keys if any(word in key_split(key) for word in _SHUFFLES)}
+
+
+def _head(part: Matrix) -> Matrix:
+    return getattr(part, "iloc", part)[: _MOST_LEVELS // _HEAD_PARTS].copy()
+
+
+def _encode(encode: Callable[[Matrix], Array], part: Matrix) -> Matrix:
+    values = encode(part) if len(part) else np.empty(part.shape)
+    if isinstance(part, np.ndarray):
+        return values
+    return type(part)(values, index=part.index, columns=part.columns, copy=False)
+
+
+def _distinct(part: Matrix, columns: list[int]) -> dict[int, Column]:
+    read = {j: read_column(part, j).coded() for j in columns}
+    return {j: x._replace(values=x.values[x.values < 0][:1]) for j, x in read.items()}
+
+
+def _unite(
+    names: Any, first: dict[int, Column], second: dict[int, Column]
+) -> dict[int, Column]:
+    """Join the distinct values that two sets of rows have in each column."""
+    united = {}
+    for j, one in first.items():
+        other = second[j]
+        column = one if one.kind == "V" or not other.distinct else other
+        if column.kind != "V":  # lists and the like, which are refused
+            distinct = dict.fromkeys([*(one.distinct or []), *(other.distinct or [])])
+            check_size(
+                len(distinct),
+                _MOST_LEVELS,
+                f"levels or more for column {names[j]!r} of a Dask collection",
+                "Drop it if it is an identifier, or convert it to numbers.",
+            )
+            gaps = np.union1d(one.values, other.values)
+            column = column._replace(values=gaps, distinct=list(distinct))
+        united[j] = column
+    return united
