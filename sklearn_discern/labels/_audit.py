@@ -32,8 +32,8 @@ from ._classifiers import (
     MAX_PROBABILITIES,
     DefaultModels,
     FitPredict,
-    cross_val_probabilities,
     fit_predict_own,
+    held_out_probabilities,
 )
 from ._error_model import MIN_ROWS, ErrorEstimates, estimate_errors, no_errors
 from ._report import (
@@ -179,7 +179,7 @@ class LabelAudit(Estimator):
                 fit_predict = partial(
                     fit_predict_own, given, table.X, y, kept.classes, cases.groups
                 )
-            held_out = cross_val_probabilities(
+            held_out = held_out_probabilities(
                 fit_predict, folds, kept.codes, self.n_jobs, self.verbose
             )
             estimates = estimate_errors(held_out, codes, is_large, cases, is_first)

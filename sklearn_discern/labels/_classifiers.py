@@ -49,7 +49,7 @@ _WORD_COLUMNS, _WORD_DENSITY = 200, 0.05
 _BOOSTER_ROWS, _BOOSTER_WORK = 200, 1000
 
 
-def cross_val_probabilities(
+def held_out_probabilities(
     fit_predict: FitPredict,
     folds: Sequence[Split],
     codes: Array,
