@@ -236,7 +236,7 @@ class Probe:
 
         `outputs` has the shape (n_rows, k), and the result (n_rows, k, n_columns).
         """
-        self.check_work(*outputs.shape, method)
+        self.check_work(len(outputs), outputs.shape[1], method)
         result = np.empty((*outputs.shape, X.shape[1]))
         for batch in batches(X.shape[0], max(self.cost, X.shape[1])):
             rows, wanted = dense(X[batch]), outputs[batch]

@@ -548,7 +548,8 @@ array-like of shape (n_positions, n_features), default="auto"
                 f"expecting {self.n_features_in_} features as input."
             )
         if self._encoded and names is not None and isinstance(X, np.ndarray | list):
-            X = wrap(X, frame_like(X, list(names)))
+            rows: Matrix = X
+            X = wrap(rows, frame_like(X, list(names)))
         inputs = self._model.transform(X) if self._encoded else X
         return check_columns(self._inspected_model, inputs)
 

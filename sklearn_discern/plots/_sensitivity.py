@@ -14,7 +14,7 @@ _DIRECTION_KEY = (
     "red: a higher value of the feature favours the class\n"
     "blue: a higher value counts against the class"
 )
-_MAGNITUDE_KEY = "grey: a category, which has a magnitude and no sign"
+_MAGNITUDE_KEY = "grey: a category, which has no sign; darker matters more"
 _BLANK_KEY = "blank: a category, which has no sign"
 _HELP_KEY = "green: helps to find the class; brown: harms"
 _LABEL_WIDTH = 32

@@ -19,7 +19,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from sklearn_discern import PositionalSensitivity, SensitivityDisplay
 
@@ -55,7 +55,11 @@ def raw():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([PositionalSensitivity(random_state=0)])
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    list(estimator_checks_generator(PositionalSensitivity(random_state=0))),
+    ids=lambda value: getattr(value, "func", type(value)).__name__,
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
