@@ -7,8 +7,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.containers import input_names
 from .._typing import Array, Matrix
-from ..selection._false_picks import ESTABLISHED
 from ..selection._report import score_name
+from ..selection._search import LEVEL
 from . import _drawing as drawing
 
 _DOUBTFUL = "only helps prediction, if at all"
@@ -102,10 +102,6 @@ class SelectionPathDisplay:
         self.frequencies = frequencies
         self.expected_false = expected_false
         self.corrected = corrected
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Give an older pickle the defaults of the newer parameters."""
-        vars(self).update(vars(SelectionPathDisplay([], [])) | state)
 
     @classmethod
     def from_estimator(cls, estimator: Any, **kwargs: Any) -> Self:
@@ -260,7 +256,7 @@ StepwiseWilksSelector
     def _is_doubtful(self, named: Array) -> Array:
         if self.expected_false is None:
             return np.zeros(len(named), dtype=bool)
-        return np.asarray(self.expected_false)[named] > ESTABLISHED
+        return np.asarray(self.expected_false)[named] > LEVEL
 
     def _mark_doubtful_steps(self, named: Array) -> None:
         if len(steps := named[self._is_doubtful(named)]):
@@ -288,7 +284,7 @@ StepwiseWilksSelector
             drawing.legend(
                 ax,
                 [Patch(color=colour, linewidth=0) for colour in colours],
-                [f"established (at most {ESTABLISHED})", _DOUBTFUL],
+                [f"established (at most {LEVEL})", _DOUBTFUL],
                 **_ABOVE,
             )
         drawing.label_rows(ax, np.asarray(self.step_names)[named])

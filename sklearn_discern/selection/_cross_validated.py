@@ -1,5 +1,6 @@
 """Forward selection, with the count chosen on held-out rows."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,25 +13,20 @@ from .._engine.threads import serial_blas
 from .._input.folds import check_cv, make_folds
 from .._input.labels import model_labels
 from .._input.lazy import Sample, sample_if_lazy
-from .._input.messages import warn
 from .._input.options import check_choice, check_number, resolve_count
 from .._input.slicing import as_container, take_rows
 from .._models.model import Model, read_model
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._contest import Contest, Entry, fold_means, mean_probability, tested_size
-from ._discernibility import SubsetSelector
-from ._held_out import Fold, Judge, Trial
+from ._cv_results import CrossValidation, CVResults, Fold, FoldResult, FoldScorer
+from ._data import LARGE_SAMPLE_SIZE, SAMPLE_SIZE, SelectionData
+from ._discernibility import CRITERIA, SubsetSelector, warn_of_noise
 from ._optimism import corrected_score
-from ._path import CRITERIA, Path
-from ._problem import SAMPLE_SIZE, Problem
-from ._report import bound_notes, cross_validated_summary, fold_notes
+from ._report import bound_notes, cross_validated_summary
+from ._search import ForwardSearch
 
-# The best of many counts must stand this many standard errors above chance.
-_ABOVE_CHANCE = 3.5
-
-# A stand-in shares at least this much variance with the feature that it replaces.
-_ALIKE = 0.25
+# A stand-in has at least this squared correlation with the feature that it replaces.
+_MIN_SIMILARITY = 0.25
 
 
 class DiscernibilitySelectorCV(SubsetSelector):
@@ -53,8 +49,8 @@ class DiscernibilitySelectorCV(SubsetSelector):
     scoring : str or callable, default=None
         A scikit-learn scorer or its name. By default, balanced accuracy.
     cv : int, cross-validation splitter or iterable, default=5
-        An integer asks for that many stratified folds, unshuffled, which keep each
-        of `groups` whole, and copies of a row together.
+        An integer asks for that many shuffled, stratified folds, which keep each of
+        `groups` whole, and copies of a row together.
     tol : float, default=0.01
         Keep the smallest count whose mean score is within this of the best. Without
         `estimator` and `scoring`, it must also be within this of the best such count
@@ -76,7 +72,8 @@ default="from_dtype"
     n_jobs : int, default=None
         The number of folds to work on at once. It does not change the result.
     random_state : int, RandomState instance or None, default=None
-        Seeds the sample of 4,000 rows on which "neighbors" and "did" search.
+        Seeds the folds, and the sample of 4,000 rows on which "neighbors" and "did"
+        search. None is the seed 0, so that a fit can be repeated.
     verbose : int, default=0
         If positive, show progress bars. This needs the ``progress`` extra.
 
@@ -99,7 +96,8 @@ default="from_dtype"
         The score to report: the held-out score, less the optimism of choosing the
         count and the criterion. With `scoring` it needs two folds, or is NaN.
     score_interval_ : tuple of two floats
-        Its 95% interval. With `scoring` it rests on the spread of the folds.
+        Its 95% interval. With `scoring` it rests on the spread of the folds. If it
+        reaches `chance_score_`, `fit` warns that the picks may be noise.
     cv_score_ : float
         The mean held-out score at the chosen count. It is optimistic, since the same
         rows chose the count and the criterion.
@@ -205,43 +203,41 @@ default="from_dtype"
         sample = sample_if_lazy(
             X, y, sample_weight, groups, random_state=self.random_state
         )
-        problem = Problem.read(self, *sample[:4])
-        total = problem.n_features
-        most = min(resolve_count(self.max_features, "max_features", total), total)
-        problem.check_room(most, "max_features")
-        rng = check_random_state(self.random_state)
-        contest = self._contest(problem, sample, rng)
-        judge = contest.judge
-        self.chance_score_ = float(np.mean([judge.chance(x) for x in contest.folds]))
+        data = SelectionData.read(self, *sample[:4])
+        max_count = resolve_count(self.max_features, "max_features", data.n_features)
+        data.check_count(max_count, "max_features")
+        n_usable = len({*np.flatnonzero(~data.is_aside), *data.kept})
+        max_count = min(max_count, n_usable)
+        seed = 0 if self.random_state is None else self.random_state
+        rng = check_random_state(seed)
+        seed = int(seed) if isinstance(seed, Integral) else rng.randint(2**31 - 1)
+        cv = self._cross_validation(data, sample, seed, rng)
+        self.chance_score_ = float(np.mean([cv.scorer.chance(x) for x in cv.folds]))
 
         with serial_blas():
-            allowed = self._admit(problem)
+            allowed = self._admit(data)
             if self.max_false_picks is not None:
-                contest = contest.bounded(self.max_false_picks)
-            entries = contest.run(self.criterion, most)
-            count = contest.final_count(entries[0], allowed, most)
-            entries = [entry.reaching(count - judge.first + 1) for entry in entries]
-            self.cv_results_ = _results(judge, winner := entries[0])
-            path = Path(problem, winner.criterion, count, SAMPLE_SIZE, rng, allowed)
-            features = list(path)
-            self.criterion_, self.n_features_ = winner.criterion, len(features)
-            self._set_scores(contest, entries)
-        self._set_frequencies(problem, path, winner.own)
-        is_sure = self._has_sure_pick(problem, features)
-        self._is_noise = not (is_sure or self._beats_chance(judge, winner))
-        notes = [
-            *bound_notes(self, len(features) < count),
-            *fold_notes(self.cv, problem, is_shuffled=judge.problem is not problem),
-            *problem.cases.notes(),
-            *sample.notes,
-        ]
+                cv = cv.bounded(self.max_false_picks)
+            results = cv.run(CRITERIA.get(self.criterion), max_count)
+            count = cv.final_count(results[0], allowed, max_count)
+            results = [x.padded(count - cv.scorer.min_count + 1) for x in results]
+            criterion = results[0].criterion
+            search = ForwardSearch(data, criterion, count, SAMPLE_SIZE, rng, allowed)
+            features = list(search)
+            self.criterion_, self.n_features_ = criterion.name, len(features)
+            self._set_scores(cv, results)
+        self._set_frequencies(data, search, results[0].builtin)
+        self._is_noise = self.score_interval_[0] <= self.chance_score_ + 1e-9
         if self._is_noise and features:
-            warn(
-                "No count of features does clearly better than chance on held-out "
-                f"rows ({self.cv_score_:.3f} against {self.chance_score_:.3f}), so the "
-                "selected ones may be noise. More rows or other features are needed."
+            warn_of_noise(
+                "The 95% interval of the held-out score ({:.3f} to {:.3f}) reaches "
+                "{:.3f}".format(*self.score_interval_, self.chance_score_),
+                "More rows or other features are needed.",
             )
-        self._set_selection(problem, features, notes)
+        notes = [*bound_notes(self, len(features) < count), *sample.notes]
+        if len(data.rows.codes) > LARGE_SAMPLE_SIZE:
+            notes.append(f"A fold searched at most about {LARGE_SAMPLE_SIZE:,} rows.")
+        self._set_selection(data, features, notes)
         return self
 
     def summary(self) -> Summary:
@@ -256,93 +252,79 @@ default="from_dtype"
         check_is_fitted(self)
         return cross_validated_summary(self)
 
-    def _contest(
-        self, problem: Problem, sample: Sample, rng: np.random.RandomState
-    ) -> Contest:
+    def _cross_validation(
+        self, data: SelectionData, sample: Sample, seed: int, rng: np.random.RandomState
+    ) -> CrossValidation:
         """Split the rows. A table of counts is split as the rows that it stands for."""
-        cv, model, seed = check_cv(sample.folds(self.cv)), self._model(), None
+        cv, model = check_cv(sample.folds(self.cv)), self._model()
         X = None if model is None and isinstance(cv, int) else as_container(sample.X)
-        cases, codes = problem.cases, problem.rows.codes
-        rates = np.bincount(codes + 1)[1:] / sample.class_sizes(codes)
-        rates = rates if sample.is_enriched else np.ones(len(rates))
-        if isinstance(cv, int) and cases.groups is None and cases.repeats.max() > 1:
-            listed, problem = problem.unfolded()
-            X, seed = None if X is None else take_rows(X, listed), 0
-        codes, labels = problem.rows.codes, model_labels(problem.classes)
-        splits = make_folds(cv, X, labels[codes], codes, problem.cases, seed)
+        if (
+            isinstance(cv, int)
+            and data.cases.groups is None
+            and data.cases.repeats.max() > 1
+        ):
+            origins, data = data.unfold_counts()
+            X = None if X is None else take_rows(X, origins)
+        codes, labels = data.rows.codes, model_labels(data.classes)
+        splits = make_folds(cv, X, labels[codes], codes, data.cases, seed)
         if any(len(np.unique(codes[train])) < 2 for train, _ in splits):
             raise ValueError(
                 "A fold of cv has fewer than two classes among its training rows. "
                 "Use stratified folds, or groups that do not follow the classes."
             )
         folds = [Fold(*split, rng.randint(2**31 - 1)) for split in splits]
-        judge = Judge(problem, X, labels, model, self._scorer(), rates)
-        return Contest(judge, folds, self.tol, self.n_jobs, self.verbose)
+        scorer = FoldScorer(data, X, labels, model, self._scorer())
+        return CrossValidation(scorer, folds, self.tol, self.n_jobs, self.verbose)
 
     def _model(self) -> Model | None:
-        estimator = self.estimator
-        if estimator is None:
+        if self.estimator is None:
             return None
-        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
-            raise TypeError(f"estimator must be a classifier; got {estimator!r}.")
-        return read_model(estimator)
+        if isinstance(self.estimator, type) or not hasattr(self.estimator, "fit"):
+            raise TypeError(f"estimator must be a classifier; got {self.estimator!r}.")
+        return read_model(self.estimator)
 
     def _scorer(self) -> Any:
-        scoring = self.scoring
-        if scoring is None:
+        if self.scoring is None:
             return None
-        if isinstance(scoring, type) or not (
-            isinstance(scoring, str) or callable(scoring)
+        if isinstance(self.scoring, type) or not (
+            isinstance(self.scoring, str) or callable(self.scoring)
         ):
-            raise TypeError(f"scoring must be one scorer or its name; got {scoring!r}.")
-        return check_scoring(scoring=scoring)
+            raise TypeError(
+                f"scoring must be one scorer or its name; got {self.scoring!r}."
+            )
+        return check_scoring(scoring=self.scoring)
 
-    def _set_scores(self, contest: Contest, entries: list[Entry]) -> None:
+    def _set_scores(self, cv: CrossValidation, results: list[CVResults]) -> None:
+        """Store the held-out scores of the chosen criterion, which is the first."""
+        scores = results[0].scores
+        self.cv_results_ = {
+            "n_features": cv.scorer.min_count + np.arange(scores.shape[1]),
+            "mean_test_score": scores.mean(axis=0),
+            "std_test_score": scores.std(axis=0),
+        } | {f"split{i}_test_score": row for i, row in enumerate(scores)}
+        if (probabilities := cv.mean_probabilities(results[0])) is not None:
+            self.cv_results_["mean_test_probability"] = probabilities
         self.cv_score_ = self.corrected_score_ = chance = self.chance_score_
         self.score_interval_ = chance, chance
         if self.n_features_:
-            place = self.n_features_ - contest.judge.first
+            place = self.n_features_ - cv.scorer.min_count
             self.cv_score_ = float(self.cv_results_["mean_test_score"][place])
-            found = corrected_score(contest, entries, place, chance)
+            found = corrected_score(cv, results, place, chance)
             self.corrected_score_, self.score_interval_ = found
 
     def _set_frequencies(
-        self, problem: Problem, path: Path, trials: list[Trial]
+        self, data: SelectionData, search: ForwardSearch, folds: list[FoldResult]
     ) -> None:
-        chosen = np.zeros((len(trials), problem.n_features), dtype=bool)
-        for row, trial in zip(chosen, trials, strict=True):
-            row[trial.features[: self.n_features_]] = True
-        self.selection_frequencies_ = chosen.mean(axis=0)[problem.feature_of]
+        """Store how far the folds agree with each other, and with the final search."""
+        chosen = np.zeros((len(folds), data.n_features), dtype=bool)
+        for row, fold in zip(chosen, folds, strict=True):
+            row[fold.features[: self.n_features_]] = True
+        self.selection_frequencies_ = chosen.mean(axis=0)[data.feature_of]
         self.stability_ = nogueira_index(chosen)
+        pairs = zip(search.selected, _stand_ins(search, chosen), strict=True)
         self.stand_ins_ = [
-            problem.columns(others)
-            for pick, others in zip(path.taken, _stand_ins(path, chosen), strict=True)
-            for _ in problem.columns([pick])
+            data.columns(others) for pick, others in pairs for _ in data.columns([pick])
         ]
-
-    def _beats_chance(self, judge: Judge, winner: Entry) -> bool:
-        """Ask the user's score, and then the criterion's."""
-        if self.score_interval_[0] > self.chance_score_ + 1e-9:
-            return True
-        chance, accuracies = (
-            1 / len(judge.labels),
-            fold_means(judge.problem, winner.own),
-        )
-        size = tested_size(judge.problem, winner.own, int(accuracies.argmax()))
-        error = np.sqrt(chance * (1 - chance) / size)
-        return bool(accuracies.max() > chance + _ABOVE_CHANCE * error)
-
-
-def _results(judge: Judge, winner: Entry) -> dict[str, Array]:
-    scores = winner.scores
-    results = {
-        "n_features": judge.first + np.arange(scores.shape[1]),
-        "mean_test_score": scores.mean(axis=0),
-        "std_test_score": scores.std(axis=0),
-    } | {f"split{i}_test_score": row for i, row in enumerate(scores)}
-    if (smooth := mean_probability(judge, winner)) is not None:
-        results["mean_test_probability"] = smooth
-    return results
 
 
 def nogueira_index(chosen: Array) -> float:
@@ -355,17 +337,22 @@ def nogueira_index(chosen: Array) -> float:
     return float(1 - chosen.var(axis=0, ddof=1).mean() / (share * (1 - share)))
 
 
-def _stand_ins(path: Path, chosen: Array) -> list[list[int]]:
-    """Credit each fold's other features to the most similar pick that it lacks."""
-    if not path.taken:
+def _stand_ins(search: ForwardSearch, chosen: Array) -> list[list[int]]:
+    """List, for each pick, the features that folds took in its place.
+
+    `chosen` is a mask (folds, features). Each of a fold's other features is credited to
+    the most similar pick that the fold lacks. Those credited most often come first.
+    """
+    picks = search.selected
+    if not picks:
         return []
-    others = np.setdiff1d(np.flatnonzero(chosen.any(axis=0)), path.taken)
-    alike = np.array([path.similarities(pick)[others] for pick in path.taken])
-    votes = np.zeros(alike.shape)
+    others = np.setdiff1d(np.flatnonzero(chosen.any(axis=0)), picks)
+    similarities = np.array([search.similarities(pick)[others] for pick in picks])
+    votes = np.zeros(similarities.shape)
     for fold in chosen:
-        rivals = alike * np.outer(~fold[path.taken], fold[others])
-        votes += (rivals >= _ALIKE) & (rivals == rivals.max(axis=0))
-    orders = np.argsort(-(votes + alike / 2), axis=1, kind="stable")
+        possible = similarities * np.outer(~fold[picks], fold[others])
+        votes += (possible >= _MIN_SIMILARITY) & (possible == possible.max(axis=0))
+    orders = np.lexsort([-similarities, -votes])
     return [
         others[order[row[order] > 0]].tolist()
         for row, order in zip(votes, orders, strict=True)

@@ -3,122 +3,96 @@
 import numpy as np
 from scipy import special
 
-from .._engine.blocks import BLOCK_CELLS
-from .._engine.moments import divide
+from .._engine.blocks import batches
 from .._engine.threads import run_in_threads
 from .._typing import Array
 from ..separability import _formulas as did
-from ._column_statistics import ColumnStatistics
-from ._search import TIE, Proposal, discount, leaders
+from ._column_statistics import MAX_CELLS, TOLERANCE, ColumnStatistics
+from ._search import Proposal, shortlist
 
-# A step compares this many rows x classes x features, or else four features.
-MAX_STEP_CELLS = 2**25
+# Once a few features are in, most others lower the index, and a near copy or a rare
+# flag lowers it least. So merit is the index times this power of the new variance that
+# a feature brings. It is set by the accuracy in benchmarks/selection.py.
+_NEW_VARIANCE_POWER = 0.1
 
 
 class DIDCriterion:
-    """Keeps each row's squared distance to each centre from step to step.
+    """A `Criterion` that keeps each row's squared distance to each class centre.
 
-    Arrays have the shape (rows, classes, candidates).
+    Squared distances have the shape (rows, classes, candidates).
     """
 
+    name = "did"
+    needs_sample = True
+
     def __init__(self, statistics: ColumnStatistics, n_jobs: int | None) -> None:
-        self._statistics, self._n_jobs = statistics, n_jobs
-        self._table = table = statistics.table
-        self._rows = np.arange(len(table.codes))
-        self._members = table.members
-        self._sizes = np.bincount(table.codes, table.counts)[:, None]
-        # A gain counts only for the rows in which the feature is present.
-        present = (self._members @ ~np.isnan(table.values)).mean(axis=0)
-        self._coverage = table.by_feature(np.maximum, present)
-        self._squares = np.zeros((len(self._rows), table.n_classes, 1))
-        self._shared: Array | int = 0  # the columns behind each squared distance
-        self._width = 0
+        self._statistics, self._z, self._n_jobs = statistics, statistics.z, n_jobs
+        self._sizes = self._z.class_sizes[:, None]
+        self._squares = np.zeros((len(self._z.codes), self._z.n_classes, 1))
         self.columns = np.empty(0, dtype=np.intp)
         self.score = 0.0
 
     def add(self, feature: int) -> None:
-        """Put a feature into the subset."""
-        sums = self._extended(np.array([feature]))
-        self._squares, self._shared, self._width = sums[0], sums[1], int(sums[2][0])
-        self.columns = np.append(self.columns, self._table.columns([feature]))
-        self.score = float(self._adjusted_did(*sums)[0])
+        self._squares = self._squares_with(np.array([feature]))
+        self.columns = np.append(self.columns, self._z.columns([feature]))
+        self.score = float(self._adjusted_did(self._squares.copy())[0])
 
-    def propose(self, novelty: Array, room: int) -> Proposal:
-        """Score every feature of any novelty, or the most relevant if that is slow."""
-        count = max(4, MAX_STEP_CELLS // self._squares.size)
-        features = leaders(self._statistics.relevance, novelty, count)
+    def propose(self, novelty: Array, max_size: int) -> Proposal:
+        """Score every feature, or the most relevant ones if that would be slow."""
+        count = 1 + MAX_CELLS // self._squares.size
+        features = shortlist(self._statistics.relevance, novelty, count)
+        cells = self._squares.size * self._z.widths[features].max()
         scores = run_in_threads(
-            lambda part: self._adjusted_did(*self._extended(part)),
-            self._parts(features),
+            lambda cut: self._adjusted_did(self._squares_with(features[cut])),
+            list(batches(len(features), cells)),
             self._n_jobs,
         )
-        gains = np.concatenate(list(scores)) - self.score
-        gains = discount(gains, self._coverage[features])
-        merits = discount(gains, novelty[features])
-        return Proposal(features[:, None].tolist(), gains, merits)
+        indices = np.concatenate(list(scores))
+        variances = self._z.by_feature(np.add, self._statistics.variances)
+        new_variances = (novelty**2 * np.minimum(variances, 1))[features]
+        merits = indices * new_variances**_NEW_VARIANCE_POWER
+        return Proposal(features[:, None].tolist(), indices - self.score, merits)
 
-    def beats_chance(
-        self, proposal: Proposal, level: float, *, thorough: bool
-    ) -> Array:
-        """Mark the gains of features whose class centres differ beyond chance."""
-        pvalues = self._statistics.pvalues_by_case(np.ravel(proposal.moves))
-        return (proposal.gains > TIE) & (pvalues < level)
+    def beats_chance(self, proposal: Proposal, credit: Array, level: float) -> Array:
+        """Mark the gains of features whose class centres differ significantly."""
+        features = np.ravel(proposal.moves)
+        pvalues = self._statistics.pvalues(features, credit[features])
+        return (proposal.gains > TOLERANCE) & (pvalues < level)
 
-    def predict_proba(self, values: Array) -> Array:
-        """Classify rows of the table's `columns` by the nearest class centre."""
-        centres = np.nan_to_num(self._class_means(self._table.values[:, self.columns]))
-        closeness = np.nan_to_num(values) @ centres.T
-        return special.softmax(closeness - ~np.isnan(values) @ centres.T**2 / 2, axis=1)
+    def predict_proba(self, centred: Array) -> Array:
+        """Classify by the nearest class centre."""
+        centres = self._statistics.class_means[:, self.columns]
+        logits = centred @ centres.T - np.sum(centres**2, axis=1) / 2
+        return special.softmax(logits, axis=1)
 
-    def _parts(self, features: Array) -> list[Array]:
-        """Cut the features into runs whose arrays fit the cache."""
-        ends = np.cumsum(self._table.widths[features])
-        runs = ends // max(1, BLOCK_CELLS // self._squares.size)
-        return np.split(features, np.flatnonzero(np.diff(runs)) + 1)
+    def _squares_with(self, features: Array) -> Array:
+        """Return the squared distances of the subset with each feature in turn."""
+        columns, widths = self._z.columns(features), self._z.widths[features]
+        values = np.ascontiguousarray(self._statistics.centred(columns))
+        squares = np.empty((len(values), self._z.n_classes, len(columns)))
+        np.subtract(values[:, None], self._statistics.class_means[:, columns], squares)
+        squares *= squares
+        if len(columns) > len(features):
+            squares = np.add.reduceat(squares, np.cumsum(widths) - widths, axis=-1)
+        squares += self._squares
+        return squares
 
-    def _extended(self, features: Array) -> tuple[Array, Array, Array]:
-        """Add each feature in turn to the kept sums."""
-        values = self._table.values[:, self._table.columns(features)]
-        widths = self._table.widths[features]
-        squares = (values[:, None, :] - self._class_means(values)) ** 2
-        shared = widths
-        if self._table.has_nan:
-            shared = _sum_runs(1 - np.isnan(squares), widths)
-            squares = np.nan_to_num(squares, copy=False)
-        squares = self._squares + _sum_runs(squares, widths)
-        return squares, self._shared + shared, self._width + widths
-
-    def _adjusted_did(self, squares: Array, shared: Array, width: Array) -> Array:
-        codes, sizes = self._table.codes, self._sizes
-        if self._table.has_nan:
-            squares = divide(squares * width, shared, np.nan)
-        distances = np.sqrt(squares)
-        own = distances[self._rows, codes]
-        if self._table.has_nan:
-            sizes = sizes * (self._members @ ~np.isnan(own))
-        own *= did.leave_one_out(sizes)[codes]
-        spreads = self._class_means(own)
+    def _adjusted_did(self, squares: Array) -> Array:
+        """Return the index of each candidate. This overwrites `squares`."""
+        codes = self._z.codes
+        distances = np.sqrt(squares, out=squares)
+        own = distances[np.arange(len(codes)), codes]
+        own *= did.leave_one_out(self._sizes)[codes]
         # The values are z-scores, so a smaller radius is the rounding of a mean.
-        radii = np.maximum(did.shared_radii(spreads), 1e-12)[codes]
-        pairs = did.adjusted_pairs(
-            self._class_means(did.ratios(distances, radii)),
-            self._class_means(did.ratios(own[:, None], radii)),
-        )
-        return did.mean_over_pairs(did.drop_classes(pairs, sizes > 1 + 1e-9))
+        radii = np.maximum(did.shared_radii(self._class_means(own)), TOLERANCE**2)
+        # A ratio is min(distance, radius) / radius, and a class shares its radii.
+        row_radii = radii[codes]
+        other = self._class_means(np.minimum(distances, row_radii, out=distances))
+        own = self._class_means(np.minimum(own[:, None], row_radii, out=row_radii))
+        pairs = did.adjusted_pairs(other / radii, own / radii)
+        return did.mean_over_pairs(did.drop_classes(pairs, self._sizes > 1 + TOLERANCE))
 
     def _class_means(self, values: Array) -> Array:
-        """Average the first axis within each class, over the values present."""
-        flat = values.reshape(len(values), -1)
-        if self._table.has_nan:
-            present = self._members @ ~np.isnan(flat)
-            means = divide(self._members @ np.nan_to_num(flat), present, np.nan)
-        else:
-            means = self._members @ flat
+        """Average the first axis within each class."""
+        means = self._z.class_averager @ values.reshape(len(values), -1)
         return means.reshape(-1, *values.shape[1:])
-
-
-def _sum_runs(values: Array, widths: Array) -> Array:
-    """Sum the last axis in runs of the given widths."""
-    if len(widths) == values.shape[-1]:
-        return values
-    return np.add.reduceat(values, np.cumsum(widths) - widths, axis=-1)

@@ -8,7 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector, atomic
 from .._engine.threads import serial_blas
+from .._input.cases import one_row_each
 from .._input.containers import input_names
+from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
 from .._input.lazy import sample_if_lazy
 from .._input.messages import listed, warn
 from .._input.options import (
@@ -20,14 +22,19 @@ from .._input.options import (
 from .._progress import progress_bar
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
-from ._encoded import unread_gaps
-from ._false_picks import admitted, expected_false
-from ._path import CRITERIA, Path
-from ._problem import Problem
-from ._report import bound_notes, path_summary
+from ._data import SelectionData
+from ._did_criterion import DIDCriterion
+from ._discriminant_criterion import DiscriminantCriterion
+from ._false_picks import admitted, approximate_expected_false, expected_false
+from ._neighbors_criterion import NeighborsCriterion
+from ._report import bound_notes, search_summary
+from ._search import Criterion, ForwardSearch
 
-# A pick whose `expected_false_` is as small as this beats chance, whatever it scores.
-_SURE = 0.01
+CRITERIA: dict[str, type[Criterion]] = {
+    "neighbors": NeighborsCriterion,
+    "discriminant": DiscriminantCriterion,
+    "did": DIDCriterion,
+}
 
 
 class SubsetSelector(Selector):
@@ -37,41 +44,35 @@ class SubsetSelector(Selector):
 
     max_false_picks: float | None
 
-    def _admit(self, problem: Problem) -> Array | None:
-        """Set `expected_false_`. Return the features within any bound."""
+    def _admit(self, data: SelectionData) -> Array | None:
+        """Set `expected_false_` by shuffling. Mask the features within any bound."""
         if (bound := self.max_false_picks) is not None:
             check_number(bound, "max_false_picks", 0, closed="neither")
-        self.expected_false_ = false = expected_false(problem, bound)
+        self.expected_false_ = false = expected_false(data, bound)
         if bound is None:
             return None
         if false.min() > bound:
-            rest = "only the columns in keep are" if problem.kept else "nothing is"
+            rest = "only the columns in keep are" if data.kept else "nothing is"
             warn(
                 f"No column is within max_false_picks={bound:g}, so {rest} selected. "
                 f"By chance, {false.min():.3g} noise columns are expected to look as "
                 "related to the class as the best one. Raise the bound, or add rows."
             )
-        return admitted(problem, false, bound)
-
-    def _has_sure_pick(self, problem: Problem, features: list[int]) -> bool:
-        return bool(np.any(self.expected_false_[problem.columns(features)] <= _SURE))
+        return admitted(data, false, bound)
 
     def _set_selection(
-        self, problem: Problem, features: list[int], notes: list[str]
+        self, data: SelectionData, features: list[int], notes: list[str]
     ) -> None:
         """Store the features' columns and the notes. This makes `self` fitted."""
-        self._notes = notes
-        if len(lost := np.setdiff1d(unread_gaps(problem), problem.columns(features))):
-            notes.append(
-                f"The gaps in {listed(input_names(self)[lost])} tell the class, but "
-                "the search reads only the values. Check that this is no leak. If it "
-                "is not, add a column that marks the gaps, for example with "
-                "sklearn.impute.MissingIndicator."
-            )
-            warn(notes[-1])
-        self._has_categories = bool(problem.levels)
-        self.indices_ = problem.columns(features)
-        self.support_ = np.isin(problem.feature_of, features)
+        self.indices_ = data.columns(features)
+        if data.rows.has_nan and features:
+            rows = one_row_each(data.cases, data.rows.codes, np.random.RandomState(0))
+            values = data.rows.X[:, self.indices_][rows]
+            is_leak = are_deciding(*count_gaps(values, data.rows.codes[rows]))
+            warn_of_leaking_gaps(self.indices_[is_leak], data.table.names)
+        self._notes = [*notes, *data.table.notes(), *data.cases.notes()]
+        self._keep_columns(data.table)
+        self.support_ = np.isin(data.feature_of, features)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -85,7 +86,8 @@ class DiscernibilitySelector(SubsetSelector):
 
     Each step adds the feature that helps most beside those already chosen, so the
     search passes over redundant features and finds interacting ones. It standardizes
-    the columns itself, and takes categories and NaN. See :ref:`selection`.
+    the columns itself, takes categories and NaN, and sets aside identifiers, dates and
+    free text. See :ref:`selection`.
 
     Parameters
     ----------
@@ -143,7 +145,8 @@ default="from_dtype"
     expected_false_ : ndarray of shape (n_features,)
         How many noise columns are expected to look as related to the class as each
         column does by itself. Among any picks whose values are at most e, at most e
-        are noise on average.
+        are noise on average. It is found by shuffling the labels if there are `groups`
+        or `max_false_picks`, and otherwise from the chi-squared distribution.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -221,37 +224,53 @@ default="from_dtype"
         self : DiscernibilitySelector
             The fitted selector.
         """
-        check_choice(self.criterion, "criterion", CRITERIA)
+        check_choice(self.criterion, "criterion", list(CRITERIA))
         sample = sample_if_lazy(
             X, y, sample_weight, groups, random_state=self.random_state
         )
-        problem = Problem.read(self, *sample[:4])
-        count = self._count(problem)
-        size = resolve_count(self.sample_size, "sample_size", len(problem.rows.codes))
+        data = SelectionData.read(self, *sample[:4])
+        count = self._count(data)
+        size = resolve_count(self.sample_size, "sample_size", len(data.rows.codes))
         rng = check_random_state(self.random_state)
+        # Shuffles cost more than a quick search, so they are kept for where they count.
+        needs_shuffles = self.max_false_picks is not None or data.has_groups
 
         scores = []
         bar = progress_bar(self.verbose, count, "Selecting", unit="feature")
         with bar as advance, serial_blas():
-            allowed = self._admit(problem)
-            path = Path(problem, self.criterion, count, size, rng, allowed)
-            self.chance_score_ = path.criterion.score
-            for _ in path:
-                scores.append(path.criterion.score)
+            allowed = self._admit(data) if needs_shuffles else None
+            criterion = CRITERIA[self.criterion]
+            search = ForwardSearch(data, criterion, count, size, rng, allowed)
+            self.chance_score_ = search.criterion.score
+            for _ in search:
+                scores.append(search.criterion.score)
                 advance()
-        is_noise = path.found_nothing and not self._has_sure_pick(problem, path.taken)
-        _warn_of_filler(path, problem, is_noise)
+        if not needs_shuffles:
+            self.expected_false_ = approximate_expected_false(
+                search.unscreened, len(data.feature_of)
+            )
+        selected = search.selected
+        if search.found_nothing and selected:
+            warn_of_noise(
+                "No feature gains significantly",
+                "Only the best one is selected: set n_features_to_select to get more.",
+            )
+        elif search.took_constants and len(selected) < data.n_features:
+            warn(
+                f"Only {len(search.statistics.z.widths)} features vary, so selecting "
+                f"{len(selected)} takes some that are constant or set aside. Lower "
+                "n_features_to_select."
+            )
 
-        widths = np.bincount(problem.feature_of)[path.taken]
+        widths = np.bincount(data.feature_of)[selected]
         self.scores_ = np.repeat(np.array(scores, dtype=float), widths)
-        self.entry_steps_ = np.repeat(np.array(path.steps, dtype=np.intp), widths)
+        self.entry_steps_ = np.repeat(np.array(search.steps, dtype=np.intp), widths)
         notes = [
-            *self._explain(path, problem, is_noise),
-            *bound_notes(self, len(path.taken) < (count or 1)),
-            *problem.cases.notes(),
+            *self._search_notes(search, data),
+            *bound_notes(self, len(selected) < (count or 1)),
             *sample.notes,
         ]
-        self._set_selection(problem, path.taken, notes)
+        self._set_selection(data, selected, notes)
         return self
 
     def summary(self) -> Summary:
@@ -264,46 +283,37 @@ default="from_dtype"
             `expected_false_`.
         """
         check_is_fitted(self)
-        return path_summary(self)
+        return search_summary(self)
 
-    def _count(self, problem: Problem) -> int | None:
+    def _count(self, data: SelectionData) -> int | None:
         """Return how many features to select, or None to stop at chance."""
         wanted = self.n_features_to_select
         if isinstance(wanted, str):
             check_choice(wanted, "A string n_features_to_select", ("auto",))
             return None
-        count = resolve_n_features(wanted, problem.n_features)
-        problem.check_room(count, "n_features_to_select")
+        count = resolve_n_features(wanted, data.n_features)
+        data.check_count(count, "n_features_to_select")
         return count
 
-    def _explain(self, path: Path, problem: Problem, is_noise: bool) -> list[str]:
+    def _search_notes(self, search: ForwardSearch, data: SelectionData) -> list[str]:
         """Say what chance scores, which features came in pairs, and why it ended."""
         notes = [f"With no feature the score is {self.chance_score_:z.4f}."]
-        for i in np.flatnonzero(np.diff(path.steps) == 0):
-            pair = input_names(self)[problem.columns(path.taken[i : i + 2])]
+        for i in np.flatnonzero(np.diff(search.steps) == 0):
+            pair = input_names(self)[data.columns(search.selected[i : i + 2])]
             notes.append(
                 f"{listed(pair)} entered together, for what they gain jointly."
             )
-        if not path.taken:
-            return notes
-        if is_noise:
+        has_stopped = 0 < len(search.selected) < data.n_features
+        if search.found_nothing and search.selected:
             notes.append("No feature gains more than noise would.")
-        elif (
-            self.n_features_to_select == "auto" and len(path.taken) < problem.n_features
-        ):
+        elif self.n_features_to_select == "auto" and has_stopped:
             notes.append("No further feature gains more than noise would.")
         return notes
 
 
-def _warn_of_filler(path: Path, problem: Problem, is_noise: bool) -> None:
-    varying, count = path.table.features, len(path.taken)
-    if is_noise and count:
-        warn(
-            "No feature tells the classes apart better than chance would. Only the "
-            "best one is selected: set n_features_to_select to get more."
-        )
-    elif path.has_constants and count < problem.n_features:
-        warn(
-            f"Only {len(varying)} features vary, so selecting {count} takes "
-            "constant ones, in column order. Lower n_features_to_select."
-        )
+def warn_of_noise(evidence: str, remedy: str) -> None:
+    """Warn that a selection is not clearly better than chance."""
+    warn(
+        f"{evidence}, so the selection is not clearly better than chance, and may be "
+        f"noise. {remedy}"
+    )

@@ -1,4 +1,4 @@
-"""Row-level discernibility with a soft sphere: the "neighbors" criterion.
+"""The share of a row's own class in a Gaussian kernel around it: "neighbors".
 
 Rows are compared only within small stratified blocks, so that time is linear in
 their number. A step screens all the features with one matrix product a block, and
@@ -6,7 +6,6 @@ then scores the most promising ones exactly.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -14,29 +13,29 @@ from .._engine.blocks import batches
 from .._engine.sampling import shuffled_ranks
 from .._engine.threads import run_in_threads
 from .._typing import Array
-from ._column_statistics import ColumnStatistics
+from ._column_statistics import TOLERANCE, ColumnStatistics
+from ._data import ZScores
 from ._discriminant_criterion import FLOOR, DiscriminantCriterion
-from ._search import LEVEL, TIE, Proposal, leaders
-from ._z_scores import ZScores
+from ._search import LEVEL, Proposal, shortlist
 
 BLOCK_ROWS = 500
 _MIN_CLASS_ROWS = 25  # a class is not spread over the blocks more thinly than this
-_CLIP = 2.0
-_CELLS_PER_UNIT = 16  # of a z-score, by which candidates are compared
-_SHORTLIST = 6  # by each of the two slopes, and as many pairs
+_MAX_COORDINATE = 2.0  # so that a row in a tail still has neighbours
+_BINS_PER_UNIT = 16  # of a z-score, within which a candidate's values count as equal
+_N_CANDIDATES = 6  # by each of the two slopes, and as many pairs
 
 # What a gain in this criterion counts for, beside one in the discriminant's likelihood.
-_BLEND = 0.4
+_KERNEL_WEIGHT = 0.4
 
-# How many shadows measure chance, and how many of them form the tail.
-_SHADOWS, _TAIL = 200, 20
+# How many shuffled candidates give the null distribution, and how many form its tail.
+_N_SHUFFLED, _N_TAIL = 200, 20
 
 # Below this exponent a weight is negligible, and float32 would be slow with it.
 _MIN_EXPONENT = -50.0
 
 
-def sharpness(n_features: int) -> float:
-    """Return b of the kernel exp(-b d^2). The sphere grows as features enter."""
+def kernel_gamma(n_features: int) -> float:
+    """Return gamma of the kernel exp(-gamma d^2), which widens as features enter."""
     return float(2 / max(n_features, 1) ** 0.7)
 
 
@@ -45,15 +44,13 @@ def discernibility(same_class_share: Array, weights: Array) -> float:
     return float(weights @ np.log(FLOOR + same_class_share, dtype=float))
 
 
-def shadow_threshold(shadow_gains: Array, level: float) -> float:
-    """Return the gain, at least 0, that a shadow exceeds with probability `level`.
+def _null_quantile(gains: Array, level: float) -> float:
+    """Return the gain that a shuffled candidate exceeds with probability `level`.
 
-    Shadows are candidates with shuffled rows. An exponential tail extends their
-    largest gains.
+    An exponential tail is fitted to the largest of their `gains`.
     """
-    edge, *tail = np.sort(shadow_gains)[-_TAIL - 1 :]
-    rarity = np.log(_TAIL / len(shadow_gains) / level)
-    return max(float(edge + (np.mean(tail) - edge) * rarity), TIE)
+    edge, *tail = np.sort(gains)[-_N_TAIL - 1 :]
+    return edge + (np.mean(tail) - edge) * np.log(_N_TAIL / len(gains) / level)
 
 
 def deal_rows(codes: Array) -> list[Array]:
@@ -69,124 +66,104 @@ def deal_rows(codes: Array) -> list[Array]:
     return [np.flatnonzero(blocks == block) for block in np.flatnonzero(sizes)]
 
 
-class _Neighborhood:
-    """Rows that are each other's possible neighbours."""
+class _Block:
+    """Rows that are each other's possible neighbours. A kernel is (rows, rows)."""
 
-    def __init__(self, table: ZScores, rows: Array, scales: Array) -> None:
-        values, self.known = _coordinates(table.values[rows])
-        self.values, self.scales = values, scales
-        self.codes, self.seed = table.codes[rows].astype(np.int16), int(rows[0])
-        self.importance = table.shares[rows] / table.n_classes
-        weights = table.weights[rows]
+    def __init__(
+        self, z: ZScores, rows: Array, coordinates: Array, scales: Array
+    ) -> None:
+        self.values, self.scales = coordinates.take(rows, axis=1), scales
+        self.codes = z.codes[rows].astype(np.int16)
+        self.balanced_weights = z.shares[rows] / z.n_classes
+        weights = z.weights[rows]
         self.log_weights = np.log(weights).astype(np.float32)
-        self.log_own = np.log(
-            np.maximum(weights - weights / table.repeats[rows], 1e-300)
-        )
-        self.cases = None if table.cases is None else table.cases[rows]
-        self.waves = [self._centred(wave(values)) for wave in (np.cos, np.sin)]
+        # A row is left out of its own kernel, but not the others that it stands for.
+        self.log_own = np.log(np.maximum(weights - weights / z.repeats[rows], 1e-300))
+        self.cases = None if z.cases is None else z.cases[rows]
+        waves = np.cos(self.values), np.sin(self.values)
+        self.waves = [wave - wave.mean(axis=1, keepdims=True) for wave in waves]
 
     def scores(
-        self, base: Array, extras: list[Array], sharp: float, shuffle: bool
+        self, chosen: Array, candidates: list[Array], gamma: float, shuffle: bool
     ) -> Array:
-        """Score the columns `base` together with each set of `extras` in turn.
+        """Return this block's part of the criterion, with each set of further columns.
 
-        With `shuffle`, the rows of each set of extras are put in a random order.
+        With `shuffle`, the rows of each such set are put in a random order.
         """
-        kernel = _exponentiate(self._exponents(base, sharp))
-        same = kernel * self._same()
-        scores = np.empty(len(extras))
-        rng = np.random.default_rng(self.seed)
-        for i, extra in enumerate(extras):
+        kernel = self._kernel(chosen, gamma)
+        same = kernel * self._is_same_class()
+        scores = np.empty(len(candidates))
+        rng = np.random.default_rng(self.codes.astype(np.uint32))
+        for i, columns in enumerate(candidates):
             order = rng.permutation(len(same)) if shuffle else slice(None)
-            if len(extra):
-                factors = self._factors(extra, sharp, order)
+            if len(columns):
+                factors = self._candidate_kernel(columns, gamma, order)
                 own, total = (
                     (x[:, None] @ factors[..., None]).ravel() for x in (same, kernel)
                 )
             else:
                 own, total = same.sum(axis=1), kernel.sum(axis=1)
-            scores[i] = discernibility(own / total, self.importance)
+            scores[i] = discernibility(own / total, self.balanced_weights)
         return scores
 
-    def slopes(self, base: Array, sharp: float) -> Array:
-        """Return the slope of the criterion as each column begins to count.
+    def slopes(self, chosen: Array, gamma: float) -> Array:
+        """Return the derivative of the criterion in each column's weight: (columns,).
 
         The squared difference of two rows is taken as 2 - 2 cos(a - b), which has
         rank 2 and, unlike (a - b)^2, also reveals classes that differ in spread.
         """
-        kernel = _exponentiate(self._exponents(base, sharp))
+        kernel = self._kernel(chosen, gamma)
         kernel /= kernel.sum(axis=1, keepdims=True)
-        same = self._same()
+        same = self._is_same_class()
         share = np.einsum("ab,ab->a", kernel, same)[:, None]
         kernel *= same - share
-        kernel *= (self.importance[:, None] / (FLOOR + share)).astype(np.float32)
-        pulls = sum(np.einsum("cr,cr->c", wave @ kernel, wave) for wave in self.waves)
-        return pulls * self.scales.astype(float)
+        kernel *= (self.balanced_weights[:, None] / (FLOOR + share)).astype(np.float32)
+        forms = sum(np.einsum("cr,cr->c", wave @ kernel, wave) for wave in self.waves)
+        return forms * self.scales.astype(float)
 
-    def _same(self) -> Array:
+    def _is_same_class(self) -> Array:
         return (self.codes[:, None] == self.codes).astype(np.float32)
 
-    def _centred(self, wave: Array) -> Array:
-        """Centre each column, and give its missing cells the mean."""
-        wave *= self.known
-        wave -= (wave.sum(axis=1) / np.maximum(self.known.sum(axis=1), 1))[:, None]
-        wave *= self.known
-        return wave
-
-    def _exponents(self, columns: Array, sharp: float) -> Array:
-        rows = self.values[columns], self.known[columns]
-        exponents = np.matmul(
-            *_distance_factors(rows, rows, -sharp * self.scales[columns])
-        )
+    def _kernel(self, columns: Array, gamma: float) -> Array:
+        """Return the kernel times each neighbour's weight: 0 in a row's own case."""
+        values = self.values[columns]
+        exponents = _squared_distances(values, values, -gamma * self.scales[columns])
         own = exponents.diagonal() + self.log_own
         exponents += self.log_weights
         np.fill_diagonal(exponents, own)
-        if self.cases is not None:  # a row's own case would vouch for it
+        if self.cases is not None:
             exponents[self.cases[:, None] == self.cases] = np.log(1e-300)
-        return exponents
+        return _exponentiate(exponents)
 
-    def _factors(self, columns: Array, sharp: float, order: Array | slice) -> Array:
-        """Return the kernel of a candidate's columns alone.
+    def _candidate_kernel(
+        self, columns: Array, gamma: float, order: Array | slice
+    ) -> Array:
+        """Return the kernel of a candidate's columns alone, with its rows in `order`.
 
         Rows of nearly the same values share one line of it, which saves most of the
         exponentials.
         """
-        values, known = self.values[columns][:, order], self.known[columns][:, order]
-        cells = np.where(known, np.rint(values * _CELLS_PER_UNIT), np.pi)
-        keys = np.sqrt(np.exp(1) + np.arange(len(columns))) @ cells
-        _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-        lines = values[:, firsts], known[:, firsts]
-        scales = -sharp * self.scales[columns]
-        exponents = np.matmul(*_distance_factors(lines, (values, known), scales))
+        values = self.values[columns][:, order]
+        bins = np.rint(values * _BINS_PER_UNIT)
+        keys = np.sqrt(np.exp(1) + np.arange(len(columns))) @ bins
+        _, firsts, lines = np.unique(keys, return_index=True, return_inverse=True)
+        scales = -gamma * self.scales[columns]
+        exponents = _squared_distances(values[:, firsts], values, scales)
         np.maximum(exponents, _MIN_EXPONENT / 2, out=exponents)
-        return np.exp(exponents, out=exponents)[kinds]
+        return np.exp(exponents, out=exponents)[lines]
 
 
-def _coordinates(values: Array) -> tuple[Array, Array]:
-    """Return clipped columns x rows with 0 for NaN, and 1 where a value is known."""
-    clipped = np.clip(values, -_CLIP, _CLIP).T.astype(np.float32, "C")
-    known = ~np.isnan(clipped)
-    clipped[~known] = 0
-    return clipped, known.astype(np.float32)  # a bool would widen sums to float64
+def _coordinates(centred: Array) -> Array:
+    """Turn z-scores (rows, columns) into bounded float32 ones (columns, rows)."""
+    return np.clip(centred, -_MAX_COORDINATE, _MAX_COORDINATE).T.astype(np.float32, "C")
 
 
-def _distance_factors(
-    first: tuple[Array, Array], second: tuple[Array, Array], scales: Array
-) -> tuple[Array, Array]:
-    """Return two matrices whose product sums scaled squared differences.
-
-    A missing difference counts as their mean, 2.
-    """
-    (a, has_a), (b, has_b), scales = first, second, scales[:, None]
-    ones_a, ones_b = (np.ones((1, z.shape[1]), dtype=np.float32) for z in (a, b))
-    if has_a.all() and has_b.all():
-        left = [scales.T @ (a * a), ones_a, -2 * scales * a]
-        right = [ones_b, scales.T @ (b * b), b]
-    else:
-        left = [scales * (a * a - 2 * has_a), scales * has_a, -2 * scales * a]
-        right = [has_b, b * b, b, ones_b]
-        left.append(2 * scales.sum() * ones_a)
-    return np.concatenate(left).T, np.concatenate(right)
+def _squared_distances(a: Array, b: Array, scales: Array) -> Array:
+    """Return sum_j scales[j] (a[j] - b[j])^2, of shape (rows of a, rows of b)."""
+    left = np.vstack([scales @ (a * a), np.ones(a.shape[1], a.dtype), a])
+    right = np.vstack([np.ones(b.shape[1], b.dtype), scales @ (b * b), b])
+    left[2:] *= -2 * scales[:, None]
+    return left.T @ right
 
 
 def _exponentiate(exponents: Array) -> Array:
@@ -200,123 +177,125 @@ def _exponentiate(exponents: Array) -> Array:
 
 
 class NeighborsCriterion:
-    """The criterion of a growing subset, and the moves that might raise it."""
+    """A `Criterion` that sums the `discernibility` of blocks of rows."""
+
+    name = "neighbors"
+    needs_sample = True
 
     def __init__(self, statistics: ColumnStatistics, n_jobs: int | None) -> None:
-        self._table = table = statistics.table
+        self._z = z = statistics.z
         self._statistics, self._n_jobs = statistics, n_jobs
-        self._linear = DiscriminantCriterion(statistics)
+        self._linear = DiscriminantCriterion(statistics, n_jobs)
         self._pairs = statistics.interacting_pairs(LEVEL)
-        # A group of columns weighs no more in a distance than one column.
-        variances = np.maximum(table.by_feature(np.add, statistics.variances), 1)
-        self._scales = np.repeat(1 / variances, table.widths).astype(np.float32)
+        # A feature of several columns weighs no more in a distance than one column.
+        variances = np.maximum(z.by_feature(np.add, statistics.variances), 1)
+        self._scales = np.repeat(1 / variances, z.widths).astype(np.float32)
+        centred = statistics.centred(slice(None))
+        # Rows are dealt in the order of a random projection, and not in that of X.
+        direction = np.random.default_rng(0).uniform(1, 2, len(z.owners))
+        order = np.lexsort([z.codes, (centred @ direction).round(9)])
+        coordinates = _coordinates(centred)
         self._blocks = [
-            _Neighborhood(table, rows, self._scales) for rows in deal_rows(table.codes)
+            _Block(z, order[rows], coordinates, self._scales)
+            for rows in deal_rows(z.codes[order])
         ]
         self._size = 0
-        self._candidates = np.arange(len(table.features))
         self.columns = np.empty(0, dtype=np.intp)
         self._score: float | None = None
-        self._widened = 0.0  # the score in the sphere of one more feature
+        self._wider_score = 0.0  # of the chosen features, in the next step's kernel
 
     @property
     def score(self) -> float:
         """The criterion, which a search for a given count seldom needs."""
         if self._score is None:
-            self._score = float(self._scores([[]], sharpness(self._size))[0])
+            self._score = float(self._scores([[]], self._size)[0])
         return self._score
 
     def add(self, feature: int) -> None:
-        """Put a feature into the subset."""
         self._linear.add(feature)
         self._size += 1
-        self.columns = np.append(self.columns, self._table.columns([feature]))
+        self.columns = np.append(self.columns, self._z.columns([feature]))
         self._score = None
 
-    def propose(self, novelty: Array, room: int) -> Proposal:
-        """Score the most promising features and pairs among those of any novelty.
+    def propose(self, novelty: Array, max_size: int) -> Proposal:
+        """Score the features of the steepest slopes, and pairs that interact.
 
-        The neighbours' gains are noisy, so merit also counts the steadier gain of a
+        The kernel's gains are noisy, so merit also counts the steadier gain of a
         linear discriminant.
         """
-        sharp = sharpness(self._size + 1)
-        self._candidates = np.flatnonzero(novelty)
-        moves = self._screen(novelty, sharp)[:, None].tolist()
+        moves = self._steepest(novelty)[:, None].tolist()
         pairs = self._pairs[novelty[self._pairs].all(axis=1)].tolist()
         joint = [sorted(set(pair)) for pair in pairs]
-        fitting = [move for move in joint if len(move) <= room and move not in moves]
-        moves += fitting[:_SHORTLIST]
-        self._widened, *scores = self._scores([[], *moves], sharp)
+        new = [move for move in joint if len(move) <= max_size and move not in moves]
+        moves += new[:_N_CANDIDATES]
+        self._wider_score, *scores = self._scores([[], *moves], self._size + 1)
         sizes = np.array([len(move) for move in moves])
-        gains = (np.array(scores) - self._widened) / sizes
-        merits = self._linear.likelihood_gains(moves) / sizes + _BLEND * gains
+        gains = (np.array(scores) - self._wider_score) / sizes
+        merits = self._linear.likelihood_gains(moves) / sizes + _KERNEL_WEIGHT * gains
         return Proposal(moves, gains, merits)
 
-    def beats_chance(
-        self, proposal: Proposal, level: float, *, thorough: bool
-    ) -> Array:
-        """Mark the moves that gain more than noise does with probability `level`.
+    def beats_chance(self, proposal: Proposal, credit: Array, level: float) -> Array:
+        """Test the gains by a bound, or else against shuffled candidates.
 
         The criterion is nearly a mean log-likelihood of left-out rows, and a
         likelihood ratio exceeds 1 / level with at most that probability. The bound
-        grows loose as features enter, so shadows then decide what it leaves open.
+        grows loose as features enter, so shuffles then decide what it leaves open.
         """
-        gains, n_rows = self._true_gains(proposal), self._table.balanced_size
-        gains /= [
-            self._statistics.design_effects(np.array(x)).max() for x in proposal.moves
-        ]
-        clear = gains > -np.log(level) / n_rows
-        worthwhile = gains > 1 / n_rows  # one unit of log-likelihood in all
-        if clear.any() or not (thorough and self._size and worthwhile.any()):
-            return clear
-        shadows = np.random.RandomState(0).choice(self._candidates, _SHADOWS)
-        moves: list[list[int]] = [[], *shadows[:, None].tolist()]
-        scores = self._scores(moves, sharpness(self._size + 1), shuffle=True)
-        chance = shadow_threshold(scores[1:] - max(scores[0], self.score), level)
-        return worthwhile & (gains > chance)
+        gains, n_rows = self._net_gains(proposal), self._z.balanced_size
+        for i, move in enumerate(proposal.moves):
+            effect = self._statistics.design_effects(np.array(move)).max()
+            gains[i] *= credit[move].min() / effect
+        is_clear = gains > -np.log(level) / n_rows
+        is_worthwhile = gains > 1 / n_rows  # one unit of log-likelihood in all
+        if is_clear.any() or not (self._size and is_worthwhile.any()):
+            return is_clear
+        drawn = np.random.RandomState(0).choice(np.flatnonzero(credit), _N_SHUFFLED)
+        scores = self._scores(drawn[:, None].tolist(), self._size + 1, shuffle=True)
+        null = scores - max(self._wider_score, self.score)
+        return is_worthwhile & (gains > max(_null_quantile(null, level), TOLERANCE))
 
-    def predict_proba(self, values: Array) -> Array:
-        """Classify rows of the table's `columns` by the classes in their spheres."""
-        table = self._table
-        known = _coordinates(table.values[:, self.columns])
-        scales = -sharpness(self._size) * self._scales[self.columns]
-        members = table.members.toarray().astype(np.float32).T
-        left, right = _distance_factors(_coordinates(values), known, scales)
-        votes = np.empty((len(values), table.n_classes))
-        for cut in batches(len(values), 2 * len(members)):
-            votes[cut] = _exponentiate(left[cut] @ right) @ members
+    def predict_proba(self, centred: Array) -> Array:
+        """Classify by each class's mean kernel value."""
+        known = _coordinates(self._statistics.centred(self.columns))
+        scales = -kernel_gamma(self._size) * self._scales[self.columns]
+        averager = self._z.class_averager.toarray().astype(np.float32).T
+        votes = np.empty((len(centred), self._z.n_classes))
+        for cut in batches(len(centred), len(averager)):
+            exponents = _squared_distances(_coordinates(centred[cut]), known, scales)
+            votes[cut] = _exponentiate(exponents) @ averager
         return votes / votes.sum(axis=1, keepdims=True)
 
-    def _true_gains(self, proposal: Proposal) -> Array:
-        """Discount what only undoes the harm of a wider sphere.
+    def _net_gains(self, proposal: Proposal) -> Array:
+        """Return the gains, less what only undoes the harm of a wider kernel.
 
         A pair is also held to its gain in the still wider one that it would bring.
         """
         sizes = np.array([len(move) for move in proposal.moves])
-        gains = proposal.gains - max(self.score - self._widened, 0) / sizes
+        gains = proposal.gains - max(self.score - self._wider_score, 0) / sizes
         pairs = np.flatnonzero((gains > 0) & (sizes > 1))
         if len(pairs):
-            moves = [proposal.moves[i] for i in pairs]
-            scores = self._scores(moves, sharpness(self._size + 2))
+            scores = self._scores([proposal.moves[i] for i in pairs], self._size + 2)
             gains[pairs] = np.minimum(gains[pairs], (scores - self.score) / 2)
         return gains
 
-    def _screen(self, novelty: Array, sharp: float) -> Array:
-        """Return the features of the steepest slopes, in either criterion."""
-        if len(self._candidates) <= 2 * _SHORTLIST:
-            return self._candidates
-        work = partial(_Neighborhood.slopes, base=self.columns, sharp=sharp)
-        slopes = (
-            self._table.by_feature(np.add, self._total(work)),
-            self._linear.slopes(),
-        )
-        return np.union1d(*(leaders(x, novelty, _SHORTLIST) for x in slopes))
+    def _steepest(self, novelty: Array) -> Array:
+        """Return the features of the steepest slopes, here or in the discriminant."""
+        if np.count_nonzero(novelty) <= 2 * _N_CANDIDATES:
+            return np.flatnonzero(novelty)
+        gamma = kernel_gamma(self._size + 1)
+        by_column = self._sum_blocks(lambda block: block.slopes(self.columns, gamma))
+        slopes = self._z.by_feature(np.add, by_column), self._linear.slopes()
+        return np.union1d(*(shortlist(x, novelty, _N_CANDIDATES) for x in slopes))
 
     def _scores(
-        self, moves: list[list[int]], sharp: float, shuffle: bool = False
+        self, moves: list[list[int]], n_features: int, shuffle: bool = False
     ) -> Array:
-        base, extras = self.columns, [self._table.columns(move) for move in moves]
-        return self._total(lambda block: block.scores(base, extras, sharp, shuffle))
+        """Return the criterion after each move, in the kernel of `n_features`."""
+        candidates = [self._z.columns(move) for move in moves]
+        gamma = kernel_gamma(n_features)
+        return self._sum_blocks(
+            lambda block: block.scores(self.columns, candidates, gamma, shuffle)
+        )
 
-    def _total(self, work: Callable[[_Neighborhood], Array]) -> Array:
+    def _sum_blocks(self, work: Callable[[_Block], Array]) -> Array:
         return np.sum(list(run_in_threads(work, self._blocks, self._n_jobs)), axis=0)

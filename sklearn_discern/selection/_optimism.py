@@ -1,19 +1,17 @@
 """A held-out score without the optimism of having chosen the count and the criterion.
 
-The held-out results are resampled. Each resample chooses again, and its choice is
-scored on what it left out: Tsamardinos, Greasidou and Borboudakis, "Bootstrapping the
-out-of-sample predictions for efficient and accurate cross-validation".
+The choice is made again on a part of the held-out results, and scored on the rest:
+Tsamardinos, Greasidou and Borboudakis, "Bootstrapping the out-of-sample predictions
+for efficient and accurate cross-validation".
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from .._engine.moments import adder, divide
 from .._input.folds import deal
 from .._typing import Array
-from ._contest import Contest, Entry, choose_count, tested_size
+from ._cv_results import CrossValidation, CVResults, choose_count, effective_size
 
 _RESAMPLES = 300
 _Z = special.ndtri(0.975)
@@ -22,41 +20,34 @@ _Z = special.ndtri(0.975)
 _BUNDLES = 500
 
 # The folds' results depend on each other through their training rows, and the final
-# picks are not theirs. So errors are this many times those of independent trials.
+# picks are not theirs. So errors are this many times those of independent trials. It
+# is set by the coverage in the part "scores" of benchmarks/panel.py.
 _WIDENING = 1.6
 
 
-class Results(NamedTuple):
-    """Held-out results of rows or of whole folds, in units that are resampled."""
-
-    units: Array
-    codes: Array  # the classes, which weigh the same
-    weights: Array
-    values: list[Array]  # for each criterion, results x counts
-    smooth: list[Array | None]  # likewise, what steadies the choice of a count
-
-
 def corrected_score(
-    contest: Contest, entries: list[Entry], place: int, chance: float
+    cv: CrossValidation, results: list[CVResults], place: int, chance: float
 ) -> tuple[float, tuple[float, float]]:
-    """Return the score and its 95% interval. `place` is that of the winner's count."""
-    problem, winner = contest.judge.problem, entries[0]
-    size = tested_size(problem, winner.own, place)
-    if contest.judge.scorer is None:
-        score = out_of_bag_score(_by_case(contest, entries), contest.tol)
-        error = np.sqrt(max(score * (1 - score), 0) / size)
-        low, high = wilson_interval(score, _WIDENING * error, size, 0.5, 0.5)
-        return score, (max(low, 0.0), min(high, 1.0))
-    scores = winner.scores
-    if (n_folds := len(scores)) < 2:
+    """Return the score and its 95% interval.
+
+    The first of `results` has been chosen, and `place` is that of its chosen count.
+    """
+    size = effective_size(cv.scorer.data, results[0].builtin, place)
+    if cv.scorer.scorer is None:
+        score = float(_out_of_bag_recalls(cv, results).mean())
+        return score, _share_interval(score, size)
+    scores = results[0].scores
+    if len(scores) < 2:
         return np.nan, (np.nan, np.nan)
-    folds, values = np.arange(n_folds), [entry.scores for entry in entries]
-    results = Results(folds, 0 * folds, np.ones(n_folds), values, [None] * len(values))
-    score = out_of_bag_score(results, contest.tol)
+    held_out = [fold.test for fold in cv.folds]
+    score = _out_of_fold_score([x.scores for x in results], held_out, cv.tol)
+    # Folds that hold out the same rows again add no evidence.
+    rows = np.concatenate(held_out)
+    n_folds = len(scores) * len(np.unique(rows)) / len(rows)
     # The chosen count is partly chosen for its small spread, so the others count too.
     variances = scores.var(axis=0, ddof=1)
     error = np.sqrt(max(variances[place], np.median(variances)) / n_folds)
-    error *= _WIDENING * special.stdtrit(n_folds - 1, 0.975) / _Z
+    error *= _WIDENING * special.stdtrit(max(n_folds - 1, 1), 0.975) / _Z
     low, high = wilson_interval(score, error, size, chance, abs(score - chance))
     # Scores that never exceed 0, or 1, are taken to end there, and so are shares at 0.
     top = next(x for x in (0.0, 1.0, np.inf) if x >= scores.max())
@@ -78,54 +69,88 @@ def wilson_interval(
     return float(middle - half), float(max(middle, score) + half)
 
 
-def out_of_bag_score(results: Results, tol: float) -> float:
-    """Choose on each resample, and average the results of the units left out."""
-    n_classes, n_units = results.codes.max() + 1, results.units.max() + 1
-    kinds, cells = np.unique(
-        results.units * n_classes + results.codes, return_inverse=True
-    )
-    units, codes = np.divmod(kinds, n_classes)
-    sums, weights = (
-        adder(cells, results.weights),
-        np.bincount(cells, results.weights),
-    )
-    draws = np.random.default_rng(0).multinomial(
-        n_units, np.full(n_units, 1 / n_units), _RESAMPLES
-    )
-    counts = draws[:, units].astype(float)
-    totals = (adder(codes, weights) @ counts.T).T
-    shares = divide(
-        counts, totals[:, codes] * np.count_nonzero(totals, axis=1)[:, None]
-    )
+def bootstrap_recalls(
+    bundles: Array,
+    codes: Array,
+    weights: Array,
+    hits: list[Array],
+    probabilities: list[Array | None],
+    tol: float,
+) -> Array:
+    """Choose on each resample of the bundles, and score the rows that it leaves out.
 
-    bests, picked = [], []
-    for values, smooth in zip(results.values, results.smooth, strict=True):
-        tallies = sums @ values
-        means = shares @ tallies
-        steady = None if smooth is None else shares @ (sums @ smooth)
-        bests.append(means.max(axis=1))
-        picked.append(tallies.T[choose_count(means, steady, tol)])
-    chosen = np.array(picked)[np.argmax(bests, axis=0), np.arange(_RESAMPLES)]
+    The first three arrays have an entry for each held-out row. `hits` and
+    `probabilities` have an array (rows, counts) for each criterion. Return the recall
+    of each class. A *cell* is the rows of one class in one bundle.
+    """
+    n_classes, n_bundles = codes.max() + 1, bundles.max() + 1
+    keys, cells = np.unique(bundles * n_classes + codes, return_inverse=True)
+    cell_bundles, cell_codes = np.divmod(keys, n_classes)
+    cell_sums, cell_weights = adder(cells, weights), np.bincount(cells, weights)
+    rng = np.random.default_rng(0)
+    draws = rng.multinomial(n_bundles, np.full(n_bundles, 1 / n_bundles), _RESAMPLES)
+    counts = draws[:, cell_bundles].astype(float)  # (resamples, cells)
+    totals = (adder(cell_codes, cell_weights) @ counts.T).T  # (resamples, classes)
+    n_present = np.count_nonzero(totals, axis=1)[:, None]
+    balancing = divide(counts, totals[:, cell_codes] * n_present)
+
+    bests, chosen_hits = [], []
+    for own_hits, own_probabilities in zip(hits, probabilities, strict=True):
+        cell_hits = cell_sums @ own_hits
+        scores, steadier = balancing @ cell_hits, None
+        if own_probabilities is not None:
+            steadier = balancing @ (cell_sums @ own_probabilities)
+        bests.append(scores.max(axis=1))
+        chosen_hits.append(cell_hits.T[choose_count(scores, steadier, tol)])
+    chosen = np.array(chosen_hits)[np.argmax(bests, axis=0), np.arange(_RESAMPLES)]
     is_out = counts == 0
     left_out = divide(np.sum(chosen * is_out, axis=0), is_out.sum(axis=0))
-    return float(np.mean(np.bincount(codes, left_out) / np.bincount(codes, weights)))
+    return np.bincount(cell_codes, left_out) / np.bincount(cell_codes, cell_weights)
 
 
-def _by_case(contest: Contest, entries: list[Entry]) -> Results:
-    """Gather the hits of the held-out rows, with their cases as the units."""
-    problem, trials = contest.judge.problem, entries[0].judged
-    rows = np.concatenate([trial.rows for trial in trials])
-    codes = np.unique(problem.rows.codes[rows], return_inverse=True)[1]
-    cases = problem.cases.take(rows)
-    return Results(
-        deal(codes, cases, _BUNDLES, np.random.RandomState(0)),
+def _share_interval(share: float, size: float) -> tuple[float, float]:
+    """Return the widened interval of a share of `size` independent rows."""
+    error = np.sqrt(max(share * (1 - share), 0) / size)
+    low, high = wilson_interval(share, _WIDENING * error, size, 0.5, 0.5)
+    return max(low, 0.0), min(high, 1.0)
+
+
+def _out_of_bag_recalls(cv: CrossValidation, results: list[CVResults]) -> Array:
+    """Bootstrap the held-out rows by case. Return the recall of each class in them."""
+    data, folds = cv.scorer.data, results[0].final
+    rows = np.concatenate([fold.rows for fold in folds])
+    codes = np.unique(data.rows.codes[rows], return_inverse=True)[1]
+    return bootstrap_recalls(
+        deal(codes, data.cases.take(rows), _BUNDLES, np.random.RandomState(0)),
         codes,
-        np.concatenate([trial.weights for trial in trials]),
-        [np.hstack([x.hits for x in entry.judged]).T for entry in entries],
+        np.concatenate([fold.weights for fold in folds]),
+        [np.hstack([fold.hits for fold in x.final]).T for x in results],
         [
-            np.hstack([np.asarray(x.chances) for x in entry.own]).T
-            if contest.judge.model is None
+            np.hstack([fold.probabilities for fold in x.builtin]).T
+            if cv.scorer.model is None
             else None
-            for entry in entries
+            for x in results
         ],
+        cv.tol,
     )
+
+
+def _out_of_fold_score(scores: list[Array], held_out: list[Array], tol: float) -> float:
+    """Score each fold at the criterion and the count that other folds choose.
+
+    A scorer judges only whole folds, so `scores` has an array (folds, counts) for each
+    criterion. The folds that choose are those that share the fewest `held_out` rows
+    with it: with repeated folds, the others of its own repetition.
+    """
+    folds = np.arange(len(held_out))
+    rows, owners = np.concatenate(held_out), folds.repeat([len(x) for x in held_out])
+    members = sparse.csr_array((np.ones(len(rows)), (owners, rows)))
+    shared = (members @ members.T).toarray()
+    np.fill_diagonal(shared, np.inf)
+    chooses = shared == shared.min(axis=1, keepdims=True)
+    bests, chosen = [], []
+    for own in scores:
+        means = chooses @ own / chooses.sum(axis=1, keepdims=True)
+        bests.append(means.max(axis=1))
+        chosen.append(own[folds, choose_count(means, None, tol)])
+    return float(np.array(chosen)[np.argmax(bests, axis=0), folds].mean())

@@ -3,7 +3,6 @@
 An older pickle lacks some attributes, and its summary goes without them.
 """
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,7 @@ import numpy as np
 from .._input.containers import input_names
 from .._summary import Summary
 from .._typing import Array
-from ._false_picks import ESTABLISHED
-from ._problem import LARGE_SAMPLE_SIZE, Problem
+from ._search import LEVEL
 
 _SHOWN_STAND_INS = 3
 
@@ -24,7 +22,7 @@ def score_name(scoring: Any) -> str:
     return scoring if isinstance(scoring, str) else "score"
 
 
-def path_summary(selector: Any) -> Summary:
+def search_summary(selector: Any) -> Summary:
     """Tabulate the picks of a `DiscernibilitySelector`."""
     false, explanation = _expected_false(selector)
     return Summary(
@@ -64,34 +62,12 @@ def bound_notes(selector: Any, ran_out: bool) -> list[str]:
     if (bound := selector.max_false_picks) is None:
         return []
     false = selector.expected_false_
-    if not (count := int((false <= bound).sum())):
-        return [
-            f"No column is within max_false_picks={bound:g}: the best has an expected "
-            f"false count of {false.min():.3g}."
-        ]
+    count = np.count_nonzero(false <= bound)
     end = ", which ended the search" if ran_out else ""
     return [
         f"max_false_picks={bound:g} admits {count:,} of the {len(false):,} "
         f"columns{end}."
     ]
-
-
-def fold_notes(cv: Any, problem: Problem, *, is_shuffled: bool) -> list[str]:
-    """Say which rows the folds took, and how to shuffle the default ones."""
-    notes = []
-    if len(problem.rows.codes) > LARGE_SAMPLE_SIZE:
-        notes.append(f"Each fold searched at most about {LARGE_SAMPLE_SIZE:,} rows.")
-    if is_shuffled or not (cv is None or isinstance(cv, Integral)):
-        return notes
-    remedy = "shuffle the rows before fit"  # a splitter would part their copies
-    if not problem.cases.n_copies:
-        kind = (
-            "StratifiedKFold"
-            if problem.cases.groups is None
-            else "StratifiedGroupKFold"
-        )
-        remedy = f"pass cv={kind}(shuffle=True)"
-    return [*notes, f"The folds follow the row order. To shuffle them, {remedy}."]
 
 
 def _score_notes(selector: Any) -> list[str]:
@@ -110,7 +86,7 @@ def _score_notes(selector: Any) -> list[str]:
             f"It was {raw} before allowing for the choice of the count and criterion.",
         ]
     if selector._is_noise:
-        notes.append("No count does clearly better than chance.")
+        notes.append("That is not clearly better than chance.")
     return notes
 
 
@@ -119,10 +95,10 @@ def _expected_false(selector: Any) -> tuple[dict[str, Array], list[str]]:
     if not hasattr(selector, "expected_false_"):
         return {}, []
     false = selector.expected_false_[selector.indices_]
-    count = np.count_nonzero(false <= ESTABLISHED)
+    count = np.count_nonzero(false <= LEVEL)
     rest = " The rest may help jointly, or be noise." if count < len(false) else ""
     notes = [
         "Expected false is how many noise columns would look as related to the class.",
-        f"Established (at most {ESTABLISHED}): {count} of {len(false)}.{rest}",
+        f"Established (at most {LEVEL}): {count} of {len(false)}.{rest}",
     ]
     return {"expected false": false}, notes if len(false) else []

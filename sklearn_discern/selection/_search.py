@@ -1,38 +1,44 @@
 """Forward search for a subset of features, under any criterion."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._typing import Array
-from ._column_statistics import ColumnStatistics
-from ._contrasts import Contrasts
+from ._column_statistics import (
+    MAX_CELLS,
+    MAX_RESIDUAL,
+    SHORTLIST,
+    TOLERANCE,
+    ColumnStatistics,
+)
+from ._data import SelectionData, ZScores
 
-# How often noise may pass for a gain, over all the candidates of one step.
+# How often noise may pass a test, over all the candidates together.
 LEVEL = 0.05
-
-# The shares of variance that one chosen column explains of a near copy and a copy.
-NEAR_COPY = 0.9
-_COPY = 1 - 1e-6
-
-# Merits this close are tied, and the lower column wins.
-TIE = 1e-6
 
 
 class Proposal(NamedTuple):
-    """Moves, each of one or two features, in the order of their columns."""
+    """The moves that a criterion has scored. A move adds one feature or a pair."""
 
     moves: list[list[int]]
-    gains: Array  # in the criterion, for each feature that the move adds
-    merits: Array  # by which the moves are ranked
+    gains: Array  # (moves,): the rise of the criterion, for each feature added
+    merits: Array  # (moves,): by which they are ranked; steadier than the gains
 
 
 class Criterion(Protocol):
-    """A score of the subset that has been added so far."""
+    """A score of the features that have been added so far.
 
-    columns: Array  # those of the table that it has taken in
+    A feature's `novelty` is sqrt(1 - r^2), where r is its largest correlation with a
+    chosen column. So it is 0 for chosen features and their copies, which may not enter.
+    """
+
+    name: str
+    needs_sample: bool  # whether it works on a dense subsample of the rows
+    columns: Array  # those that have been added
+
+    def __init__(self, statistics: ColumnStatistics, n_jobs: int | None) -> None: ...
 
     @property
     def score(self) -> float:
@@ -41,139 +47,175 @@ class Criterion(Protocol):
     def add(self, feature: int) -> None:
         """Put a feature into the subset."""
 
-    def propose(self, novelty: Array, room: int) -> Proposal:
-        """Score moves of at most `room` features, none of them of zero novelty."""
+    def propose(self, novelty: Array, max_size: int) -> Proposal:
+        """Score the promising moves of at most `max_size` features."""
 
-    def beats_chance(
-        self, proposal: Proposal, level: float, *, thorough: bool
-    ) -> Array:
-        """Mark the moves that gain more than noise does with probability `level`.
+    def beats_chance(self, proposal: Proposal, credit: Array, level: float) -> Array:
+        """Mark the moves whose gain is significant at `level`.
 
-        Unless `thorough`, a quick and conservative answer will do.
+        `credit` (features,) is the share of each feature's evidence that counts.
         """
 
-    def predict_proba(self, values: Array) -> Array:
-        """Classify other rows of `columns`, weighing the classes equally."""
+    def predict_proba(self, centred: Array) -> Array:
+        """Classify other rows of `columns`, with equal priors: (rows, classes)."""
 
 
-def leaders(promise: Array, novelty: Array, count: int) -> Array:
-    """Return, in column order, the `count` most promising features of any novelty."""
+def shortlist(scores: Array, novelty: Array, count: int) -> Array:
+    """Return, in order of position, the `count` features of the best scores.
+
+    A positive score is multiplied by the feature's novelty, and none of 0 is taken.
+    """
     candidates = np.flatnonzero(novelty)
     if len(candidates) <= count:
         return candidates
-    values = discount(promise[candidates], novelty[candidates])
+    values = np.where(scores > 0, scores * novelty, scores)[candidates]
     close = np.flatnonzero(values >= np.partition(values, -count)[-count])
     return np.sort(candidates[close[np.argsort(-values[close], kind="stable")[:count]]])
 
 
-def discount(gains: Array, novelty: Array | Sequence[float]) -> Array:
-    """Shrink the gains, but not the losses, of features that repeat chosen ones."""
-    return np.where(gains > 0, gains * novelty, gains)
-
-
 class ForwardSearch:
-    """Chooses the features that are to enter a criterion next."""
+    """One search. Iterating over it yields each feature once it has entered.
+
+    It selects `count` features or, if that is None, stops when no gain is significant.
+    With a mask of the features that are `allowed`, it may select fewer. Its public
+    members number the features as `SelectionData` does, and the rest as `ZScores` does.
+    """
 
     def __init__(
         self,
-        criterion: Criterion,
-        statistics: ColumnStatistics,
-        contrasts: Contrasts | None,
-        n_barred: int,
+        data: SelectionData,
+        criterion: type[Criterion],
+        count: int | None,
+        sample_size: int,
+        rng: np.random.RandomState,
+        allowed: Array | None = None,
     ) -> None:
-        """`n_barred` features had their chance, but were kept out of the table."""
-        self._criterion, self._statistics = criterion, statistics
-        self._contrasts, self._n_barred = contrasts, n_barred
-        self._table = statistics.table
-        self._free = np.ones(len(self._table.features), dtype=bool)
-        self._explained = np.zeros(self._table.bounds[-1])
+        self._data, self._count = data, count
+        self._allowed = np.ones(data.n_features, bool) if allowed is None else allowed
+        size = sample_size if criterion.needs_sample else len(data.rows.codes)
+        z = ZScores.learn(data, size, rng)
+        self.unscreened = self.statistics = ColumnStatistics(z)
+        is_searched = self._allowed[z.owners]
+        if criterion.needs_sample and is_searched.sum() * len(z.codes) > MAX_CELLS:
+            is_searched &= np.isin(z.owners, self._screen(is_searched))
+        if not is_searched.all():
+            self.statistics = ColumnStatistics(z.take(np.flatnonzero(is_searched)))
+        self._z = self.statistics.z
+        self.criterion = criterion(self.statistics, data.rows.n_jobs)
+        self._is_free = np.ones(len(self._z.widths), dtype=bool)
+        self._redundancy = np.zeros(len(self._z.owners))  # largest r^2 with the chosen
+        self.selected: list[int] = []
+        self.steps: list[int] = []  # of each selected feature: a pair shares one
+        self.found_nothing = False  # whether not even a first gain was significant
+        self.took_constants = False  # to fill the count
 
-    def enter(self, feature: int) -> None:
-        """Add a feature, whatever it gains."""
-        self._criterion.add(feature)
-        self._free[feature] = False
-        for column in self._table.columns([feature]).tolist():
-            explained = self._statistics.explained_by(column)
-            self._explained = np.maximum(self._explained, explained)
-            if self._contrasts:
-                self._contrasts.add(column)
+    def __iter__(self) -> Iterator[int]:
+        for step, move in enumerate(self._moves(), start=1):
+            for feature_id in move:
+                for feature in np.flatnonzero(self._z.feature_ids == feature_id):
+                    self._add(int(feature))
+                self.selected.append(feature_id)
+                self.steps.append(step)
+                yield feature_id
 
-    def gaining_move(self) -> list[int]:
-        """Return the best move that gains more than the best of noise would, if any."""
-        if (novelty := self._novelty()).any():
-            proposal = self._criterion.propose(novelty, room=2)
-            level = LEVEL / (np.count_nonzero(novelty) + self._n_barred)
-            passed = self._criterion.beats_chance(proposal, level, thorough=True)
-            if passed.any():
-                return proposal.moves[_best(proposal, passed)]
-        if not self._contrasts:
-            return []
-        asked = self._free, self._level()
-        return self._contrasts.single(*asked) or self._contrasts.pair(*asked)
+    def similarities(self, feature_id: int) -> Array:
+        """Return every feature's r^2 with one, as a mean over its columns."""
+        z, found = self._z, np.zeros(self._data.n_features)
+        largest = np.zeros(len(z.owners))
+        for column in np.flatnonzero(z.owners == feature_id):
+            largest = np.maximum(largest, self.statistics.squared_correlations(column))
+        found[z.feature_ids] = z.by_feature(np.add, largest) / z.widths
+        return found
 
-    def best_move(self, room: int) -> list[int]:
-        """Prefer new evidence to a near copy, that to noise, and noise to a copy."""
-        if pair := self._opening_pair(room):
-            return pair
-        novelty = self._novelty()
-        redundancy = self._mean(self._explained)
-        near_copies = self._free & (novelty == 0) & (redundancy < _COPY)
-        if novelty.any():
-            proposal = self._criterion.propose(novelty, room)
-            if not near_copies.any() or self._has_evidence(proposal, novelty):
-                return proposal.moves[_best(proposal)]
-        if near_copies.any():
-            proposal = self._criterion.propose(near_copies * 1.0, room=1)
-            return proposal.moves[_best(proposal)]
-        return np.flatnonzero(self._free)[:1].tolist()
+    def _screen(self, is_allowed: Array) -> Array:
+        """Return the features that a dense matrix has room for, from a mask of columns.
 
-    def similarities(self, feature: int) -> Array:
-        """Return the share of each feature's variance that one of them explains."""
-        return self._mean(self._explained_by(feature))
+        The kept ones come first, and then those whose classes differ most in centre or
+        in spread.
+        """
+        statistics, z = self.unscreened, self.unscreened.z
+        priority = statistics.between + statistics.between_spreads()
+        priority[np.isin(z.owners, self._data.kept)] = np.inf
+        owners = z.owners[is_allowed][np.argsort(-priority[is_allowed], kind="stable")]
+        ranked = owners[np.sort(np.unique(owners, return_index=True)[1])]
+        cells = np.cumsum(np.bincount(owners)[ranked]) * len(z.codes)
+        least = max(self._count or len(self._data.kept), SHORTLIST)
+        return ranked[: max(np.count_nonzero(cells <= MAX_CELLS), least)]
 
-    def _has_evidence(self, proposal: Proposal, novelty: Array) -> bool:
-        """Tell whether some candidate is clearly, or the best likely, not noise."""
-        typical = 1 / (np.count_nonzero(novelty) + 1)
-        best, pvalues = _best(proposal), self._statistics.pvalues
-        return bool(
-            pvalues[novelty > 0].min() < LEVEL * typical
-            or pvalues[proposal.moves[best]].max() < typical
-            or self._criterion.beats_chance(proposal, typical, thorough=False)[best]
-        )
+    def _moves(self) -> Iterator[list[int]]:
+        """Yield the kept features, then those found, then any that fill the count."""
+        data, ids, count = self._data, self._z.feature_ids, self._count
+        yield from ([feature_id] for feature_id in data.kept)
+        if count is None:
+            while move := self._significant_move():
+                yield ids[move].tolist()
+            self.found_nothing, count = not self.selected, 1
+        while len(self.selected) < count and self._is_free.any():
+            yield ids[self._best_move(count - len(self.selected))].tolist()
+        # The rest gave no column: categories of noise, constants, and those set aside.
+        rest = np.setdiff1d(np.flatnonzero(self._allowed), self.selected)
+        is_constant = ~np.isin(rest, data.feature_of[list(data.table.levels)])
+        order = np.lexsort([is_constant, data.is_aside[rest]])
+        for i in order[: max(count - len(self.selected), 0)]:
+            self.took_constants |= bool(is_constant[i])
+            yield [int(rest[i])]
 
-    def _explained_by(self, feature: int) -> Array:
-        """Return each column's largest r^2 with a column of this feature."""
-        columns = range(*self._table.bounds[feature : feature + 2])
-        return reduce(np.maximum, map(self._statistics.explained_by, columns))
-
-    def _mean(self, by_column: Array) -> Array:
-        return self._table.by_feature(np.add, by_column) / self._table.widths
+    def _add(self, feature: int) -> None:
+        self.criterion.add(feature)
+        self._is_free[feature] = False
+        for column in range(*self._z.bounds[feature : feature + 2]):
+            r2 = self.statistics.squared_correlations(column)
+            self._redundancy = np.maximum(self._redundancy, r2)
 
     def _novelty(self) -> Array:
-        """Return sqrt(1 - r^2), or 0 for chosen features and their near copies.
+        """Return what `Criterion` calls so, with r^2 averaged over a feature."""
+        left = 1 - self._z.by_feature(np.add, self._redundancy) / self._z.widths
+        return np.sqrt(np.where(self._is_free & (left > TOLERANCE), left, 0))
 
-        A near copy is new after all if it clearly differs by class from its like.
-        """
-        redundancy = self._mean(self._explained)
-        is_new = self._free & (redundancy < NEAR_COPY)
-        novelty = np.sqrt(np.where(is_new, 1 - redundancy, 0))
-        if self._contrasts:
-            novelty[self._contrasts.single(self._free & ~is_new, self._level())] = 1
-        return novelty
+    def _best_move(self, max_size: int) -> list[int]:
+        """Return the move of most merit, or the first copy if only copies are left."""
+        novelty = self._novelty()
+        if not novelty.any():
+            return [int(self._is_free.argmax())]
+        proposal = self.criterion.propose(novelty, max_size)
+        return proposal.moves[_first_best(proposal.merits)]
 
-    def _opening_pair(self, room: int) -> list[int]:
-        """Open with a contrast, if no feature shows anything by itself."""
-        if not (self._contrasts and room > 1 and self._free.all()):
+    def _significant_move(self) -> list[int]:
+        """Return the best move that gains more than the best of noise would, if any."""
+        novelty = self._novelty()
+        if not novelty.any():
             return []
-        level = self._level()
-        is_blank = np.all(self._statistics.pvalues > level)
-        return self._contrasts.pair(self._free, level) if is_blank else []
+        # Bonferroni's correction also counts the features that were not allowed in.
+        level = LEVEL / (np.count_nonzero(novelty) + np.count_nonzero(~self._allowed))
+        proposal = self.criterion.propose(novelty, max_size=2)
+        # A near copy seems to gain, as it narrows a kernel or undoes shrinkage. What it
+        # truly adds is a contrast, which has a test of its own.
+        credit = np.minimum(novelty**2 / MAX_RESIDUAL, 1)
+        passed = self.criterion.beats_chance(proposal, credit, level)
+        if passed.any():
+            merits = np.where(passed, proposal.merits, -np.inf)
+            return proposal.moves[_first_best(merits)]
+        return self._linear_move(novelty, level / 5)  # a second try, so stricter
 
-    def _level(self) -> float:
-        """Return the level for a contrast, which is a second try and so stricter."""
-        return LEVEL / 5 / max(len(self._free) + self._n_barred, 1)
+    def _linear_move(self, novelty: Array, level: float) -> list[int]:
+        """Return a move that the criterion's own test may lack the power to see.
+
+        That is a first feature whose class means differ, or else a contrast.
+        """
+        statistics, z = self.statistics, self._z
+        if not self.selected:
+            features = shortlist(statistics.relevance, novelty, SHORTLIST)
+            pvalues = statistics.pvalues(features)
+            if pvalues.min() < level:
+                return [int(features[pvalues.argmin()])]
+        is_number = z.encoder.kinds_[z.outputs] == "number"
+        candidates = np.flatnonzero(is_number & (np.repeat(novelty, z.widths) > 0))
+        if self.criterion.name == "did" or not len(candidates):  # DID cannot use one
+            return []
+        columns = statistics.contrast(self.criterion.columns, candidates, level)
+        return np.unique(np.searchsorted(z.feature_ids, z.owners[columns])).tolist()
 
 
-def _best(proposal: Proposal, allowed: Array | bool = True) -> int:
-    merits = np.where(allowed, proposal.merits, -np.inf)
-    return int(np.argmax(merits >= merits.max() - TIE))
+def _first_best(merits: Array) -> int:
+    """Return the position of the largest merit. Ties go to the first."""
+    return int(np.argmax(merits >= merits.max() - TOLERANCE))

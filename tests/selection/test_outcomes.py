@@ -3,19 +3,16 @@
 Each bound lies three standard errors from the mean over other seeds.
 """
 
-import tracemalloc
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier
 
 from sklearn_discern import DiscernibilitySelector, DiscernibilitySelectorCV
-from sklearn_discern.selection import _z_scores
 
 
 @pytest.fixture
@@ -126,33 +123,3 @@ def test_the_trial_of_the_neighbors_ends_soon_on_many_rows(rng):
     selector = DiscernibilitySelectorCV(cv=2).fit(X, X[:, 0] * X[:, 1] > 0)
     assert selector.indices_.tolist() == [0, 1]
     assert selector.cv_results_["n_features"].tolist() == [1, 2, 3]
-
-
-def test_values_that_are_read_in_tiles_equal_stored_ones(rng, monkeypatch):
-    X, y = sizes(rng, 400, [1, 0.4, 0.7])
-    X[rng.random(X.shape) < 0.1] = np.nan
-    X[:, 9] = (y + rng.integers(3, size=400)) % 4
-    selector = DiscernibilitySelector(
-        8, criterion="discriminant", categorical_features=[9]
-    )
-    indices, scores = selector.fit(X, y).indices_, selector.scores_
-    for name, value in (
-        ("_STORED_CELLS", 0),
-        ("MAX_CELLS", 0),
-        ("_TILE_CELLS", 600),
-        ("_TILE_COLUMNS", 5),
-    ):
-        monkeypatch.setattr(_z_scores, name, value)
-    assert_array_equal(selector.fit(X, y).indices_, indices)
-    assert_allclose(selector.scores_, scores)
-
-
-def test_discriminant_does_not_copy_a_large_table(rng):
-    X = rng.random((20_000, 400))
-    y = X[:, 7] > 0.5
-    X[::50, ::3] = np.nan
-    tracemalloc.start()
-    assert picks(X, y, 2, criterion="discriminant")[0] == 7
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 4

@@ -1,6 +1,7 @@
 """False picks are bounded, and the corrected score is honest."""
 
 import pickle
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 
 from sklearn_discern import (
     DiscernibilitySelector,
@@ -19,11 +20,7 @@ from sklearn_discern import (
     SelectionPathDisplay,
 )
 from sklearn_discern.selection import _optimism
-from sklearn_discern.selection._optimism import (
-    Results,
-    out_of_bag_score,
-    wilson_interval,
-)
+from sklearn_discern.selection._optimism import bootstrap_recalls, wilson_interval
 
 
 @pytest.fixture
@@ -37,9 +34,19 @@ def shifted(rng, n_rows=60, width=200, shifts=(2, 2, 2)):
     return X, y
 
 
-def expected_false(X, y, **params):
-    selector = DiscernibilitySelector(1, criterion="discriminant")
+def expected_false(X, y, bound=1e6, **params):
+    """The labels are shuffled if there is a bound, or if there are groups."""
+    selector = DiscernibilitySelector(
+        1, criterion="discriminant", max_false_picks=bound
+    )
     return selector.fit(X, y, **params).expected_false_
+
+
+both_ways = pytest.mark.parametrize("bound", [1e6, None], ids=["shuffled", "chi2"])
+
+
+def folds(count=5):
+    return StratifiedKFold(count, shuffle=True, random_state=0)
 
 
 def linear_cv(**options):
@@ -47,12 +54,12 @@ def linear_cv(**options):
     return DiscernibilitySelectorCV(**defaults | options)
 
 
+@both_ways
 @pytest.mark.parametrize("n_classes", [2, 6])
-def test_on_gaussian_columns_it_is_the_f_test_times_their_number(rng, n_classes):
+def test_on_gaussian_columns_it_is_the_f_test_times_their_number(rng, n_classes, bound):
     X, y = rng.normal(size=(120, 400)), np.arange(120) % n_classes
-    Z = np.clip(stats.zscore(X), -3, 3)
-    pvalues = stats.f_oneway(*(Z[y == k] for k in range(n_classes))).pvalue
-    assert_allclose(expected_false(X, y), 400 * pvalues, rtol=0.25, atol=0.3)
+    pvalues = stats.f_oneway(*(X[y == k] for k in range(n_classes))).pvalue
+    assert_allclose(expected_false(X, y, bound), 400 * pvalues, rtol=0.25, atol=0.4)
 
 
 def noise(rng, kind):
@@ -68,6 +75,9 @@ def noise(rng, kind):
         X[rng.random(X.shape) < np.linspace(0, 0.9, 60)] = np.nan
     elif kind == "weights":
         params = {"sample_weight": rng.lognormal(size=80) * (1 + 5 * y)}
+    elif kind == "weights that go with the columns":
+        X = np.exp(1.5 * X[:, :1] + 0.3 * X)
+        y, params = rng.random(80) < 0.5, {"sample_weight": X[:, 0]}
     elif kind == "copies":
         X, y = X.repeat(1 + 4 * y, axis=0), y.repeat(1 + 4 * y)
     else:
@@ -89,18 +99,23 @@ def noise(rng, kind):
         "categories",
         "gaps",
         "weights",
+        "weights that go with the columns",
         "copies",
         "groups",
         "mixed groups",
     ],
 )
-def test_no_more_noise_is_admitted_than_the_bound(rng, kind):
-    draws = (noise(rng, kind) for _ in range(12))
-    counts = [np.sum(expected_false(X, y, **params) <= 3) for X, y, params in draws]
-    assert 1 < np.mean(counts) < 4.2  # 3, give or take 0.5
+@both_ways
+def test_no_more_noise_is_admitted_than_the_bound(rng, kind, bound):
+    draws = (noise(rng, kind) for _ in range(20))
+    counts = [np.sum(expected_false(X, y, bound, **more) <= 3) for X, y, more in draws]
+    assert np.mean(counts) < 3 + 3 * stats.sem(counts)
+    if bound and "columns" not in kind:  # independent columns use the allowance
+        assert np.mean(counts) > 1
 
 
-def test_dummies_and_categories_do_not_drown_a_true_column(rng):
+@both_ways
+def test_dummies_and_categories_do_not_drown_a_true_column(rng, bound):
     y = np.arange(200) < 20
     X = pd.DataFrame(rng.random((200, 300)) < 0.01).add_prefix("flag")
     X = X.assign(
@@ -109,7 +124,7 @@ def test_dummies_and_categories_do_not_drown_a_true_column(rng):
     X["kind"] = np.where(
         y & (rng.random(200) < 0.6), 9, rng.integers(9, size=200)
     ).astype(str)
-    assert expected_false(X, y)[-2:].max() < 0.05
+    assert expected_false(X, y, bound)[-2:].max() < 0.05
 
 
 def test_containers_weights_and_constants_change_nothing(rng):
@@ -154,17 +169,18 @@ def test_each_fold_works_out_the_bound_in_its_own_rows(rng):
     plain = DiscernibilitySelector(
         selector.n_features_, criterion="discriminant", max_false_picks=1
     )
-    masks = [plain.fit(X[a], y[a]).support_ for a, _ in StratifiedKFold().split(X, y)]
+    masks = [plain.fit(X[a], y[a]).support_ for a, _ in folds().split(X, y)]
     assert_allclose(selector.selection_frequencies_, np.mean(masks, axis=0))
     assert selector.expected_false_[selector.indices_].max() <= 1
 
 
+@pytest.mark.filterwarnings("ignore:The 95% interval")
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()])
 def test_the_count_is_not_held_to_what_a_fold_can_establish(rng, estimator):
     X, y = shifted(rng, 100, 500, [0.8] * 12)
     selector = DiscernibilitySelectorCV(max_false_picks=0.1, cv=2, estimator=estimator)
     selector.fit(X, y)
-    halves = [expected_false(X[a], y[a]) for a, _ in StratifiedKFold(2).split(X, y)]
+    halves = [expected_false(X[a], y[a]) for a, _ in folds(2).split(X, y)]
     assert selector.n_features_ > max(np.sum(false <= 0.1) for false in halves)
     assert selector.indices_.max() < 12
     scores = selector.cv_results_["mean_test_score"]
@@ -182,7 +198,9 @@ def test_the_count_stays_small_where_the_folds_have_enough_to_choose_from(rng):
 def test_a_fold_that_admits_nothing_scores_as_chance(rng, options):
     X, y = shifted(rng, shifts=[])
     X[:12, 0] += 6 * y[:12]  # the rows that the first fold holds out
-    selector = DiscernibilitySelectorCV(max_false_picks=0.02, **options)
+    selector = DiscernibilitySelectorCV(
+        max_false_picks=0.02, cv=StratifiedKFold(), **options
+    )
     with pytest.warns(UserWarning, match="chance"):
         selector.fit(X, y)
     assert_array_equal(selector.cv_results_["split0_test_score"].round(9), 0.5)
@@ -205,7 +223,7 @@ def test_an_empty_selection_is_a_result(rng, kind, container):
     assert len(caught) == 1
     selector = pickle.loads(pickle.dumps(selector))
     assert selector.transform(X).shape[1] == len(selector.get_feature_names_out()) == 0
-    assert "No column is within" in repr(selector.summary())
+    assert "admits 0 of the" in repr(selector.summary())
     assert selector.summary().to_frame().empty
     if kind is DiscernibilitySelectorCV:
         assert selector.n_features_ == 0
@@ -227,9 +245,8 @@ def test_a_bad_bound_is_refused(rng, bound):
 def test_the_resampling_equals_a_literal_one(rng, monkeypatch):
     monkeypatch.setattr(_optimism, "_RESAMPLES", 3000)
     hits, codes = rng.random((40, 6)) < 0.6, (np.arange(40) < 14) * 1
-    found = out_of_bag_score(
-        Results(np.arange(40), codes, np.ones(40), [hits], [None]), 0
-    )
+    found = bootstrap_recalls(np.arange(40), codes, np.ones(40), [hits], [None], 0)
+    found = found.mean()
 
     def balanced(rows):
         return np.mean(
@@ -252,7 +269,7 @@ def test_the_lower_end_is_wilsons():
     assert high > expected.high
 
 
-@pytest.mark.filterwarnings("ignore:No count")
+@pytest.mark.filterwarnings("ignore:The 95% interval")
 def test_on_noise_the_correction_removes_the_optimism(rng):
     fits = [
         linear_cv(max_features=12).fit(*shifted(rng, 60, 40, [])) for _ in range(24)
@@ -287,13 +304,11 @@ def test_copies_do_not_narrow_the_interval(rng):
     assert_allclose(linear_cv().fit(X.repeat(4, 0), y.repeat(4)).score_interval_, once)
 
 
-def test_the_summary_says_what_is_not_available_and_how_to_shuffle():
+def test_the_summary_says_what_is_not_available():
     X, y = load_wine(return_X_y=True)
     one = linear_cv(scoring="accuracy", cv=[(np.r_[:178:2], np.r_[1:178:2])]).fit(X, y)
     assert np.isnan([one.corrected_score_, *one.score_interval_]).all()
     assert "needs two folds" in repr(one.summary())
-    assert "row order" not in repr(one.summary())
-    assert "StratifiedKFold(shuffle=True)" in repr(linear_cv().fit(X, y).summary())
 
 
 def test_the_plot_tells_established_picks_from_the_others(rng):
@@ -305,3 +320,22 @@ def test_the_plot_tells_established_picks_from_the_others(rng):
     ends = display.interval_.lines[2][0].get_segments()[0][:, 1]
     assert_allclose(ends, selector.score_interval_)
     plt.close("all")
+
+
+@pytest.mark.filterwarnings("ignore:The 95% interval")
+def test_repeated_folds_do_not_narrow_the_interval(rng):
+    cv, covered = RepeatedStratifiedKFold(n_repeats=4, random_state=0), 0
+    for _ in range(6):
+        selector = linear_cv(max_features=2, scoring="roc_auc", cv=cv)
+        low, high = selector.fit(*shifted(rng, 60, 30, [])).score_interval_
+        covered += low < 0.5 < high
+        assert high - low > 0.25
+    assert covered >= 5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_warning_of_noise_is_an_interval_that_reaches_chance(seed):
+    X, y = shifted(np.random.default_rng(seed), 80, 10, [0.6 * seed])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        selector = linear_cv().fit(X, y)
+    assert len(caught) == (selector.score_interval_[0] <= 0.5)

@@ -1,6 +1,7 @@
 """Copies and groups do not pass for signal, and true evidence is not lost."""
 
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 from sklearn_discern import DiscernibilitySelector, DiscernibilitySelectorCV
-from sklearn_discern.selection._design_effects import design_effects
+from sklearn_discern.selection._column_statistics import cluster_design_effects
 
 criteria = pytest.mark.parametrize("criterion", ["neighbors", "discriminant", "did"])
 
@@ -68,10 +69,11 @@ def test_a_few_sites_do_not_hide_what_varies_within_them(rng, criterion):
 def test_the_design_effect_is_the_size_of_a_case_or_one(rng):
     cases = np.arange(2000) // 4
     values = np.c_[rng.normal(size=500)[cases], rng.normal(size=2000)]
-    rest = cases, np.full(2000, 1 / 2000), np.ones(2000)
     values -= values.mean(axis=0)
-    assert_allclose(design_effects(values, cases % 3, *rest), [4, 1], atol=0.15)
-    assert_allclose(design_effects(values, np.arange(2000) % 2, *rest), 1, atol=0.15)
+    for codes, expected in (cases % 3, [4, 1]), (np.arange(2000) % 2, 1):
+        rows = SimpleNamespace(codes=codes, cases=cases, repeats=1)
+        found = cluster_design_effects(values, np.full(2000, 1 / 2000), rows)
+        assert_allclose(found, expected, atol=0.15)
 
 
 @criteria

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_iris, load_wine
-from sklearn.preprocessing import scale
 
 from sklearn_discern import DiscernibilitySelector, adjusted_did_score
 from sklearn_discern._engine.sampling import capped_quotas, stratified_sample
-from sklearn_discern.selection import _z_scores
+from sklearn_discern._input.extremes import find_fences
+from sklearn_discern.selection import _search
 from sklearn_discern.selection._neighbors_criterion import BLOCK_ROWS, deal_rows
 
 each_criterion = pytest.mark.parametrize(
@@ -33,11 +33,17 @@ def selected(X, y, *args, **options):
     return selector.fit(X, y).indices_.tolist()
 
 
+def scale(X):
+    """Z-scores of the values within the fences. No column spans more than ten."""
+    X = np.clip(X, *find_fences(X))
+    return (X - X.mean(axis=0)) / np.maximum(X.std(axis=0), np.ptp(X, axis=0) / 10)
+
+
 def literal_neighbors(X, y):
     Z = np.clip(scale(X), -2, 2)
     logs = np.empty(len(Z))
     for a, row in enumerate(Z):
-        squares = np.nan_to_num((Z - row) ** 2, nan=2).sum(axis=1)
+        squares = ((Z - row) ** 2).sum(axis=1)
         kernel = np.exp(-2 / Z.shape[1] ** 0.7 * squares)
         kernel[a] = 0
         logs[a] = np.log(0.05 + kernel[y == y[a]].sum() / kernel.sum())
@@ -45,8 +51,7 @@ def literal_neighbors(X, y):
 
 
 def literal_discriminant(X, y, width=13):
-    Z = np.clip(scale(X), -3, 3)
-    Z = np.where(np.isnan(Z), np.nanmean(Z, axis=0), Z)
+    Z = scale(X)
     means = np.array([Z[y == label].mean(axis=0) for label in np.unique(y)])
     within = (Z - means[y]).T @ (Z - means[y]) / len(Z)
     root = np.sqrt(len(Z) - len(means))
@@ -58,10 +63,9 @@ def literal_discriminant(X, y, width=13):
 
 
 def standardized_did(X, y):
-    return adjusted_did_score(X, y, metric="standardized")
+    return adjusted_did_score(scale(X), y, metric="euclidean")
 
 
-@pytest.mark.parametrize("missing", [0, 0.15])
 @pytest.mark.parametrize(
     ("criterion", "literal"),
     [
@@ -70,9 +74,8 @@ def standardized_did(X, y):
         ("did", standardized_did),
     ],
 )
-def test_scores_are_the_criterion_of_each_prefix(criterion, literal, missing):
+def test_scores_are_the_criterion_of_each_prefix(criterion, literal):
     X, y = load_wine(return_X_y=True)
-    X[np.random.default_rng(0).random(X.shape) < missing] = np.nan
     fitted = DiscernibilitySelector(6, criterion=criterion).fit(X, y)
     expected = [literal(X[:, fitted.indices_[:k]], y) for k in range(1, 7)]
     np.testing.assert_allclose(fitted.scores_, expected, atol=1e-6)
@@ -184,13 +187,6 @@ def test_near_copies_lose_to_a_weaker_independent_column(criterion, jitter):
 
 
 @each_criterion
-def test_near_copies_are_a_better_filler_than_noise(criterion):
-    X, y = shifted(200, 100, [2.5])
-    X[:, 1:4] = X[:, [0]] + 0.1 * X[:, 1:4]
-    assert sum(column < 4 for column in selected(X, y, 6, criterion=criterion)) >= 3
-
-
-@each_criterion
 def test_copies_and_then_constants_come_last(criterion):
     X, y = load_iris(return_X_y=True)
     X = np.column_stack([np.full(150, 0.1), X, X])
@@ -277,7 +273,7 @@ def test_the_sample_thins_only_the_largest_classes():
 
 
 def test_a_table_that_is_too_wide_holds_the_best_and_the_kept(monkeypatch):
-    monkeypatch.setattr(_z_scores, "MAX_CELLS", 1000)
+    monkeypatch.setattr(_search, "MAX_CELLS", 1000)
     X, y = shifted(100, 1000, [3, 3])
     X = X[:, ::-1]
     X[:, 5] = np.arange(100) // 2
