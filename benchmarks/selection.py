@@ -5,7 +5,6 @@ processes of one thread each share the work, and times are CPU seconds.
 """
 
 import argparse
-import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -13,12 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import false_discovery_control
-from sklearn.datasets import make_classification
-from sklearn.feature_selection import SequentialFeatureSelector, f_classif
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
+from sklearn.feature_selection import f_classif
 
 from benchmarks import _selection_protocol as protocol
 from benchmarks._measure import (
@@ -28,7 +22,7 @@ from benchmarks._measure import (
     print_table,
     timed,
 )
-from benchmarks._selection_protocol import MESSY_SETS, PEERS, Ranker
+from benchmarks._selection_protocol import MESSY_SETS, PEERS, WIDE, Ranker
 from sklearn_discern import (
     DiscernibilitySelector,
     DiscernibilitySelectorCV,
@@ -36,8 +30,6 @@ from sklearn_discern import (
     adjusted_did_test,
 )
 
-GRID_SETS = "colon", "sonar", "movement_libras"
-GRID = [5, 10, 20, 35, 50]
 COUNT_ROWS = 1750
 
 
@@ -59,14 +51,12 @@ OURS: dict[str, Ranker] = {
 }
 METHODS = OURS | PEERS
 
-# On the messy sets ReliefF would take too long.
-MESSY_METHODS = [name for name in METHODS if name != "ReliefF"]
+# On the messy sets the trees would take too long.
+MESSY_METHODS = [name for name in METHODS if name != "trees"]
 
 
 def compare(folder: Path, methods: list[str], name: str) -> np.ndarray:
     """Return each method's score by two classifiers, and its seconds, on one set."""
-    if "ReliefF" in methods:  # which compiles at its first call
-        PEERS["ReliefF"](np.random.default_rng(0).random((30, 3)), np.arange(30) % 2, 1)
     found = []
     for fold in protocol.folds(folder, name):
         for method in methods:
@@ -92,18 +82,20 @@ def lead(differences: np.ndarray) -> str:
     return f"{points.mean():+.2f} ± {points.std(ddof=1) / np.sqrt(len(points)):.2f}"
 
 
-def print_leads(results: np.ndarray, methods: list[str], models: list[str]) -> None:
+def print_leads(
+    title: str, results: np.ndarray, methods: list[str], models: list[str]
+) -> None:
     """Print the leads of two criteria over the closest peers."""
     rows = []
     for ours in "neighbors", "discriminant":
-        for peer in "RFE-logistic", "RFE-trees", "L1", "fastcan":
+        for peer in "RFE-logistic", "L1", "fastcan":
             gaps = results[:, methods.index(ours)] - results[:, methods.index(peer)]
             mean = gaps[:, :2].mean(axis=1)
             leads = [mean, *gaps[:, :2].T]
             record = f"{np.sum(mean > 0.001)}/{np.sum(mean < -0.001)}"
             rows.append([ours, peer, *map(lead, leads), record])
     header = ["criterion", "against", "all", *models, "wins/losses"]
-    print_table("Lead in points", header, rows)
+    print_table(title, header, rows)
 
 
 def accuracy(folder: Path) -> None:
@@ -117,9 +109,9 @@ def accuracy(folder: Path) -> None:
     header = ["method", "all", *models, *masks, "seconds"]
     rows = zip(methods, *columns, spent, strict=True)
     print_table("Mean balanced accuracy", header, rows)
-    print_leads(results, methods, models)
-    rows = [[name, *row[:8]] for name, row in zip(names, scores, strict=True)]
-    print_table("Balanced accuracy by set", ["set", *methods[:8]], rows)
+    print_leads("Lead in points", results, methods, models)
+    rows = [[name, *row[:7]] for name, row in zip(names, scores, strict=True)]
+    print_table("Balanced accuracy by set", ["set", *methods[:7]], rows)
 
 
 def on_messy_sets(folder: Path, methods: list[str]) -> list[np.ndarray]:
@@ -137,7 +129,9 @@ def messy(folder: Path) -> None:
     spent = [f"{x:.1f}" for x in results[..., 2].sum(axis=0)]
     rows = zip(MESSY_METHODS, scores.mean(axis=0), *scores, spent, strict=True)
     print_table("AUC", ["method", "all", *MESSY_SETS, "seconds"], rows)
-    print_leads(results, MESSY_METHODS, ["booster", "logistic"])
+    print_leads(
+        "Lead in points of AUC", results, MESSY_METHODS, ["booster", "logistic"]
+    )
 
 
 CHOOSERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -177,45 +171,6 @@ def counts(folder: Path) -> None:
     print_table("Lead of CV", ["against", "all", "5-NN", "logistic", *masks], leads[1:])
 
 
-def time_grid(folder: Path, name: str) -> list[str]:
-    """Time the cross-validated selector and a grid search, on one training fold."""
-    X, y, *_ = protocol.folds(folder, name)[0]
-    steps = [("keep", DiscernibilitySelector()), ("model", LogisticRegression())]
-    search = GridSearchCV(Pipeline(steps), {"keep__n_features_to_select": GRID})
-    (fitted, ours), (_, theirs) = timed(tuned, X, y), timed(search.fit, X, y)
-    shape = f"{X.shape[0]} x {X.shape[1]}"
-    return [name, shape, fitted.criterion_, f"{ours:.2f}", f"{theirs:.1f}"]
-
-
-def grid(folder: Path) -> None:
-    """Compare the time of the cross-validated selector with that of a grid search."""
-    rows = in_workers(partial(time_grid, folder), GRID_SETS)
-    print_table("Seconds", ["set", "shape", "criterion", "CV", "grid search"], rows)
-
-
-def recover(seed: int) -> list[float]:
-    """Try each way to choose a count on an exclusive-or, and on pure noise."""
-    rng = np.random.default_rng(seed)
-    X, noise = rng.standard_normal((600, 60)), rng.standard_normal((100, 5000))
-    found = []
-    for selector in DiscernibilitySelector(), DiscernibilitySelectorCV():
-        columns = set(selector.fit(X, (X[:, 7] > 0) ^ (X[:, 41] > 0)).indices_)
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            selector.fit(noise, np.arange(100) % 2)
-        warned = any("chance" in str(warning.message) for warning in caught)
-        found += [{7, 41} <= columns, len(columns - {7, 41}), warned]
-    return [*found, selector.cv_score_]
-
-
-def recovery(repeats: int = 10) -> None:
-    """Count what is found where the answer is known."""
-    *totals, score = in_workers(recover, range(repeats)).sum(axis=0)
-    stop, folds = np.reshape(totals, (2, 3)).astype(int)
-    header = ["count", "exclusive-or found", "extra columns", "warned of noise"]
-    print_table(f"In {repeats} draws", header, [["stop", *stop], ["CV", *folds]])
-    print(f"Mean cv_score_ on noise: {score / repeats:.3f}\n")
-
-
 def time_rows(n_rows: int) -> list[list[str]]:
     """Time the selection of 20 shifted columns among 1,000."""
     y = np.arange(n_rows) % 2
@@ -231,20 +186,11 @@ def time_rows(n_rows: int) -> list[list[str]]:
     return rows
 
 
-def speed(sizes: tuple[int, ...] = (1000, 10_000, 50_000)) -> None:
-    """Time the selector on more and more rows, and beside a wrapper search."""
+def speed(sizes: tuple[int, ...] = (1000, 50_000)) -> None:
+    """Time the selector on few rows and on many."""
     rows = np.vstack(in_workers(time_rows, sizes).swapaxes(0, 1))
     header = ["criterion", "rows", "seconds", "extra MB", "MB of X", "true columns"]
     print_table("20 of 1,000 columns", header, rows)
-    X, y = make_classification(2000, 500, n_informative=20, random_state=0)
-    wrapper = SequentialFeatureSelector(KNeighborsClassifier(5), n_features_to_select=1)
-    calls = partial(select, X, y, 20), partial(wrapper.fit, X, y)
-    ours, first = in_workers(lambda call: timed(call)[1], calls)
-    whole = first * sum(range(481, 501)) / 500
-    print(
-        f"20 of 500 from 2,000 rows: {ours:.2f} s. SequentialFeatureSelector: first "
-        f"step {first:.1f} s, extrapolated {whole:.0f} s.\n"
-    )
 
 
 def test_columns(seed: int) -> list[np.ndarray]:
@@ -280,16 +226,16 @@ def pvalues(repeats: int = 10) -> None:
 def main() -> None:
     """Run the parts that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__)
-    on_sets = {part.__name__: part for part in (accuracy, messy, counts, grid)}
-    simulated = {part.__name__: part for part in (recovery, speed, pvalues)}
+    on_sets = {part.__name__: part for part in (accuracy, messy, counts)}
+    simulated = {part.__name__: part for part in (speed, pvalues)}
     parts = [*on_sets, *simulated]
-    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--wide", type=Path, default=WIDE, metavar="FOLDER")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     print_machine()
     for part in arguments.parts:
         if part in on_sets:
-            on_sets[part](arguments.folder)
+            on_sets[part](arguments.wide)
         else:
             simulated[part]()
 
