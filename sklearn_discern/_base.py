@@ -169,10 +169,6 @@ class ImportanceSelector(Selector):
         """Describe the fitted results. Others read them through `findings`."""
         raise NotImplementedError
 
-    def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array] | None:
-        """Return the `predict` of the model that was inspected on these rows."""
-        return None
-
     def _set_importances(
         self, importances: Array, names: Array, ranked_by: Array | None = None
     ) -> None:

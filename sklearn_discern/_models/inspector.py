@@ -1,6 +1,5 @@
 """What the estimators that inspect a model share."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -129,10 +128,12 @@ class ModelInspector(ImportanceSelector):
         """The fitted model, for the methods that are called after `fit`."""
         return read_model(self.estimator_, self._labels)
 
-    def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array] | None:
+    def _classifier(self, X: Matrix, y: Array) -> Model | None:
+        """Return the classifier that was inspected on these rows, if there is one."""
         model = self._model
-        has_labels = has_tags(model.final) and is_classifier(model.estimator)
-        return model.predict if has_labels else None
+        return (
+            model if has_tags(model.final) and is_classifier(model.estimator) else None
+        )
 
     def _fit_model(
         self,

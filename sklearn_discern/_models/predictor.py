@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 from sklearn.base import is_regressor
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
@@ -286,6 +287,8 @@ def _check_row_by_row(model: Model, X: Matrix, rows: Array) -> None:
     The half of the `rows` that is likeliest in the last class is asked about again, in
     another order.
     """
+    if isinstance(model.final, DummyClassifier):  # a baseline may guess at random
+        return
     first = probabilities(model, take_rows(X, rows))
     half = np.argsort(first[:, -1])[len(rows) // 2 :][::-1]
     second = probabilities(model, take_rows(X, rows[half]))

@@ -1,12 +1,13 @@
 """Importance from the structure matrix of a linear discriminant analysis."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.linalg import LinAlgError
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -573,24 +574,10 @@ class StructureMatrixImportance(ModelInspector):
             label = "squared correlation with the functions of pairs of classes"
         return self._model_findings(self.feature_importances_, label)
 
-    def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array] | None:
-        """Classify as the analysis behind the importances does, gaps and all."""
+    def _classifier(self, X: Matrix, y: Array) -> Model | None:
         if self.estimator_ is not None:
             return super()._classifier(X, y)
-        table = read_table(X, self.categorical_features, quiet=True)
-        rows, classes = check_rows(table.values, y, allow_nan=True, min_rows=1)
-        encoder = TableEncoder(scaling=None)
-        analysis = self._analyse(reading.encode(encoder, table, rows))
-        found = analysis.functions
-        priors = reading.check_priors(self.priors, classes, analysis.shares)
-
-        def predict(X: Matrix) -> Array:
-            rows = unlabelled_rows(encoder.transform(X))
-            scores = canonical.project(rows, found.centre, found.raw).X
-            distances = cdist(scores, found.centroids, "sqeuclidean")
-            return classes[classify.log_posteriors(distances, priors).argmax(axis=1)]
-
-        return predict
+        return read_model(_CanonicalClassifier(self).fit(X, y))
 
     @property
     def _lda(self) -> Any:
@@ -768,3 +755,30 @@ class StructureMatrixImportance(ModelInspector):
         return np.allclose(
             (means - centre) @ coefficients, centroids, rtol=0, atol=slack
         )
+
+
+class _CanonicalClassifier(ClassifierMixin, BaseEstimator):
+    """Classifies as the analysis behind a report's importances does, gaps and all."""
+
+    def __init__(self, report: StructureMatrixImportance) -> None:
+        self.report = report
+
+    def fit(self, X: Matrix, y: Array) -> Self:
+        table = read_table(X, self.report.categorical_features, quiet=True)
+        rows, self.classes_ = check_rows(table.values, y, allow_nan=True, min_rows=1)
+        self.encoder_ = TableEncoder(scaling=None).set_output(transform="default")
+        analysis = self.report._analyse(reading.encode(self.encoder_, table, rows))
+        self.functions_ = analysis.functions
+        self.priors_ = reading.check_priors(
+            self.report.priors, self.classes_, analysis.shares
+        )
+        return self
+
+    def predict_proba(self, X: Matrix) -> Array:
+        rows, found = unlabelled_rows(self.encoder_.transform(X)), self.functions_
+        scores = canonical.project(rows, found.centre, found.raw).X
+        distances = cdist(scores, found.centroids, "sqeuclidean")
+        return softmax(classify.log_posteriors(distances, self.priors_), axis=1)
+
+    def predict(self, X: Matrix) -> Array:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array
-from ..study._result import ImportanceComparison
+from ..study._result import MEASURES, ImportanceComparison
 from . import _drawing as drawing
 from ._sensitivity import SensitivityDisplay
 
@@ -157,7 +157,7 @@ class ComparisonDisplay:
         for text in () if texts is None else texts[~counts]:
             text.set_color("dimgrey")
         pale = "" if counts.all() else "\n(pale: no clear importance, so tied)"
-        ax.set_title(f"Rank by method, in consensus order{pale}")
+        ax.set_title(f"Rank by {MEASURES[result.measure]},\nin consensus order{pale}")
         if result.in_consensus is not None and not result.in_consensus.all():
             ax.set_xlabel("* no better than chance: not in the consensus")
         ax.set_ylabel(drawing.counted("features", len(shown), len(result.consensus)))

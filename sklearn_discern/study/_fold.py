@@ -1,6 +1,6 @@
 """One method on one fold of a study."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +13,17 @@ from .._input.encoding import TableEncoder
 from .._input.labels import locate_labels
 from .._input.slicing import take_rows
 from .._models.fitting import fit_model
+from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns
 from .._models.model import Model, read_model
-from .._models.predictor import has_probabilities, probabilities
+from .._models.predictor import probabilities
 from .._typing import Array, Matrix
 from ..any_model._importance import SeparationImportance
+from ..trees._importance import TreeBenefitImportance
 from ._methods import Method
+
+# Of many training rows, about this many tell a model's error on them.
+_TRAINING_ROWS_SCORED = 5000
 
 
 class Setting(NamedTuple):
@@ -55,7 +60,7 @@ def study_fold(
     given, groups, y = read_model(method.estimator), setting.cases.groups, setting.y
     fitted = fit_model(given, method.X, y, train, groups=groups)
     X_train, X_test = take_rows(method.X, train), take_rows(method.X, test)
-    classifier, predict = _classifier(fitted, X_train, y[train])
+    classifier = _classifier(fitted, X_train, y[train])
     has_own = hasattr(fitted.final, "feature_importances_")
     if classifier is not None and (setting.measure == "separation" or not has_own):
         outcome = _measure(classifier, method.X, setting, test, seed)
@@ -66,38 +71,32 @@ def study_fold(
             f"Inspector {name!r} has no feature_importances_, and is no classifier. To "
             f"inspect a {fitted.name}, wrap it: PositionalSensitivity(model)."
         )
-    if predict is None:
+    if classifier is None:
         return outcome
+    predict = classifier.predict
+    if isinstance(fitted.final, TreeBenefitImportance) and fitted.final.confidence:
+        predict = partial(_predict_pruned, fitted)
     wrong = (predict(X_test) != y[test]) * 1.0
-    credit = 1 - wrong
-    if classifier is not None and has_probabilities(classifier):
-        proba = probabilities(classifier, X_test, setting.classes)
-        credit = proba[np.arange(len(test)), setting.codes[test]]
-    train_error = np.mean(predict(X_train) != y[train])
+    proba = probabilities(classifier, X_test, setting.classes)
+    credit = proba[np.arange(len(test)), setting.codes[test]]
+    rows = train[:: max(1, len(train) // _TRAINING_ROWS_SCORED)]
+    train_error = np.mean(predict(take_rows(method.X, rows)) != y[rows])
     return outcome._replace(train_error=train_error, wrong=wrong, credit=credit)
 
 
-def _classifier(
-    fitted: Model, X: Matrix, y: Array
-) -> tuple[Model | None, Callable[[Matrix], Array] | None]:
-    """Return the classifier that a method is or inspects, and how the method predicts.
-
-    The two differ where an inspector prunes its tree.
-    """
+def _classifier(fitted: Model, X: Matrix, y: Array) -> Model | None:
+    """Return the classifier that a method is or inspects, with the steps before it."""
     final = fitted.final
-    if not isinstance(final, ImportanceSelector):
-        return (fitted, fitted.predict) if is_classifier(final) else (None, None)
-    predict: Any = final._classifier(fitted.transform(X), y)
-    if predict is None:
-        return None, None
-    if final.estimator_ is None:
-        return None, lambda rows: _in_labels(fitted, predict(fitted.transform(rows)))
-    inner = final._model
+    if not isinstance(final, ModelInspector):
+        return fitted if is_classifier(final) else None
+    if (inner := final._classifier(fitted.transform(X), y)) is None:
+        return None
     whole = make_pipeline(*fitted.steps, inner.estimator)
-    return (
-        read_model(whole, _in_labels(fitted, inner.classes)),
-        lambda rows: _in_labels(fitted, predict(fitted.transform(rows))),
-    )
+    return read_model(whole, _in_labels(fitted, inner.classes))
+
+
+def _predict_pruned(fitted: Model, X: Matrix) -> Array:
+    return _in_labels(fitted, fitted.final._predict(fitted.transform(X)))
 
 
 def _in_labels(fitted: Model, learnt: Array) -> Array:

@@ -7,6 +7,11 @@ import numpy as np
 from .._summary import Summary
 from .._typing import Array
 
+MEASURES = {
+    "paper": "each method's own importance",
+    "separation": "held-out separation",
+}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ImportanceComparison:
@@ -119,7 +124,7 @@ class ImportanceComparison:
         by_class = {} if is_pair else self.per_class
         agreement = dict(zip(self.names, self.agreement, strict=True))
         return Summary(
-            "Ranks (1 = most important; ties share their average)",
+            f"Ranks by {MEASURES[self.measure]} (1 is first; ties share their average)",
             self.feature_names[order],
             dict(zip(["consensus", *self.names], ranks, strict=True)),
             index_name="feature",
@@ -129,7 +134,13 @@ class ImportanceComparison:
                 Summary(
                     "Errors and stability", self.names, errors, index_name="method"
                 ),
-                Summary("Agreement", self.names, agreement, index_name="method"),
+                Summary(
+                    "Agreement",
+                    self.names,
+                    agreement,
+                    index_name="method",
+                    notes=[f"Rank correlations, by {MEASURES[self.measure]}."],
+                ),
                 *self._share_tables(order),
                 *(self._class_table(name, order) for name in by_class),
             ],
@@ -159,7 +170,10 @@ class ImportanceComparison:
         return [table] if columns else []
 
     def _class_table(self, name: str, order: Array) -> Summary:
-        note = "Each class's largest is scaled to 100, however small it is."
+        note = (
+            f"By {MEASURES[self.measure]}. Each class's largest is scaled to 100, "
+            "however small it is."
+        )
         return Summary(
             f"By class: {name}",
             self.feature_names[order],

@@ -1,6 +1,5 @@
 """Importance as what a model's splits achieve: errors avoided, or separation added."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -332,9 +331,6 @@ class TreeBenefitImportance(ModelInspector):
 
     def _findings(self) -> Findings:
         return benefit_findings(self)._replace(on_input=self._one_to_one)
-
-    def _classifier(self, X: Matrix, y: Array) -> Callable[[Matrix], Array]:
-        return self._predict
 
     def _predict(self, X: Matrix) -> Array:
         """Return the labels that the model gives once pruned by `confidence`."""

@@ -26,7 +26,8 @@ def test_related_rows_of_noise_show_nothing(related):
             X, y[FOUR_TIMES], groups=groups, measure="separation", cv=3, random_state=0
         )
     assert (study.test_error[1:] > 0.4).all()
-    assert not study.importances[1:].any()
+    # Twelve intervals of 95% may well leave one share above zero.
+    assert np.count_nonzero(study.importances[1:]) <= 1
     note = "360 of the 480 rows are copies" if groups is None else "count as 120 cases"
     assert note in " ".join(study.summary().notes)
 

@@ -39,7 +39,7 @@ def run(X, labels=y, **options):
 
 @pytest.fixture(scope="module")
 def study():
-    return run(FRAME)
+    return run(FRAME, measure="separation")
 
 
 def test_a_raw_frame_is_answered_in_its_own_columns(study):
@@ -56,7 +56,7 @@ def test_a_raw_frame_is_answered_in_its_own_columns(study):
 def test_the_container_of_a_category_changes_nothing(study):
     columns = {name: [None if pd.isna(x) else x for x in FRAME[name]] for name in FRAME}
     levels = pl.Enum(sorted(set(columns["noise"]), reverse=True))
-    other = run(pl.DataFrame(columns).cast({"noise": levels}))
+    other = run(pl.DataFrame(columns).cast({"noise": levels}), measure="separation")
     assert_array_equal(other.shares, study.shares)
     assert_array_equal(other.importances, study.importances)
 
@@ -111,17 +111,21 @@ def test_a_users_own_encoding_keeps_the_papers_measure_unless_asked(as_preproces
     assert measured.feature_names[measured.consensus.argmin()] == "plan"
 
 
-def test_the_papers_measure_refuses_a_raw_frame():
-    with pytest.raises(
-        ValueError, match="measure='separation', or pass a preprocessor"
-    ):
-        run(FRAME, measure="paper")
+def test_the_measure_depends_on_the_methods_and_never_on_the_data():
+    complete = FRAME[["a", "b"]].assign(size=NUMBERS[:, 0])
+    holed = complete.copy()
+    holed.loc[7, "size"] = np.nan
+    studies = run(complete), run(holed), run(FRAME)
+    assert {study.measure for study in studies} == {"paper"}
+    assert_array_equal(studies[0].ranks[:, -1], studies[1].ranks[:, -1])
+    assert_allclose(studies[0].importances, studies[1].importances, atol=0.03)
+    assert studies[0].per_class.keys() == studies[1].per_class.keys() == {"MLP", "Tree"}
+    assert "each method's own importance" in studies[0].summary().title
 
 
 def test_numbers_can_be_named_as_categories():
     codes = np.column_stack([np.where(y, 5, rng.choice([1, 9], 600)), NUMBERS[:, 1]])
     study = run(codes, categorical_features=[0])
-    assert study.measure == "separation"
     assert study.test_error[1] == 0  # which no line through 1, 5 and 9 could give
 
 
@@ -157,8 +161,7 @@ def test_the_figure_shows_intervals_and_the_balanced_error(study):
     plt.close(display.figure_)
 
 
-@pytest.mark.filterwarnings("ignore:A few extreme values")
-@pytest.mark.parametrize("measure", ["auto", "paper"])
+@pytest.mark.parametrize("measure", ["auto", "separation"])
 @pytest.mark.parametrize("columns", [list(FRAME), ["size", "a", "b"]])
 def test_a_method_that_needs_encoding_answers_in_the_users_columns(columns, measure):
     methods = {
@@ -169,7 +172,7 @@ def test_a_method_that_needs_encoding_answers_in_the_users_columns(columns, meas
     study = run(FRAME[columns], inspectors=methods, measure=measure)
     assert list(study.feature_names) == columns
     assert (study.ranks[[0, 2], 0] <= 2).all()
-    assert np.isfinite(study.shares[0]).all() == (measure == "auto")
+    assert np.isfinite(study.shares[0]).all() == (measure == "separation")
 
 
 def test_a_model_that_needs_numbered_labels_is_measured():

@@ -107,8 +107,8 @@ def test_unused_features_do_not_make_noise_trees_agree():
 def test_the_pruned_trees_errors_are_reported():
     X, y = make_overlapping_features(600, separations=[1], n_classes=2, random_state=0)
     trees = {
-        "full": TreeBenefitImportance(),
-        "pruned": TreeBenefitImportance(confidence=0.01),
+        "full": TreeBenefitImportance(measure="errors"),
+        "pruned": TreeBenefitImportance(measure="errors", confidence=0.01),
     }
     study = compare_importances(X, y, inspectors=trees, random_state=0)
     assert study.train_error[1] > study.train_error[0] + 0.05
