@@ -12,9 +12,6 @@ from .cells import cells_of
 # Differences and sums of larger values could overflow float64.
 MAX_MAGNITUDE = 1e290
 
-# The reciprocal of a narrower column's deviation could overflow.
-MIN_SPAN = 1e-290
-
 
 class Profile(NamedTuple):
     """Arrays of shape (classes, columns), over the rows that have each column."""
@@ -30,7 +27,8 @@ class Profile(NamedTuple):
     def spans(self) -> Array:
         """The range of each column: exactly 0 if it is constant."""
         spans = self.high.max(axis=0) - self.low.min(axis=0)
-        return np.where(spans >= MIN_SPAN, spans, 0)
+        # The reciprocal of a narrower column's deviation could overflow.
+        return np.where(spans >= 1 / MAX_MAGNITUDE, spans, 0)
 
     @property
     def ends(self) -> tuple[Array, Array]:

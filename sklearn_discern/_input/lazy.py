@@ -33,7 +33,6 @@ class Sample(NamedTuple):
     # Unless every row is here: a mask of all the rows, and the class of each.
     kept: Array | None = None
     all_codes: Array | None = None
-    is_enriched: bool = False
 
     def class_sizes(self, codes: Array) -> Array:
         """Count each class among all the rows, from its codes in this sample."""
