@@ -307,7 +307,7 @@ def _predict_fold(
                 sizes,
                 n_columns,
             )
-        yield probabilities, size
+        yield probabilities, float(size)
 
 
 def _fit_and_predict(
