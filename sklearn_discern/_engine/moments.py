@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix
+from .arithmetic import divide
 from .blocks import BLOCK_CELLS, Block, Entries, Rows, batches, dense, has_nan
 from .cells import cells_of
 
@@ -35,22 +36,6 @@ class Profile(NamedTuple):
         """The least and greatest value of each column: both 0 if it has none."""
         low, high = self.low.min(axis=0), self.high.max(axis=0)
         return np.where(low <= high, low, 0), np.where(low <= high, high, 0)
-
-
-def divide(
-    numerator: Array | float, denominator: Array, otherwise: float = 0.0
-) -> Array:
-    """Divide where the denominator is positive."""
-    shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
-    out = np.full(shape, otherwise)
-    return np.divide(numerator, denominator, out=out, where=denominator > 0)
-
-
-def adder(targets: Array, weights: Array | None = None) -> sparse.csc_array:
-    """Return the matrix that adds each row, times its weight, into its target row."""
-    weights = np.ones(len(targets)) if weights is None else weights
-    shape = targets.max(initial=0) + 1, len(targets)
-    return sparse.csc_array((weights, targets, np.arange(len(targets) + 1)), shape)
 
 
 def count_all_rows(rows: Rows) -> float:
@@ -208,8 +193,3 @@ def class_sizes(codes: Array, weights: Array | None, n_classes: int) -> Array:
     if weights is not None:
         np.minimum.at(lightest, codes, np.where(weights > 0, weights, 1.0))
     return count_rows(totals, lightest[:-1])
-
-
-def relative(table: Array) -> Array:
-    """Scale each row so that its largest magnitude is 100. NaN takes no part."""
-    return 100 * divide(table, np.fmax.reduce(np.abs(table), axis=1, keepdims=True))

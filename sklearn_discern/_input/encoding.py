@@ -12,8 +12,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Rows, dense, has_nan
-from .._engine.moments import divide, profile, standard_deviations
+from .._engine.moments import profile, standard_deviations
 from .._typing import Array, Matrix
 from .cases import Cases, find_cases
 from .containers import input_names

@@ -7,11 +7,11 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from .._engine.sampling import shuffled_ranks, stratified_sample
 from .._typing import Array, Matrix
 from .cases import Cases
 from .messages import warn
 from .options import check_number
+from .sampling import shuffled_ranks, stratified_sample
 
 # The positions of the rows to learn from, and of those held out.
 Split: TypeAlias = tuple[Array, Array]

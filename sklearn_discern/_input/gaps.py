@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._engine.arithmetic import adder, divide
 from .._engine.blocks import dense
-from .._engine.moments import adder, divide
 from .._typing import Array, Matrix
 from .messages import listed, named, warn
 

@@ -9,7 +9,6 @@ from sklearn.utils import check_random_state
 
 from .._engine.blocks import Rows
 from .._engine.moments import MAX_MAGNITUDE, Profile, with_profile
-from .._engine.sampling import proportional_quotas, stratified_sample
 from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask, refuse_lazy
 from .features import (
@@ -21,6 +20,7 @@ from .features import (
 )
 from .labels import check_labels, scale_weights
 from .options import check_n_jobs, check_size, resolve_count
+from .sampling import proportional_quotas, stratified_sample
 
 # The class centres alone take 2 GB at this limit.
 MAX_CENTRE_CELLS = 250_000_000

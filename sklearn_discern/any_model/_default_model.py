@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
-from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.cases import Cases
 from .._input.encoding import TableEncoder
 from .._input.labels import Labels, model_labels
+from .._input.sampling import capped_quotas, stratified_sample
 from .._input.table import Table
 from .._models.model import Model, read_model
 from .._models.predictor import probabilities

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from sklearn.utils import Bunch
 
-from .._engine.moments import divide
+from .._engine.arithmetic import divide
 from .._input.slicing import cells
 from .._input.table import Table
 from .._typing import Array

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, stats
 
+from .._engine.arithmetic import adder, divide
 from .._engine.blocks import batches
-from .._engine.moments import adder, divide
 from .._typing import Array, Matrix
 
 # A few cases that a model gets right seem to agree, although the next might go wrong.

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.sampling import capped_quotas
 from .._input.cases import Cases, find_cases
 from .._input.folds import Split, make_folds
 from .._input.labels import Labels, keep_classes, scale_weights
+from .._input.sampling import capped_quotas
 from .._input.table import Table, find_aside
 from .._typing import Array, Matrix
 from ._walks import positions_by_label

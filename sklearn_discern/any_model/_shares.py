@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch
 
-from .._engine.moments import adder, divide
+from .._engine.arithmetic import adder, divide
 from .._input.options import check_size
 from .._input.table import Table
 from .._typing import Array, Matrix

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Rows
-from .._engine.moments import divide
 from .._input.messages import warn
 from .._input.rows import check_matrix_side
 from .._typing import Array

@@ -11,14 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Block, Rows, batches, dense
-from .._engine.moments import (
-    Profile,
-    count_all_rows,
-    divide,
-    profile,
-    relative_variances,
-)
+from .._engine.moments import Profile, count_all_rows, profile, relative_variances
 from .._typing import Array
 
 # A column that is constant within each class, but not overall, is given this much

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Block, Rows, batches, dense
-from .._engine.moments import divide
 from .._input.copies import are_whole
 from .._input.options import check_size
 from .._typing import Array

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._engine.moments import divide
+from .._engine.arithmetic import divide
 from .._input.encoding import TableEncoder
 from .._typing import Array
 from ._analysis import Analysis

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Rows, has_nan
-from .._engine.moments import MAX_MAGNITUDE, divide
+from .._engine.moments import MAX_MAGNITUDE
 from .._input.cases import find_cases
 from .._input.containers import is_dask
 from .._input.copies import are_whole, find_copies
@@ -15,10 +16,10 @@ from .._input.encoding import TableEncoder
 from .._input.features import odd_extremes
 from .._input.gaps import gap_markers
 from .._input.labels import check_target, check_weights, match_classes, scale_weights
-from .._input.lazy import in_step
 from .._input.messages import listed
 from .._input.non_features import Aside
 from .._input.rows import unlabelled_rows
+from .._input.sampling import in_step
 from .._input.slicing import as_container
 from .._input.table import Table, read_anything, read_like
 from .._typing import Array, Matrix

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special, stats
 
 from .._class_tables import class_table, feature_table
+from .._engine.arithmetic import divide
 from .._engine.blocks import Rows
-from .._engine.moments import divide
 from .._input.cases import check_groups
 from .._input.containers import row_labels
 from .._input.copies import are_whole

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import stats
 from scipy.linalg import lapack
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Block, Rows, dense
-from .._engine.moments import Profile, class_means, divide, profile
+from .._engine.moments import Profile, class_means, profile
 from .._typing import Array
 from ._canonical import (
     PERFECT_DEVIATION,

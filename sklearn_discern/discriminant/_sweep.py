@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Block, Rows
-from .._engine.moments import (
-    divide,
-    profile,
-    relative_variances,
-)
+from .._engine.moments import profile, relative_variances
 from .._typing import Array
 from ._canonical import (
     PERFECT_DEVIATION,

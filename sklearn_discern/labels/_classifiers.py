@@ -16,12 +16,12 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import maxabs_scale
 
 from .._engine.blocks import batches, dense
-from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.cases import Cases
 from .._input.encoding import TableEncoder
 from .._input.features import compact_csr
 from .._input.folds import Split
 from .._input.messages import listed
+from .._input.sampling import capped_quotas, stratified_sample
 from .._input.slicing import take_rows
 from .._input.table import Table
 from .._models.fitting import fit_model

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special, stats
 
-from .._engine.moments import adder, divide
+from .._engine.arithmetic import adder, divide
 from .._input.cases import Cases
 from .._typing import Array
 

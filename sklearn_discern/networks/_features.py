@@ -10,14 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Rows
-from .._engine.moments import (
-    class_means,
-    counted_rows,
-    divide,
-    profile,
-    standard_deviations,
-)
+from .._engine.moments import class_means, counted_rows, profile, standard_deviations
 from .._input.columns import text_columns
 from .._input.containers import Container, column_names, frame_like
 from .._input.encoding import TableEncoder

@@ -14,8 +14,8 @@ from scipy.special import expit
 from sklearn.neural_network import MLPClassifier
 
 from .._engine.blocks import Rows
-from .._engine.sampling import capped_quotas, stratified_sample
 from .._engine.threads import serial_blas
+from .._input.sampling import capped_quotas, stratified_sample
 from .._typing import Array, Matrix
 
 _TRAINING_ROWS = 5000

@@ -24,8 +24,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import batches, dense
-from .._engine.moments import divide
 from .._input.containers import Container, input_names, retyped_columns, wrap
 from .._input.messages import listed
 from .._input.options import check_size

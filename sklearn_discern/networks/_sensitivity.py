@@ -9,8 +9,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
+from .._engine.arithmetic import relative
 from .._engine.blocks import Rows, dense, has_nan
-from .._engine.moments import class_means, relative
+from .._engine.moments import class_means
 from .._input.cases import find_cases
 from .._input.containers import (
     column_names,

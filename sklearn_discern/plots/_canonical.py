@@ -8,11 +8,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._base import findings
-from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.labels import check_target, check_weights, match_classes
-from .._input.lazy import in_step
 from .._input.messages import listed
 from .._input.options import check_number
+from .._input.sampling import capped_quotas, in_step, stratified_sample
 from .._typing import Array, Matrix, Seed
 from ..discriminant._structure import StructureMatrixImportance
 from . import _drawing as drawing

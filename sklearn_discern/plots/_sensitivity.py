@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._base import findings
-from .._engine.moments import divide
+from .._engine.arithmetic import divide
 from .._typing import Matrix
 from . import _drawing as drawing
 

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse, special
 
+from .._engine.arithmetic import adder, divide
 from .._engine.blocks import batches, dense
-from .._engine.moments import adder, divide
 from .._typing import Array, Matrix
 from ._data import ZScores
 

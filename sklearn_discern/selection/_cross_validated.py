@@ -12,8 +12,8 @@ from .._base import atomic
 from .._engine.threads import serial_blas
 from .._input.folds import check_cv, make_folds
 from .._input.labels import model_labels
-from .._input.lazy import Sample, sample_if_lazy
 from .._input.options import check_choice, check_number, resolve_count
+from .._input.sampling import Sample, sample_if_lazy
 from .._input.slicing import as_container, take_rows
 from .._models.model import Model, read_model
 from .._summary import Summary

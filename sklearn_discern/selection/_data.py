@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from .._engine.arithmetic import adder
 from .._engine.blocks import Rows
-from .._engine.moments import adder
-from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.cases import Cases, find_cases
 from .._input.encoding import TableEncoder
 from .._input.feature_groups import resolve_columns, resolve_groups
 from .._input.rows import check_rows
+from .._input.sampling import capped_quotas, stratified_sample
 from .._input.table import Table, read_table
 from .._typing import Array, Matrix
 

@@ -11,7 +11,6 @@ from .._engine.threads import serial_blas
 from .._input.cases import one_row_each
 from .._input.containers import input_names
 from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
-from .._input.lazy import sample_if_lazy
 from .._input.messages import listed, warn
 from .._input.options import (
     check_choice,
@@ -19,6 +18,7 @@ from .._input.options import (
     resolve_count,
     resolve_n_features,
 )
+from .._input.sampling import sample_if_lazy
 from .._progress import progress_bar
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed

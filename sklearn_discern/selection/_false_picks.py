@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse, special
 from sklearn.utils.extmath import safe_sparse_dot
 
+from .._engine.arithmetic import adder, divide
 from .._engine.blocks import batches
-from .._engine.moments import adder, divide
 from .._input.cases import plan_shuffles
 from .._input.encoding import TableEncoder
 from .._input.table import Table

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._engine.blocks import batches
-from .._engine.sampling import shuffled_ranks
 from .._engine.threads import run_in_threads
+from .._input.sampling import shuffled_ranks
 from .._typing import Array
 from ._column_statistics import TOLERANCE, ColumnStatistics
 from ._data import ZScores

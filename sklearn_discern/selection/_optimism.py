@@ -8,7 +8,7 @@ for efficient and accurate cross-validation".
 import numpy as np
 from scipy import sparse, special
 
-from .._engine.moments import adder, divide
+from .._engine.arithmetic import adder, divide
 from .._input.folds import deal
 from .._typing import Array
 from ._cv_results import CrossValidation, CVResults, choose_count, effective_size

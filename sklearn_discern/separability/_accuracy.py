@@ -16,16 +16,20 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Rows, dense
-from .._engine.moments import divide
-from .._engine.sampling import capped_quotas, proportional_quotas, stratified_sample
 from .._input.cases import Cases, check_groups, find_cases
 from .._input.copies import row_hashes
 from .._input.encoding import TableEncoder
 from .._input.folds import deal
-from .._input.lazy import sample_if_lazy
 from .._input.options import check_choice
 from .._input.rows import check_rows
+from .._input.sampling import (
+    capped_quotas,
+    proportional_quotas,
+    sample_if_lazy,
+    stratified_sample,
+)
 from .._input.table import Table, read_table
 from .._typing import Array, Matrix, Seed
 from ._extremes import rank_shares

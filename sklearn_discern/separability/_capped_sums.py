@@ -15,6 +15,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import (
     BLOCK_CELLS,
     Block,
@@ -25,7 +26,7 @@ from .._engine.blocks import (
     entries_of,
 )
 from .._engine.cells import cells_of
-from .._engine.moments import Profile, divide
+from .._engine.moments import Profile
 from .._typing import Array
 from ._formulas import positive_ratios
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import Block, Rows
 from .._engine.moments import (
     Profile,
     class_sizes,
-    divide,
     mean_deviations,
     profile,
     relative_variances,

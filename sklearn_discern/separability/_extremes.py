@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import BLOCK_CELLS, Rows, batches, dense
-from .._engine.moments import divide, profile, standard_deviations
+from .._engine.moments import profile, standard_deviations
 from .._input.containers import is_dask
 from .._input.extremes import find_fences
 from .._input.table import Levels

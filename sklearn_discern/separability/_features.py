@@ -9,11 +9,10 @@ from sklearn.utils import gen_batches
 
 from .._engine.blocks import BLOCK_CELLS, Chunk, Rows
 from .._engine.moments import class_sizes, profile, with_profile
-from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.containers import is_dask
 from .._input.gaps import are_deciding
-from .._input.lazy import SAMPLE_ROWS
 from .._input.rows import check_pair_work
+from .._input.sampling import SAMPLE_ROWS, capped_quotas, stratified_sample
 from .._input.table import UNSEEN, Levels
 from .._typing import Array
 from ._column_scores import class_totals, column_did, map_adjusted_pairs

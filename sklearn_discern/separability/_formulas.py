@@ -7,7 +7,7 @@ cannot be scored is NaN.
 
 import numpy as np
 
-from .._engine.moments import divide
+from .._engine.arithmetic import divide
 from .._typing import Array
 
 # Scores or distances this close are equal but for rounding, as on a grid.

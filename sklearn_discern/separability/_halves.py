@@ -10,13 +10,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import BLOCK_CELLS, Block, Rows, batches, dense
-from .._engine.moments import divide, profile, relative_variances
-from .._engine.sampling import capped_quotas, stratified_sample
+from .._engine.moments import profile, relative_variances
 from .._input.cases import Cases, find_cases
 from .._input.encoding import TableEncoder
 from .._input.folds import deal
 from .._input.labels import Labels, keep_classes
+from .._input.sampling import capped_quotas, stratified_sample
 from .._input.table import Levels, Table
 from .._typing import Array
 from ..discriminant import _canonical as canonical

@@ -14,9 +14,10 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import gen_batches
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import BLOCK_CELLS, Rows, dense
 from .._engine.distances import products, squared_norms
-from .._engine.moments import divide, profile, relative_variances, standard_deviations
+from .._engine.moments import profile, relative_variances, standard_deviations
 from .._engine.threads import run_in_threads
 from .._typing import Array
 from ._formulas import TIE, mean_over_pairs

@@ -7,10 +7,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from .._engine.arithmetic import divide
 from .._engine.blocks import BLOCK_CELLS, Block, Rows
 from .._engine.cells import folded
 from .._engine.distances import products, squared_distances
-from .._engine.moments import count_rows, divide, profile, standard_deviations
+from .._engine.moments import count_rows, profile, standard_deviations
 from .._input.encoding import as_indicators
 from .._input.table import Levels
 from .._typing import Array, Matrix

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata, t
 
-from .._engine.moments import divide, relative
+from .._engine.arithmetic import divide, relative
 from .._input.messages import listed, warn
 from .._models.lineage import UNNAMED
 from .._typing import Array, Matrix

@@ -13,9 +13,9 @@ from .._input.containers import column_names, number_of_rows
 from .._input.features import refuse_duplicates
 from .._input.folds import Split, check_cv, make_folds
 from .._input.labels import check_labels, check_target, model_labels
-from .._input.lazy import sample_if_lazy
 from .._input.messages import warn
 from .._input.options import check_choice, check_n_jobs
+from .._input.sampling import sample_if_lazy
 from .._input.slicing import as_container
 from .._input.table import Table, is_default, read_anything, read_table
 from .._models.fitting import fit_model

@@ -10,11 +10,11 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array, check_random_state
 
 from .._engine.blocks import Rows
-from .._engine.sampling import capped_quotas, stratified_sample
 from .._input.cases import Cases
 from .._input.encoding import TableEncoder
 from .._input.folds import deal
 from .._input.labels import Labels, scale_weights
+from .._input.sampling import capped_quotas, stratified_sample
 from .._input.table import Table
 from .._typing import Array, Seed
 

@@ -26,7 +26,7 @@ from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import sklearn_discern as sd
-from sklearn_discern._input import lazy as lazy_input
+from sklearn_discern._input import sampling
 from sklearn_discern.datasets import make_overlapping_features
 
 X, y = load_wine(return_X_y=True)  # sorted by class, so most chunks lack one
@@ -172,7 +172,7 @@ def test_metrics_and_samples_survive_pickling(metric, width):
 
 
 def test_parquet_files_are_sampled_without_being_held(tmp_path, monkeypatch):
-    monkeypatch.setattr(lazy_input, "SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", 2000)
     frame = pd.DataFrame(np.random.default_rng(0).random((5000, 40))).add_prefix("c")
     frame["text"] = np.where(frame["c0"] > 0.5, "high", None)
     frame["y"] = frame["c1"] > 0.8
@@ -413,7 +413,7 @@ def read_all(X, y):
 
 
 def read_a_sample(X, y):
-    sample = lazy_input.sample_if_lazy(X, y)
+    sample = sampling.sample_if_lazy(X, y)
     return sd.did_classif(sample.X, sample.y)[0]
 
 

@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 
 import sklearn_discern as sd
-from sklearn_discern._input import lazy
+from sklearn_discern._input import sampling
 
 N_ROWS, SIZE = 30_000, 1200
 rng = np.random.default_rng(0)
@@ -36,7 +36,7 @@ SELECTORS = {
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr(lazy, "SAMPLE_ROWS", SIZE)
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", SIZE)
     with dask.config.set(scheduler="sync"):
         yield
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.model_selection import KFold, PredefinedSplit
 
-from sklearn_discern._input import lazy
-from sklearn_discern._input.lazy import sample_if_lazy
+from sklearn_discern._input import sampling
+from sklearn_discern._input.sampling import sample_if_lazy
 from sklearn_discern._input.table import read_like, read_table
 
 N_ROWS, SIZE = 20_000, 2000
@@ -22,7 +22,7 @@ SORTED = (ROWS >= 0.7 * N_ROWS) * 1  # so that most partitions hold one class
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr(lazy, "SAMPLE_ROWS", SIZE)
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", SIZE)
     with dask.config.set(scheduler="sync"):
         yield
 
@@ -118,7 +118,7 @@ def test_rows_of_zero_weight_are_not_drawn():
 
 
 def test_wide_rows_make_a_smaller_sample(monkeypatch):
-    monkeypatch.setattr(lazy, "_SAMPLE_BYTES", 500 * NOISE[0].nbytes)
+    monkeypatch.setattr(sampling, "_SAMPLE_BYTES", 500 * NOISE[0].nbytes)
     assert len(draw(NOISE).y) == 500
 
 

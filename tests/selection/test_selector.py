@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.datasets import load_iris, load_wine
 
 from sklearn_discern import DiscernibilitySelector, adjusted_did_score
-from sklearn_discern._engine.sampling import capped_quotas, stratified_sample
 from sklearn_discern._input.extremes import find_fences
+from sklearn_discern._input.sampling import capped_quotas, stratified_sample
 from sklearn_discern.selection import _search
 from sklearn_discern.selection._neighbors_criterion import BLOCK_ROWS, deal_rows
 

@@ -1,4 +1,7 @@
-"""The sample of a Dask collection, for the methods that need their rows in memory."""
+"""Stratified samples of rows, in memory or of a Dask collection.
+
+No draw depends on how the classes are named.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +10,6 @@ import numpy as np
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import check_random_state
 
-from .._engine.sampling import proportional_quotas, stratified_sample
 from .._typing import Array, Matrix, Seed
 from .cases import check_groups
 from .containers import is_dask
@@ -20,6 +22,33 @@ SAMPLE_ROWS, _SAMPLE_BYTES, _CLASS_ROWS = 100_000, 200_000_000, 20
 
 # Groups are thinned if, taken whole, fewer than this many would fill a class's quota.
 _LEAST_GROUPS = 100
+
+
+def stratified_sample(codes: Array, quotas: Array, rng: np.random.RandomState) -> Array:
+    """Return a mask of at most `quotas[k]` rows of each class k."""
+    return (shuffled_ranks(codes, rng) < quotas[codes]) & (codes >= 0)
+
+
+def proportional_quotas(codes: Array, fraction: float, at_least: int = 1) -> Array:
+    """Give each class the same fraction of its rows, and `at_least` of them."""
+    return np.maximum(np.rint(fraction * np.bincount(codes + 1)[1:]), at_least)
+
+
+def capped_quotas(codes: Array, size: int, at_least: int) -> Array:
+    """Share out about `size` rows, thinning only the largest classes."""
+    counts = np.sort(np.bincount(codes + 1)[1:])
+    cap = np.max((size - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1))
+    return np.full(len(counts), max(cap, at_least))
+
+
+def shuffled_ranks(codes: Array, rng: np.random.RandomState) -> Array:
+    """Number the rows of each class 0, 1, ... in a random order."""
+    order = rng.permutation(len(codes))
+    order = order[np.argsort(codes[order], kind="stable")]
+    counts = np.bincount(codes + 1)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return ranks
 
 
 class Sample(NamedTuple):
