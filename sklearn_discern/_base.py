@@ -11,6 +11,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ._class_tables import feature_table
 from ._input.containers import is_dask, is_frame, refuse_lazy
 from ._input.features import match_columns
 from ._input.messages import listed, warn
@@ -204,13 +205,8 @@ class ImportanceSelector(Selector):
         table.update(columns)
         if not self.support_.all():
             table["selected"] = self.support_
-        return Summary(
-            title,
-            self.importance_names_[order],
-            {label: values[order] for label, values in table.items()},
-            index_name="feature",
-            notes=notes,
-            sections=sections,
+        return feature_table(
+            title, self.importance_names_, order, table, notes=notes, sections=sections
         )
 
 

@@ -57,12 +57,13 @@ def pair_table(
     order = np.argsort(scores[first, second], kind="stable")[:_PAIRS_LISTED]
     pairs = first[order], second[order]
     names = zip(classes[pairs[0]], classes[pairs[1]], strict=True)
-    cut = f"The {len(order)} of {len(first)} pairs that {worst}."
+    if len(order) < len(first):
+        notes = [*notes, f"The {len(order)} of {len(first)} pairs that {worst}."]
     return Summary(
         "Class pairs",
         [f"{a} / {b}" for a, b in names],
         columns(pairs),
         index_name="pair",
-        notes=[*notes, *[cut] * (len(order) < len(first))],
+        notes=notes,
         **options,
     )

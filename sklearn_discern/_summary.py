@@ -45,9 +45,6 @@ class Summary:
         100, with two decimal places fewer and "(points)" in the heading. True takes
         every column, and leaves the headings. `columns` and :meth:`to_frame` keep the
         shares.
-    unprinted : iterable, default=()
-        The labels of columns that only `columns` and :meth:`to_frame` have, because
-        they repeat another.
     notes : sequence of str, default=()
         Lines to print below the table.
     sections : sequence of Summary, default=()
@@ -73,7 +70,6 @@ class Summary:
     digits = 0
     pvalues: Sequence[Any] = ()
     in_points: Sequence[Any] | bool = ()
-    unprinted: Sequence[Any] = ()
 
     def __init__(
         self,
@@ -86,7 +82,6 @@ class Summary:
         digits: int = 0,
         pvalues: Iterable[Any] = (),
         in_points: Iterable[Any] | bool = (),
-        unprinted: Iterable[Any] = (),
         notes: Sequence[str] = (),
         sections: Sequence["Summary"] = (),
     ) -> None:
@@ -101,7 +96,6 @@ class Summary:
         self.digits = digits
         self.pvalues = _plain(pvalues)
         self.in_points = in_points if isinstance(in_points, bool) else _plain(in_points)
-        self.unprinted = _plain(unprinted)
         self.notes = list(notes)
         self.sections = {section.title: section for section in sections}
 
@@ -184,7 +178,7 @@ class Summary:
 
     def _printed(self, height: int | None, width: int | None = None) -> list[list[str]]:
         """Return the labels of the first rows, and the first columns, as text."""
-        labels = [label for label in self.columns if label not in self.unprinted]
+        labels = list(self.columns)
         index = [_text(self.index_name), *map(_text, self.index[:height])]
         return [index, *(self._column(label, height) for label in labels[:width])]
 
@@ -194,7 +188,9 @@ class Summary:
         if len(columns) > _MAX_COLUMNS + 1:
             columns[-1] = [_GAP] * len(columns[0])
         rows = [list(row) for row in zip(*columns, strict=True)]
-        return rows + [[_GAP] * len(columns)] * (len(self.index) > _MAX_ROWS)
+        if len(self.index) > _MAX_ROWS:
+            rows.append([_GAP] * len(columns))
+        return rows
 
     def _column(self, label: Any, height: int | None) -> list[str]:
         """Return the heading and the first cells of a column, as text."""

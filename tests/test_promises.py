@@ -113,9 +113,10 @@ def frame_results(X, y):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # that the tree is already fitted
         found = [estimator.fit(X, y) for estimator in estimators]
+        study = sd.compare_importances(X, y, cv=2, random_state=0)
     return [
         *found,
-        sd.compare_importances(X, y, cv=2, random_state=0),
+        study,
         sd.explain_rows(tree, X[::10], X, n_draws=4, random_state=0),
         sd.find_interactions(tree, X, n_draws=100, random_state=0),
     ]
@@ -238,10 +239,10 @@ def test_stored_results_still_open(wanted, blob, expected):
         pytest.skip(f"It holds a model of scikit-learn {wanted}, which must open it.")
     stored = pickle.loads(blob)
     actual = behaviour(stored)
-    if isinstance(stored, sd.SeparationImportance):
+    is_separation = isinstance(stored, sd.SeparationImportance)
+    if is_separation and expected["summary"].shape[1] > actual["summary"].shape[1]:
         # Before 0.4, its table had a column of importances that was never printed.
-        if expected["summary"].shape[1] > actual["summary"].shape[1]:
-            expected = expected | {"summary": np.delete(expected["summary"], 1, axis=1)}
+        expected = expected | {"summary": np.delete(expected["summary"], 1, axis=1)}
     for name, value in expected.items():
         assert_allclose(actual[name], value, rtol=1e-6, atol=1e-9, err_msg=name)
     if hasattr(stored, "summary"):

@@ -41,15 +41,15 @@ def test_to_frame_names_what_is_missing(monkeypatch):
 
 
 def test_points_are_printed_while_the_shares_are_kept():
-    columns = {"importance": [1.0], "share": [0.548], "p": [0.25]}
-    some = Summary("T", ["a"], columns, in_points=["share"], unprinted=["importance"])
+    columns = {"share": [0.548], "p": [0.25]}
+    some = Summary("T", ["a"], columns, in_points=["share"])
     _, header, _, row = repr(some).splitlines()
     assert header.split() == ["share", "(points)", "p"]
     assert row.split() == ["a", "54.80", "0.2500"]
     assert some.columns == columns
     _, header, _, row = repr(Summary("T", ["a"], columns, in_points=True)).splitlines()
     assert header.split() == list(columns)
-    assert row.split() == ["a", "100.00", "54.80", "25.00"]
+    assert row.split() == ["a", "54.80", "25.00"]
 
 
 NAMES = [
