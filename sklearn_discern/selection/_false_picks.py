@@ -49,14 +49,17 @@ def expected_false(data: SelectionData, bound: float | None = None) -> Array:
 
 
 def approximate_expected_false(statistics: ColumnStatistics, width: int) -> Array:
-    """Do the same for independent rows, by the chi-squared law and with no shuffles."""
+    """Do the same for independent rows, by the chi-squared law and with no shuffles.
+
+    The law's far tail is not to be trusted, so no value is below what shuffles give.
+    """
     z = statistics.z
     chi2 = statistics.chi2 / statistics.column_design_effects
     sources = z.encoder.sources_[z.outputs]
     pvalues = special.chdtrc(z.n_classes - 1, chi2) * np.bincount(sources)[sources]
     false = np.full(width, float(width))
     np.minimum.at(false, sources, pvalues * len(np.unique(sources)))
-    return false
+    return np.maximum(false, 1 / _ORDERS)
 
 
 def admitted(data: SelectionData, false: Array, bound: float) -> Array:
