@@ -26,8 +26,6 @@ _RUN_CELLS = 2**13
 _CHUNK_CELLS, _CHUNK_ROWS = 2**22, 2**17
 # The stored entries of a sparse X that fit the cache.
 _BATCH_ENTRIES = 2**16
-# For so few classes a scan for each is faster than a sort.
-_FEW_CLASSES = 6
 
 
 class Block(NamedTuple):
@@ -374,8 +372,6 @@ def _blocks(
 def _by_label(codes: Array, first: int) -> Iterator[tuple[int, Array]]:
     """Yield each label from `first` up, with the positions of its rows."""
     labels = range(first, int(codes.max()) + 1)
-    if len(labels) <= _FEW_CLASSES:
-        return ((label, np.flatnonzero(codes == label)) for label in labels)
     ends = np.cumsum(np.bincount(codes + 1))
     groups = np.split(np.argsort(codes, kind="stable"), ends[:-1])
     return zip(labels, groups[first + 1 :], strict=True)

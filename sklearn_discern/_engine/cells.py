@@ -120,8 +120,6 @@ class _SparseCells(BlockCells):
         return self.total(np.ones(1))
 
     def lightest(self) -> Array:
-        if not self._has_nan:
-            return np.full(self.width, self._row_weights.min())
         # Walk up the rows by weight, past those that miss the column.
         order = np.argsort(self._row_weights)
         block = self._block.tocoo()

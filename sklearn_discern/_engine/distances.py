@@ -12,20 +12,6 @@ from .cells import first_gaps
 # lost digits, and is computed again from the differences.
 _CANCELLATION = 1e-5
 
-# Up to this many, a product for each beats the repacking of a matrix product.
-_FEW_CENTRES = 4
-
-
-def products(centres: Array, rows: Matrix) -> Array:
-    """Return the dot products, of shape (centres, rows)."""
-    if sparse.issparse(rows):
-        return (rows @ centres.T).T
-    if len(centres) > _FEW_CENTRES:
-        return centres @ rows.T
-    return np.array(
-        [np.dot(rows, c) if c.any() else np.zeros(len(rows)) for c in centres]
-    )
-
 
 def squared_norms(rows: Matrix) -> Array:
     """Return the sum of squares of each row."""
@@ -46,10 +32,10 @@ def squared_distances(
     """
     terms = squared_norms(rows) + squared_norms(centres)[:, None]
     if known is None:
-        squares = terms - 2 * products(centres, rows)
+        squares = terms - 2 * centres @ rows.T
     else:
-        squares = products(known * 1.0, rows * rows) - 2 * products(centres, rows)
-        squares += squared_norms(centres)[:, None] - products(centres**2, missing)
+        squares = (known * 1.0) @ (rows * rows).T - 2 * centres @ rows.T
+        squares += squared_norms(centres)[:, None] - centres**2 @ missing.T
     suspect = squares < _CANCELLATION * terms
     if not suspect.any():
         return squares

@@ -81,7 +81,7 @@ def row_labels(X: Matrix, rows: Array) -> tuple[list[Any], str]:
         return rows.tolist(), "row"
     name = X.index.name if isinstance(X.index.name, str) else "row"
     # pandas refuses a single name for labels of several levels.
-    return X.index[rows].tolist(), name * (X.index.nlevels == 1)
+    return X.index[rows].tolist(), name if X.index.nlevels == 1 else ""
 
 
 def as_pandas(columns: dict[Any, Any], index: list[Any], index_name: str) -> Any:
@@ -103,11 +103,13 @@ def is_missing(value: Any) -> bool:
     return not isinstance(value, np.ndarray) and bool(value != value)
 
 
-def with_none(values: Array, missing: Array) -> Array:
-    """Return the values as objects, with None where they are `missing`."""
-    objects = np.array(values, dtype=object)
-    objects[missing] = None
-    return objects
+def unmasked(X: Matrix) -> Matrix:
+    """Put NaN in the masked entries of a masked array. Anything else passes through."""
+    if not isinstance(X, np.ma.MaskedArray):
+        return X
+    if X.dtype.kind not in "fc":
+        X = X.astype(float if X.dtype.kind in "biu" else object)
+    return np.ma.filled(X, np.nan)
 
 
 def number_of_rows(X: Matrix) -> int:

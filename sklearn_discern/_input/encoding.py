@@ -41,7 +41,7 @@ _WIDEST_SPAN = 10
 _LARGEST_Z = 1e30
 
 
-def has_many_levels(n_levels: int, n_classes: int, n_cases: float = np.inf) -> bool:
+def _has_many_levels(n_levels: int, n_classes: int, n_cases: float) -> bool:
     """Tell whether a model should see a column's class shares, and not indicators."""
     most = np.clip(n_cases / _CASES_PER_LEVEL, *_INDICATOR_BOUNDS)
     return bool(n_levels > max(most, n_classes))
@@ -55,10 +55,8 @@ def as_indicators(values: Array, levels: Levels) -> tuple[Matrix, Array]:
     """
     n_rows, width = values.shape
     widths = np.array([len(levels[j]) if j in levels else 1 for j in range(width)])
-    cells, places = (
-        np.array(values, float, order="C"),
-        np.zeros(values.shape, dtype=np.int64),
-    )
+    cells = np.array(values, float, order="C")
+    places = np.zeros(values.shape, dtype=np.int64)
     for j, known in levels.items():
         gap = len(known) - 1 if known[-1] is None else UNSEEN
         column = np.nan_to_num(values[:, j], nan=gap)
@@ -70,17 +68,6 @@ def as_indicators(values: Array, levels: Levels) -> tuple[Matrix, Array]:
     return table, np.repeat(np.arange(width), widths)
 
 
-def fill_gaps(values: Matrix, fillers: Array, marked: Array) -> tuple[Matrix, Matrix]:
-    """Put each column's filler in its gaps, and mark those of some columns by 0/1."""
-    if not sparse.issparse(values):
-        gaps = np.isnan(values)
-        return np.where(gaps, fillers, values), gaps[:, marked]
-    filled, gaps = values.astype(float), values.astype(float)
-    gaps.data = np.isnan(filled.data) * 1.0
-    filled.data = np.where(gaps.data, fillers[filled.indices], filled.data)
-    return filled, gaps[:, marked]
-
-
 class ClassShares(NamedTuple):
     """Describes a level by how far its class shares are from the overall ones."""
 
@@ -89,7 +76,6 @@ class ClassShares(NamedTuple):
     weights: Array  # 0 for those others, and 1 for an average case
     cases: Cases
     folds: Array
-    margin: float = _PREDICTIVE
 
     @classmethod
     def plan(
@@ -121,15 +107,10 @@ class ClassShares(NamedTuple):
         sizes = counts.sum(axis=2, keepdims=True)
         totals = counts.sum(axis=1, keepdims=True)
         priors = divide(totals, totals.sum(axis=2, keepdims=True))
-        gaps = (counts - sizes * priors) / (sizes + _PRIOR_CASES)
-        gaps *= self._predicts(gaps[self.folds + 1, level], priors[0, 0])
-        gaps = gaps[..., -self.width(self.n_classes) :]
-        return gaps[self.folds + 1, level], gaps[0]
-
-    @staticmethod
-    def width(n_classes: int) -> int:
-        """Count the columns that `learn` gives."""
-        return 1 if n_classes == 2 else n_classes
+        excess = (counts - sizes * priors) / (sizes + _PRIOR_CASES)
+        excess *= self._predicts(excess[self.folds + 1, level], priors[0, 0])
+        excess = excess[..., 1:] if self.n_classes == 2 else excess
+        return excess[self.folds + 1, level], excess[0]
 
     @staticmethod
     def apply(column: Array, table: Array) -> Array:
@@ -137,12 +118,12 @@ class ClassShares(NamedTuple):
         level = np.nan_to_num(column, nan=-2).astype(np.intp) + 2
         return table[np.where(level < len(table), level, UNSEEN + 2)]
 
-    def _predicts(self, gaps: Array, priors: Array) -> bool:
+    def _predicts(self, excess: Array, priors: Array) -> bool:
         """Tell whether rows have clearly more than the average share of their class."""
-        own = gaps[np.arange(len(gaps)), self.codes]
-        leads = np.bincount(self.cases.ids, self.weights * (own - gaps @ priors))
+        own = excess[np.arange(len(excess)), self.codes]
+        leads = np.bincount(self.cases.ids, self.weights * (own - excess @ priors))
         # Two cases of a level describe each other, which doubles the sum's variance.
-        return bool(leads.sum() > self.margin * np.sqrt(2 * leads @ leads))
+        return bool(leads.sum() > _PREDICTIVE * np.sqrt(2 * leads @ leads))
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -281,7 +262,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 column = np.fmax(training[:, j], -1).astype(np.intp)
                 if not self.shares:
                     parts.append((np.array([j]), "level", _commonest(column)))
-                elif has_many_levels(len(np.unique(column)), n_classes, n_cases):
+                elif _has_many_levels(len(np.unique(column)), n_classes, n_cases):
                     plan = plan or ClassShares.plan(
                         codes, n_classes, cases, weights, row_hashes(values)
                     )

@@ -5,7 +5,6 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from narwhals.exceptions import DuplicateError
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
@@ -19,8 +18,9 @@ from .containers import (
     is_pandas,
     is_polars,
     refuse_lazy,
+    unmasked,
 )
-from .messages import NeedsPreprocessing, listed, named
+from .messages import listed, named
 
 # These are read as they are, and anything else as the first.
 _DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
@@ -39,7 +39,6 @@ def check_features(
     estimator: Any = None,
     reset: bool = True,
     allow_nan: bool = False,
-    accept_sparse: bool = True,
 ) -> Matrix:
     """Return X as a numeric array, or as a CSR array in canonical format.
 
@@ -47,16 +46,12 @@ def check_features(
     cast what they compute on to float64, and never write to the result. With an
     `estimator`, the width and column names are stored (`reset`) or compared.
     """
-    values = as_numeric(
-        X, estimator=estimator, reset=reset, accept_sparse=accept_sparse
-    )
+    values = as_numeric(X, estimator=estimator, reset=reset)
     check_extremes([odd_extremes(values)], names=column_names(X), allow_nan=allow_nan)
     return values
 
 
-def as_numeric(
-    X: Matrix, *, estimator: Any = None, reset: bool = True, accept_sparse: bool = True
-) -> Matrix:
+def as_numeric(X: Matrix, *, estimator: Any = None, reset: bool = True) -> Matrix:
     """Do what `check_features` does, but without reading the values."""
     refuse_lazy(X)
     if estimator is not None and not reset and column_names(X) is not None:
@@ -64,8 +59,8 @@ def as_numeric(
         estimator = None
     refuse_text(X)
     values = check_array(
-        _plain(X),
-        accept_sparse="csr" if accept_sparse else False,
+        _plain(unmasked(X)),
+        accept_sparse="csr",
         dtype=_DTYPES,
         ensure_all_finite=False,
         estimator=estimator,
@@ -82,11 +77,7 @@ def match_columns(estimator: Any, X: Matrix, *, reset: bool) -> None:
         import pandas as pd
 
         X = pd.DataFrame(columns=X.columns)
-    try:
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-    except DuplicateError:
-        refuse_duplicates(column_names(X) or [])
-        raise
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 def refuse_duplicates(names: Sequence[Any]) -> None:
@@ -94,7 +85,7 @@ def refuse_duplicates(names: Sequence[Any]) -> None:
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(
             f"X has duplicate column names: {listed(twice)}. Rename or drop them."
-        ) from None
+        )
 
 
 def check_extremes(
@@ -109,10 +100,10 @@ def check_extremes(
     lows, highs, gaps = zip(*found, strict=True)
     low, high, missing = np.fmin.reduce(lows), np.fmax.reduce(highs), np.any(gaps, 0)
 
-    def refuse(bad: Array, problem: str, advice: str, kind: type = ValueError) -> None:
+    def refuse(bad: Array, problem: str, advice: str) -> None:
         if bad.any():
             where = listed(named(np.flatnonzero(bad), names))
-            raise kind(f"Input X contains {problem} in column {where}. {advice}")
+            raise ValueError(f"Input X contains {problem} in column {where}. {advice}")
 
     size = np.fmax(-low.astype(float), high.astype(float))
     refuse(size == np.inf, "infinity", "Replace it with NaN or a finite value.")
@@ -123,7 +114,6 @@ def check_extremes(
             "NaN",
             "This method needs complete rows: fill them first with an imputer, such "
             "as sklearn.impute.SimpleImputer, or drop the rows that have gaps.",
-            NeedsPreprocessing,
         )
     return bool(missing.any())
 
@@ -136,7 +126,7 @@ def refuse_text(X: Matrix, skip: Container[int] = (), advice: str = ENCODE) -> N
 def refuse_columns(X: Matrix, columns: Sequence[int], advice: str) -> None:
     """Refuse these columns, if there are any, for holding no numbers."""
     if columns:
-        raise NeedsPreprocessing(
+        raise ValueError(
             f"Column {listed(named(columns, column_names(X)))} of X holds text or "
             f"other values that are not numbers. {advice}"
         )
@@ -144,8 +134,6 @@ def refuse_columns(X: Matrix, columns: Sequence[int], advice: str) -> None:
 
 def _plain(X: Matrix) -> Matrix:
     """Make an array of numbers and NaN of whatever `check_array` would misread."""
-    if isinstance(X, np.ma.MaskedArray):
-        return np.ma.filled(X.astype(float), np.nan)
     if isinstance(X, list | tuple):
         X = np.asarray(X)
     if is_pandas(X):

@@ -1,5 +1,6 @@
 """Checks of class labels and sample weights."""
 
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from .._engine.moments import class_sizes
 from .._typing import Array, Matrix
-from .containers import is_dask, is_missing, with_none
+from .containers import is_dask, is_missing, unmasked
 from .messages import listed, refuse_respelled, warn
 
 # Tables over pairs of classes take 200 MB each at this limit.
@@ -47,20 +48,15 @@ def check_labels(
     if weights is not None:
         codes[weights == 0] = -1
     sizes = class_sizes(codes, weights, len(classes))
-    _refuse_degenerate(classes[sizes > 0], sizes[sizes > 0])
+    is_present = sizes > 0
+    _refuse_degenerate(classes[is_present], sizes[is_present])
     # Any second row, however light, gives a class a radius.
-    kept = sizes > 1 if min_rows == 2 else sizes >= min_rows
+    kept = sizes > min_rows - 1
     if min_rows > 2:  # these rows are to be split, and a weight cannot be
         kept = class_sizes(codes, None, len(classes)) >= min_rows
-    small = classes[(sizes > 0) & ~kept]
     few = "only one row" if min_rows == 2 else f"fewer than {min_rows} rows"
-    if kept.sum() < 2:
-        raise ValueError(
-            f"Class {listed(small)} of y has {few}, which leaves {kept.sum()} class "
-            "to compare; at least two are needed. Add rows or merge classes."
-        )
-    if len(small):
-        warn(f"Class {listed(small)} of y has {few}, and is left out.")
+    remedy = "Add rows or merge classes."
+    keep_classes(classes[is_present], kept[is_present], f"has {few}", remedy)
     return Labels(classes, codes, weights).only(kept)
 
 
@@ -85,11 +81,13 @@ def class_index(target: Any, classes: Array) -> int:
 
 def keep_classes(classes: Array, kept: Array, problem: str, remedy: str) -> Array:
     """Warn of the classes outside the mask `kept`, or refuse if under two remain."""
-    message = f"Class {listed(classes[~kept])} of y {problem}"
     if kept.sum() < 2:
-        raise ValueError(f"{message}, which leaves fewer than two to compare. {remedy}")
+        raise ValueError(
+            f"Class {listed(classes[~kept])} of y {problem}, which leaves fewer than "
+            f"two classes; a comparison needs at least two. {remedy}"
+        )
     if not kept.all():
-        warn(f"{message}, and is left out. {remedy}")
+        _warn_left_out(classes[~kept], problem, remedy)
     return kept
 
 
@@ -103,14 +101,11 @@ def match_classes(labels: Array, known: Array, *, needed: int | None = None) -> 
     if places.min(initial=0) >= 0:
         return places
     unknown = dict.fromkeys(labels[places < 0].tolist())
-    problem = (
-        f"Class {listed(unknown)} of y is not among the model's classes "
-        f"({listed(known)})"
-    )
+    problem = f"is not among the model's classes ({listed(known)})"
     remedy = "Spell the labels as they were when it was fitted."
     if needed is None or len(np.unique(places[places >= 0])) < needed:
-        raise ValueError(f"{problem}. {remedy}")
-    warn(f"{problem}, and is left out. {remedy}")
+        raise ValueError(f"Class {listed(unknown)} of y {problem}. {remedy}")
+    _warn_left_out(unknown, problem, remedy)
     return places
 
 
@@ -195,7 +190,7 @@ def as_array(values: Matrix) -> Array:
 
         values = gather(values)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        return with_none(values.data, np.ma.getmaskarray(values))
+        return unmasked(values)
     if getattr(values, "null_count", None) and hasattr(values, "to_pylist"):
         return np.array(values.to_pylist(), dtype=object)  # pyarrow may lose its nulls
     try:
@@ -211,6 +206,10 @@ def as_array(values: Matrix) -> Array:
     return array
 
 
+def _warn_left_out(classes: Iterable[Any], problem: str, remedy: str) -> None:
+    warn(f"Class {listed(classes)} of y {problem}, and is left out. {remedy}")
+
+
 def _check_length(values: Array, name: str, n_rows: int) -> None:
     if len(values) != n_rows:
         raise ValueError(
@@ -220,10 +219,9 @@ def _check_length(values: Array, name: str, n_rows: int) -> None:
 
 
 def _missing(values: Array) -> Array:
-    if values.dtype != object:
-        finite = values.dtype.kind in "fmM"
-        return ~np.isfinite(values) if finite else np.zeros(values.shape, dtype=bool)
-    if any(map(is_missing, set(values.flat))):
+    if values.dtype.kind in "fmM":
+        return ~np.isfinite(values)
+    if values.dtype == object and any(map(is_missing, set(values.flat))):
         return np.fromiter(map(is_missing, values.flat), bool).reshape(values.shape)
     return np.zeros(values.shape, dtype=bool)
 

@@ -12,10 +12,6 @@ from .._typing import Array
 _LIBRARIES = ("sklearn_discern", "sklearn", "joblib")
 
 
-class NeedsPreprocessing(ValueError):
-    """X holds text or NaN, which an encoder or an imputer would remove."""
-
-
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, pointing at the user's own line of code."""
     frame, level = inspect.currentframe(), 1

@@ -11,13 +11,7 @@ from .._engine.blocks import Rows
 from .._engine.moments import MAX_MAGNITUDE, Profile, with_profile
 from .._typing import Array, Matrix, Seed
 from .containers import column_names, is_dask, refuse_lazy
-from .features import (
-    Extremes,
-    as_numeric,
-    check_extremes,
-    match_columns,
-    odd_extremes,
-)
+from .features import Extremes, as_numeric, check_extremes, odd_extremes
 from .labels import check_labels, scale_weights
 from .options import check_n_jobs, check_size, resolve_count
 from .sampling import proportional_quotas, stratified_sample
@@ -43,8 +37,6 @@ def check_rows(
     sample_weight: Matrix = None,
     *,
     groups: Matrix = None,
-    estimator: Any = None,
-    reset: bool = True,
     allow_nan: bool = False,
     accept_dask: bool = False,
     min_rows: int = 2,
@@ -59,9 +51,7 @@ def check_rows(
     check_n_jobs(n_jobs)
     if not accept_dask:
         refuse_lazy(X)
-    kind, values, extremes, (y, sample_weight, _) = _read(
-        X, estimator, reset, y, sample_weight, groups
-    )
+    kind, values, extremes, (y, sample_weight, _) = _read(X, y, sample_weight, groups)
     classes, codes, weights = check_labels(
         y, values.shape[0], sample_weight, min_rows=min_rows
     )
@@ -74,9 +64,9 @@ def check_rows(
     return _checked(rows, extremes, names or column_names(X), allow_nan), classes
 
 
-def unlabelled_rows(X: Matrix, estimator: Any = None) -> Rows:
+def unlabelled_rows(X: Matrix) -> Rows:
     """Return checked, complete rows of one class, for a fitted estimator to read."""
-    kind, values, extremes, _ = _read(X, estimator, False)
+    kind, values, extremes, _ = _read(X)
     rows = kind(values, np.zeros(values.shape[0], dtype=np.int16), 1)
     return _checked(rows, extremes, column_names(X), allow_nan=False)
 
@@ -113,19 +103,17 @@ def draw_sample(
 
 
 def _read(
-    X: Matrix, estimator: Any, reset: bool, *beside: Matrix
+    X: Matrix, *beside: Matrix
 ) -> tuple[type[Rows], Matrix, list[Extremes | None] | None, Sequence[Matrix]]:
     """Return the class of rows that suits X, its numbers, and the values `beside` it.
 
     A Dask collection takes a pass, which finds the `odd_extremes` of each chunk too.
     """
     if not is_dask(X):
-        return Rows, as_numeric(X, estimator=estimator, reset=reset), None, beside
+        return Rows, as_numeric(X), None, beside
     from .._engine.dask_rows import DaskRows
     from .dask_passes import read_numbers
 
-    if estimator is not None:
-        match_columns(estimator, X, reset=reset)
     return DaskRows, *read_numbers(X, *beside)
 
 

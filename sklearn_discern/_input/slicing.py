@@ -21,6 +21,7 @@ from .containers import (
     is_polars,
     number_of_rows,
     refuse_lazy,
+    unmasked,
 )
 from .features import canonical_csr, compact_csr
 from .messages import listed
@@ -34,21 +35,12 @@ def as_container(X: Matrix) -> Matrix:
     if sparse.issparse(X):
         kind = sparse.csr_matrix if sparse.isspmatrix(X) else sparse.csr_array
         X = kind(compact_csr(canonical_csr(X)))
-    elif isinstance(X, np.ma.MaskedArray):
-        kind = (
-            X.dtype
-            if X.dtype.kind == "f"
-            else object
-            if X.dtype.kind in "OU"
-            else float
-        )
-        X = np.ma.filled(X.astype(kind), np.nan)
     elif isinstance(X, list | tuple):
         X = np.asarray(X, dtype=object)
         is_numeric = all(isinstance(x, Number | np.bool_) for x in X.flat)
         X = np.array(X.tolist()) if is_numeric else X
     else:
-        X = _takeable(X) if is_frame(X) else np.asarray(X)
+        X = _takeable(X) if is_frame(X) else np.asarray(unmasked(X))
     number_of_rows(X)
     if not is_frame(X) and X.dtype.kind == "c":
         raise ValueError(

@@ -21,7 +21,7 @@ from .containers import (
     is_frame,
     number_of_rows,
     refuse_lazy,
-    with_none,
+    unmasked,
 )
 from .feature_groups import resolve_columns
 from .features import (
@@ -136,9 +136,7 @@ def read_table(
     a Dask collection. Its levels then take a pass, and its values stay lazy. With
     `quiet`, nothing is warned of: the caller reports it.
     """
-    if scan or not is_dask(X):
-        refuse_lazy(X)
-    X, names = _with_columns(X), column_names(X)
+    X, names = _with_columns(X, accept_dask=not scan), column_names(X)
     chosen = _listed_columns(X, categorical_features)
     if is_dask(X):
         from .dask_passes import distinct_values, first_rows
@@ -184,9 +182,7 @@ def read_like(
     A category that is not among the `levels` gets the code `unseen`. The columns that
     were set `aside` may hold anything.
     """
-    if scan or not is_dask(X):
-        refuse_lazy(X)
-    X, read, aside = _with_columns(X), {}, aside or {}
+    X, read, aside = _with_columns(X, accept_dask=not scan), {}, aside or {}
     if levels or aside:
         _refuse_without_columns(X)
         if estimator is not None:
@@ -286,19 +282,17 @@ def is_default(categorical_features: Any) -> bool:
     )
 
 
-def _with_columns(X: Matrix) -> Matrix:
+def _with_columns(X: Matrix, *, accept_dask: bool) -> Matrix:
     """Make an array of whatever is no frame, sparse matrix or Dask collection."""
-    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind not in "biuf":
-        return with_none(X.data, np.ma.getmaskarray(X))
-    if isinstance(X, np.ma.MaskedArray):
-        return np.ma.filled(X.astype(float), np.nan)
+    if not (accept_dask and is_dask(X)):
+        refuse_lazy(X)
     if (is_frame(X) or is_dask_frame(X)) and column_names(X) == []:
         raise ValueError(
             f"X has no columns: 0 feature(s) (shape={X.shape}) while a minimum of 1 is "
             "required. If it was read from a file, check the separator."
         )
     if is_frame(X) or is_dask(X) or sparse.issparse(X) or isinstance(X, np.ndarray):
-        return X
+        return unmasked(X)
     values = np.asarray(X)
     is_mixed = isinstance(X, list | tuple) and values.dtype.kind in "SU"
     return np.asarray(X, dtype=object) if is_mixed else values
@@ -429,8 +423,8 @@ def _as_number(value: Any) -> Any:
 
 
 def _sorted_levels(column: Column) -> list[Any]:
-    has_gaps = bool(column.values.min(initial=0) < 0)
-    return _in_order(column.distinct or []) + [None] * has_gaps
+    levels = _in_order(column.distinct or [])
+    return [*levels, None] if np.any(column.values < 0) else levels
 
 
 def _in_order(values: list[Any]) -> list[Any]:

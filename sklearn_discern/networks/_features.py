@@ -18,7 +18,7 @@ from .._input.containers import Container, column_names, frame_like
 from .._input.encoding import TableEncoder
 from .._input.features import as_numeric, check_features
 from .._input.labels import scale_weights
-from .._input.messages import NeedsPreprocessing, listed
+from .._input.messages import listed
 from .._models.lineage import trace_columns, trace_sources
 from .._models.model import Model
 from .._typing import Array, Matrix
@@ -129,13 +129,13 @@ def check_columns(model: Model, X: Matrix) -> Matrix:
     """Check the inspected rows, leaving NaN to any part that might deal with it."""
     is_series = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
     if is_series and isinstance(next(iter(X), None), str | dict):
-        raise NeedsPreprocessing(
+        raise ValueError(
             "X holds texts or dicts, which have no slope. Put their vectorizer in the "
             "outermost pipeline, ahead of any wrapper, or pass its output as X."
         )
     if text := text_columns(X):
         names = column_names(X) or range(max(text) + 1)
-        raise NeedsPreprocessing(
+        raise ValueError(
             f"Column {listed(names[j] for j in text)} of X holds text or other values "
             "that are not numbers, and so has no slope. SeparationImportance measures "
             "a model in such columns as they are. PositionalSensitivity needs them "

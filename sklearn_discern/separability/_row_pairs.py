@@ -16,7 +16,7 @@ from sklearn.utils import gen_batches
 
 from .._engine.arithmetic import divide
 from .._engine.blocks import BLOCK_CELLS, Rows, dense
-from .._engine.distances import products, squared_norms
+from .._engine.distances import squared_norms
 from .._engine.moments import profile, relative_variances, standard_deviations
 from .._engine.threads import run_in_threads
 from .._typing import Array
@@ -165,7 +165,7 @@ def _polynomial_distances(rows: Rows, length: float) -> Callable[[slice], Array]
     def squared(batch: slice) -> Array:
         with np.errstate(all="ignore"):
             terms = norms[batch, None] + norms
-            squares = terms - 2 * (1 + products(dense(X[batch]), X)) ** 3
+            squares = terms - 2 * (1 + dense(X[batch]) @ X.T) ** 3
             return squares if squares.max() > 1e-8 * terms.max() else squares * np.nan
 
     return squared

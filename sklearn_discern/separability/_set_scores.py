@@ -10,7 +10,7 @@ from scipy import sparse
 from .._engine.arithmetic import divide
 from .._engine.blocks import BLOCK_CELLS, Block, Rows
 from .._engine.cells import folded
-from .._engine.distances import products, squared_distances
+from .._engine.distances import squared_distances
 from .._engine.moments import count_rows, profile, standard_deviations
 from .._input.encoding import as_indicators
 from .._input.table import Levels
@@ -231,7 +231,7 @@ def point_distances(block: Block, space: Space, points: Array) -> Array:
         return np.sqrt(squared_distances(offsets, centres))
     known = ~np.isnan(centres) & space.varying
     squares = squared_distances(offsets, np.where(known, centres, 0), known, missing)
-    shared = known.sum(axis=1, keepdims=True) - products(known * 1.0, missing)
+    shared = known.sum(axis=1, keepdims=True) - (known * 1.0) @ missing.T
     return np.sqrt(divide(squares * space.varying.sum(), shared, np.nan))
 
 

@@ -59,7 +59,6 @@ def blocking(request, monkeypatch):
     if request.param == "many blocks":
         monkeypatch.setattr(blocks, "BLOCK_CELLS", 128)
         monkeypatch.setattr(blocks, "_BATCH_ENTRIES", 8)
-        monkeypatch.setattr(blocks, "_FEW_CLASSES", 0)
         monkeypatch.setattr(blocks, "_CHUNK_CELLS", 300)
         monkeypatch.setattr(capped_sums, "BLOCK_CELLS", 16)
         monkeypatch.setattr(column_scores, "_TABLE_CELLS", 40)
