@@ -7,8 +7,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
-from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import (
+    Tags,
+    check_random_state,
+    check_scalar,
+    column_or_1d,
+    gen_batches,
+)
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, atomic
@@ -22,12 +28,7 @@ from .._input.messages import warn
 from .._input.options import check_choice, check_number
 from .._models.default_steps import RangeScaler
 from .._typing import Array, Matrix, Seed
-from ._perceptron import ACTIVATIONS, Activation, Network
-
-# scikit-learn's classifiers all warn so, and its checks look for the first sentence.
-_COLUMN_VECTOR = (
-    "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-)
+from ._perceptron import ACTIVATIONS, Activation, Network, glorot_weights, unflatten
 
 
 def _batch(rows: Rows, entries: Array | slice, centre: Array) -> tuple[Array, ...]:
@@ -60,8 +61,7 @@ class TiedNetworks:
             self.slopes, shapes, activation
         )
         for weights in self.forward.weights:
-            bound = np.sqrt(6 / sum(weights.shape))  # Glorot and Bengio's
-            weights[...] = rng.uniform(-bound, bound, weights.shape)
+            weights[...] = glorot_weights(weights.shape, rng)
         # While both directions use the same units in their linear part, the reverse
         # loss pins the forward weights to the class means, and training stalls.
         for biases in self.reverse.biases[:-1]:
@@ -148,8 +148,7 @@ def _views(
     flat: Array, shapes: list[tuple[int, ...]], activation: Activation
 ) -> tuple[Network, Network]:
     """Read a flat array as the weights, the forward biases and the reverse biases."""
-    ends = np.cumsum([np.prod(shape) for shape in shapes])
-    parts = list(map(np.reshape, np.split(flat, ends[:-1]), shapes))
+    parts = unflatten(flat, shapes)
     n = len(parts) // 3
     return (
         Network(parts[:n], parts[n : 2 * n], activation),
@@ -372,7 +371,7 @@ class BidirectionalMLPClassifier(ClassifierMixin, Estimator):
         classes, codes, weights = check_labels(y, X.shape[0], sample_weight, min_rows=1)
         groups, _ = check_groups(groups, X.shape[0])
         if np.asarray(y).ndim == 2:
-            warn(_COLUMN_VECTOR, DataConversionWarning)
+            column_or_1d(y, warn=True)  # as all of scikit-learn's classifiers do
         scaler = RangeScaler(keep_zeros=True).set_output(transform="default")
         scaled = scaler.fit(X, sample_weight=weights).transform(X)
         low, high = column_ends(X, weights)

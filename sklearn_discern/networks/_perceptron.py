@@ -6,6 +6,7 @@ together. That all but switches off the features that add nothing.
 """
 
 from collections.abc import Callable
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -126,13 +127,10 @@ def fit_default_network(
     rng, n_inputs = np.random.RandomState(seed), rows.X.shape[1]
     network = _untrained_network(labels, seed)
     n_units, n_classes = network.hidden_layer_sizes[0], len(labels)
-    W = _glorot_weights(n_units, n_inputs, rng)
-    V = _glorot_weights(n_classes, n_units, rng)
+    W = glorot_weights((n_units, n_inputs), rng)
+    V = glorot_weights((n_classes, n_units), rng)
     start = [W, rng.uniform(-0.5, 0.5, n_units), V, np.zeros(n_classes)]
-    cuts = np.cumsum([part.size for part in start])[:-1]
-
-    def unpack(flat: Array) -> list[Array]:
-        return list(map(np.reshape, np.split(flat, cuts), map(np.shape, start)))
+    shapes = [part.shape for part in start]
 
     quotas = capped_quotas(rows.codes, max(_TRAINING_ROWS, 10 * n_inputs), 1)
     rows = rows.take(stratified_sample(rows.codes, quotas, rng))
@@ -148,13 +146,13 @@ def fit_default_network(
     )
     with serial_blas():  # so few units make products too small to share out
         found = minimize(
-            lambda flat: loss(*unpack(flat)),
+            lambda flat: loss(*unflatten(flat, shapes)),
             np.concatenate(start, axis=None),
             method="L-BFGS-B",
             jac=True,
             options={"maxiter": network.max_iter, "ftol": network.tol, "maxcor": 5},
         )
-    W, b, V, c = unpack(found.x)
+    W, b, V, c = unflatten(found.x, shapes)
     if n_classes == 2:  # scikit-learn has one output then: the log-odds of the second
         V, c = np.diff(V, axis=0), np.diff(c)
     network.coefs_, network.intercepts_ = [W.T, V.T], [b + W @ shifts, c]
@@ -171,10 +169,16 @@ def _untrained_network(labels: Array, seed: int) -> MLPClassifier:
     return network.set_params(tol=1e-4, max_iter=150)
 
 
-def _glorot_weights(n_units: int, n_inputs: int, rng: np.random.RandomState) -> Array:
+def glorot_weights(shape: tuple[int, ...], rng: np.random.RandomState) -> Array:
     """Draw the first weights of a layer, by Glorot and Bengio's rule."""
-    bound = np.sqrt(6 / (n_units + n_inputs))
-    return rng.uniform(-bound, bound, (n_units, n_inputs))
+    bound = np.sqrt(6 / sum(shape))
+    return rng.uniform(-bound, bound, shape)
+
+
+def unflatten(flat: Array, shapes: list[tuple[int, ...]]) -> list[Array]:
+    """View consecutive stretches of a flat array in some shapes."""
+    ends = np.cumsum([prod(shape) for shape in shapes])
+    return list(map(np.reshape, np.split(flat, ends[:-1]), shapes))
 
 
 def _inverse_sample_size(shares: Array, weights: Array | None) -> float:

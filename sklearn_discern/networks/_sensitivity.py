@@ -434,11 +434,8 @@ array-like of shape (n_positions, n_features), default="auto"
         reads it, if the model has that.
         """
         self.response_ = resolve_response(self._model, self.response)
-        self.classes_, self._kind, self._edges = (
-            targets.classes,
-            targets.kind,
-            targets.edges,
-        )
+        self.classes_ = targets.classes
+        self._kind, self._edges = targets.kind, targets.edges
         values = check_columns(self._inspected_model, inputs)
         self._container = find_container(self._inspected_model, inputs)
         self._ends, deviations = column_spreads(values, weights)
