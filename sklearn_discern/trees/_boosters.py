@@ -138,16 +138,14 @@ def _measure_block(
 ) -> tuple[Array, list[Array]]:
     """Return a block's part of the benefits: by class and feature, and by node."""
     reached = _reached(booster, take_rows(X, np.arange(block.start, block.stop)))
-    pairs = list(zip(booster.margins, reached, strict=True))
-    margins = np.hstack([leaves @ trees.values for trees, leaves in pairs])
-    margins += booster.base - [x.values[x.nodes.roots].sum() for x in booster.margins]
+    margins = booster.base + _leaf_sums(booster, reached)
     row_contrasts = contrasts(
         weights[:, None] * (codes[:, None] == range(len(sizes))), sizes
     )
 
     table, by_node = np.zeros((plan.width, len(sizes))), []
     all_rates = _rates(booster, margins, row_contrasts)
-    for (trees, leaves), rates in zip(pairs, all_rates, strict=True):
+    for trees, leaves, rates in zip(booster.margins, reached, all_rates, strict=True):
         rates = subtree_sums(trees.nodes, leaves.T @ rates)
         own = separation_added(trees.nodes, rates, trees.values)
         own, at = attribute(trees.nodes, trees.features, own, plan.attribution)
@@ -167,6 +165,12 @@ def _reached(booster: Booster, X: Matrix) -> list[Matrix]:
         arrays = np.ones(ends.size), ends.ravel(), starts
         marks.append(sparse.csr_array(arrays, (len(ends), len(trees.features))))
     return marks
+
+
+def _leaf_sums(booster: Booster, reached: list[Matrix]) -> Array:
+    """Add up the values of each row's leaves, in the shape (n_rows, n_margins)."""
+    pairs = zip(booster.margins, reached, strict=True)
+    return np.hstack([leaves @ trees.values for trees, leaves in pairs])
 
 
 def _rates(booster: Booster, margins: Array, row_contrasts: Array) -> Iterator[Array]:
@@ -202,18 +206,18 @@ def _read_booster(whole: Model, X: Matrix) -> Booster:
     own_probabilities = probabilities(read_model(model, whole.labels), X)
     try:
         reading = _reader(model)(model)
-        booster, margins = _assemble(reading, X)
+        booster = _assemble(reading)
+        sums = _leaf_sums(booster, _reached(booster, X))
     except (AttributeError, LookupError) as error:
         raise unreadable(model, "it stores its trees in an unknown form") from error
-    own_margins = reading.scale * reading.own_margins(X).reshape(len(margins), -1)
+    own_margins = reading.scale * reading.own_margins(X).reshape(len(sums), -1)
     # Whatever the model starts from must be the same for every row.
-    start = np.median(own_margins - margins, axis=0)
-    margins = margins + start
-    if not agree(margins, own_margins):
+    base = np.median(own_margins - sums, axis=0)
+    if not agree(base + sums, own_margins):
         raise unreadable(model, "its trees do not add up to its own margins")
-    if not agree(_probabilities(margins, booster.is_softmax), own_probabilities):
+    if not agree(_probabilities(base + sums, booster.is_softmax), own_probabilities):
         raise unreadable(model, "its margins do not give its own probabilities")
-    return booster._replace(base=booster.base + start)
+    return booster._replace(base=base)
 
 
 def spread_sample(rows: Rows) -> Matrix:
@@ -238,28 +242,26 @@ def unreadable(model: Any, cause: str) -> ValueError:
     )
 
 
-def _assemble(reading: _Reading, X: Matrix) -> tuple[Booster, Array]:
-    """Group the trees by margin, and add up what they give some rows."""
+def _assemble(reading: _Reading) -> Booster:
+    """Group the trees by margin. The base is left at zero."""
     groups: dict[int, list[_Tree]] = {}
     for tree in reading.trees:
         groups.setdefault(tree.margin, []).append(tree)
     margins = [_join(groups[j], reading.scale) for j in range(len(groups))]
-    leaves = reading.route(X).astype(np.intp)
-    sums = [
-        trees.values[leaves[:, trees.numbers] + trees.nodes.roots].sum(axis=(1, 2))
-        for trees in margins
-    ]
-    base = np.array([trees.values[trees.nodes.roots].sum() for trees in margins])
     is_softmax = len(margins) > 1 and not reading.one_against_rest
-    return Booster(margins, base, is_softmax, reading.route), np.column_stack(sums)
+    return Booster(margins, np.zeros(len(margins)), is_softmax, reading.route)
 
 
 def _join(trees: list[_Tree], scale: float) -> Trees:
-    """Lay out the trees of one margin, and give each split its leaves' mean value."""
+    """Lay out the trees of one margin, and give each split its leaves' mean value.
+
+    Values are measured from that of the root.
+    """
     numbers, _, lefts, rights, *others = zip(*trees, strict=True)
     nodes = lay_out_binary(lefts, rights)
     features, values, weights = map(np.concatenate, others)
     values = leaf_means(nodes, scale * values, weights.astype(float))
+    values -= values[nodes.roots][nodes.owners]
     features[nodes.is_leaf] = 0
     return Trees(np.array(numbers), nodes, features, values[:, None])
 

@@ -227,11 +227,8 @@ def _measure_batch(
     model: Any, routed: RoutedRows | None, plan: Plan, which: slice
 ) -> _BatchBenefits:
     """Count the rows into some trees, prune those, and credit each split's feature."""
-    batch, width, in_errors = (
-        read_batch(model, which),
-        plan.width,
-        plan.measure == "errors",
-    )
+    batch = read_batch(model, which)
+    width, in_errors = plan.width, plan.measure == "errors"
     trained = batch.counts
     if is_constrained(model):  # the stored counts are clipped
         recounted = None if routed is None else routed.training_counts(batch)
@@ -253,10 +250,8 @@ def _measure_batch(
         own = separation_added(
             nodes, contrasts(counts, sizes[nodes.owners]), batch.values
         )
-        measured, largest = (
-            (sizes > 0) & (np.count_nonzero(sizes, axis=1) > 1)[:, None],
-            1,
-        )
+        measured = (sizes > 0) & (np.count_nonzero(sizes, axis=1) > 1)[:, None]
+        largest = 1
     by_class, credited = attribute(nodes, batch.features, own, plan.attribution)
     by_node = by_class @ np.ones(by_class.shape[1])
     if not in_errors:  # errors add up over the classes, and separation is their mean

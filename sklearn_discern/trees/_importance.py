@@ -403,14 +403,7 @@ class TreeBenefitImportance(ModelInspector):
             return None, None, None
         X = _check_model_input(X, given)
         n_rows = number_of_rows(X)
-        y = check_target(y, n_rows, multilabel=True)
-        if y.ndim > 1:
-            raise ValueError(
-                f"y should be a 1d array; got shape {y.shape}. Tree benefit counts the "
-                "errors of one label: for a multi-output y, fit a model for each "
-                "column; for a one-hot y, pass y.argmax(axis=1)."
-            )
-        return X, y, check_weights(sample_weight, n_rows)
+        return X, check_target(y, n_rows), check_weights(sample_weight, n_rows)
 
     def _inspect_default_model(
         self, X: Matrix, y: Array, weights: Array | None, groups: Matrix

@@ -113,7 +113,7 @@ def topmost_splits(nodes: Nodes, features: Array) -> Array:
     moved to a stretch of their own, a split is topmost if no earlier one covers it.
     """
     splits = nodes.splits
-    starts, sizes = _preorder(nodes)
+    starts, sizes = preorder(nodes)
     starts = features[splits].astype(np.int64) * len(features) + starts[splits]
     order = np.argsort(starts)
     starts, splits = starts[order], splits[order]
@@ -121,7 +121,7 @@ def topmost_splits(nodes: Nodes, features: Array) -> Array:
     return splits[starts >= np.append(0, covered_until)[:-1]]
 
 
-def _preorder(nodes: Nodes) -> tuple[Array, Array]:
+def preorder(nodes: Nodes) -> tuple[Array, Array]:
     """Return each node's place in preorder, and the size of its subtree."""
     sizes = subtree_sums(nodes, np.ones(len(nodes.owners), dtype=np.int64))
     starts, placed = np.zeros_like(sizes), np.ones_like(sizes)

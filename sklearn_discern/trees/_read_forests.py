@@ -18,11 +18,13 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
+from .._engine.arithmetic import adder
 from .._engine.blocks import batches, has_nan
 from .._models.model import read_model
 from .._typing import Array, Matrix
-from ._nodes import Trees, lay_out, lay_out_binary
+from ._nodes import Trees, lay_out_binary
 from .c45._classifier import C45Classifier
+from .c45._routing import as_nodes
 
 SINGLE_TREES = DecisionTreeClassifier, C45Classifier
 FORESTS = *SINGLE_TREES, RandomForestClassifier, ExtraTreesClassifier, BaggingClassifier
@@ -159,8 +161,7 @@ def vote(model: Any, X: Matrix, leaf_maps: list[Array]) -> Array:
         ends = leaf_maps[t][routes.leaves[t]] if leaf_maps else routes.leaves[t]
         votes += _class_shares(model, tree)[ends]
     if not isinstance(routes.rows, slice):
-        parts = routes.fractions, (routes.rows, np.arange(len(votes)))
-        votes = sparse.csr_array(parts) @ votes
+        votes = adder(routes.rows, np.asarray(routes.fractions)) @ votes
     return votes / len(routes.leaves)
 
 
@@ -202,13 +203,10 @@ def read_batch(model: Any, which: slice) -> Batch:
 
 def _read_c45(tree: Any) -> Batch:
     """Read the `tree_` of a C45Classifier as a batch of one."""
-    n_children = np.where(tree.first_child < 0, 0, tree.n_children)
-    shifts = tree.first_child - (np.cumsum(n_children) - n_children)
-    children = np.repeat(shifts, n_children) + np.arange(n_children.sum())
     weights = tree.counts.sum(axis=1)
     return Batch(
         numbers=np.arange(1),
-        nodes=lay_out(np.array([len(weights)]), n_children, children),
+        nodes=as_nodes(tree),
         features=np.maximum(tree.feature, 0),
         values=tree.proba,
         labels=tree.proba.argmax(axis=1),

@@ -359,7 +359,7 @@ def test_other_models_are_refused_with_an_alternative(model, cause):
 
 def test_multi_output_is_refused():
     both = np.column_stack([y, y])
-    with pytest.raises(ValueError, match="model for each column"):
+    with pytest.raises(ValueError, match="one label a row"):
         TreeBenefitImportance(TREE).fit(X, both)
     with pytest.raises(ValueError, match="model for each column"):
         inspect(clone(TREE).fit(X, both))

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags, check_scalar, gen_batches
+from sklearn.utils import Tags, check_scalar, column_or_1d, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import Estimator, atomic
+from ..._engine.blocks import has_nan
 from ..._input.containers import input_names
 from ..._input.labels import (
     check_labels,
@@ -35,11 +35,6 @@ _HEAVY_WEIGHT = 5
 
 # A batch to predict holds at most this many values, parts or probabilities.
 _BATCH_CELLS = 2**23
-
-# scikit-learn's classifiers all warn so, and its checks look for the first sentence.
-_COLUMN_VECTOR = (
-    "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-)
 
 
 class C45Classifier(ClassifierMixin, Estimator):
@@ -181,7 +176,12 @@ class C45Classifier(ClassifierMixin, Estimator):
         proba : ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of `classes_`.
         """
-        return np.concatenate(list(self._probabilities(X)))
+        pieces = []
+        for batch, (rows, leaves, fractions) in self._batches(X):
+            shape = batch.stop - batch.start, len(self.tree_.proba)
+            reach = sparse.csr_array((fractions, (rows - batch.start, leaves)), shape)
+            pieces.append(np.minimum(reach @ self.tree_.proba, 1))
+        return np.concatenate(pieces)
 
     def predict(self, X: Matrix) -> Array:
         """Return the most probable class of each row: in a tie, the first sorted.
@@ -196,7 +196,7 @@ class C45Classifier(ClassifierMixin, Estimator):
         y : ndarray of shape (n_samples,)
             The labels.
         """
-        best = self._best_classes(X)
+        best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def score(self, X: Matrix, y: Matrix, sample_weight: Matrix = None) -> float:
@@ -216,7 +216,7 @@ class C45Classifier(ClassifierMixin, Estimator):
         accuracy : float
             From 0 to 1.
         """
-        best = self._best_classes(X)
+        best = self.predict_proba(X).argmax(axis=1)
         right = best == locate_labels(check_target(y, len(best)), self.classes_)
         return float(np.average(right, weights=check_weights(sample_weight, len(best))))
 
@@ -329,17 +329,6 @@ class C45Classifier(ClassifierMixin, Estimator):
         parts = joined_parts(parts for _, parts in self._batches(X))
         return parts.rows, parts.nodes, parts.weights
 
-    def _best_classes(self, X: Matrix) -> Array:
-        """Return the index of each row's likeliest class."""
-        return np.concatenate([p.argmax(axis=1) for p in self._probabilities(X)])
-
-    def _probabilities(self, X: Matrix) -> Iterator[Array]:
-        """Yield the probabilities of a batch of rows at a time."""
-        for batch, (rows, leaves, fractions) in self._batches(X):
-            shape = batch.stop - batch.start, len(self.tree_.proba)
-            reach = sparse.csr_array((fractions, (rows - batch.start, leaves)), shape)
-            yield np.minimum(reach @ self.tree_.proba, 1)
-
     def _batches(self, X: Matrix) -> Iterator[tuple[slice, Parts]]:
         """Send rows to the leaves, few at a time if each might reach them all."""
         check_is_fitted(self)
@@ -347,8 +336,7 @@ class C45Classifier(ClassifierMixin, Estimator):
             X, self.categories_, aside=self._aside, estimator=self, unseen=np.nan
         ).values
         sizes = self.tree_.counts.sum(axis=1)
-        values = table.data if sparse.issparse(table) else table
-        reach = int(np.count_nonzero(sizes)) if np.isnan(values.max(initial=0)) else 1
+        reach = int(np.count_nonzero(sizes)) if has_nan(table) else 1
         size = _BATCH_CELLS // max(reach, len(self.classes_), self.n_features_in_)
         for batch in gen_batches(table.shape[0], max(size, 1)):
             rows = np.arange(batch.start, batch.stop)
@@ -363,7 +351,7 @@ class C45Classifier(ClassifierMixin, Estimator):
             y, table.shape[0], sample_weight, min_rows=1
         )
         if np.asarray(y).ndim == 2:
-            warn(_COLUMN_VECTOR, DataConversionWarning)
+            column_or_1d(y, warn=True)  # as all of scikit-learn's classifiers do
         weights = np.ones(len(labels)) if weights is None else weights
         if not weights.all():
             used = np.flatnonzero(weights)
@@ -373,9 +361,6 @@ class C45Classifier(ClassifierMixin, Estimator):
         n_levels[list(levels)] = [len(x) for x in self.categories_.values()]
         weights = _by_class(_in_rows(weights), labels, self.classes_, self.class_weight)
         return Training(table, labels, weights, len(self.classes_), n_levels)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "tree_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -27,25 +27,16 @@ class LabelledTree(NamedTuple):
     decimals: int | None
 
 
-class _Branch(NamedTuple):
-    node: int
-    parent: int
-    depth: int
-    test: str  # which rows of the parent come here
-    is_end: bool  # whether it is a leaf, or is cut off
-
-
 def as_text(labelled: LabelledTree) -> str:
     """Write a line for each branch."""
     tree, lines = labelled.tree, []
     for node, parent, depth, test, is_end in _branches(labelled):
-        parts = []
         if depth:
             name = labelled.names[tree.feature[parent]]
-            parts.append("|   " * (depth - 1) + f"{name} {test}")
-        if is_end:
-            parts.append(_outcome(labelled, node))
-        lines += [": ".join(parts)] if parts else []
+            outcome = f": {_outcome(labelled, node)}" if is_end else ""
+            lines.append("|   " * (depth - 1) + f"{name} {test}{outcome}")
+        elif is_end:
+            return _outcome(labelled, node)
     return "\n".join(lines)
 
 
@@ -67,13 +58,17 @@ def as_dot(labelled: LabelledTree, rotate: bool, is_reweighted: bool) -> str:
     return "\n".join([*lines, "}\n"])
 
 
-def _branches(labelled: LabelledTree) -> Iterator[_Branch]:
-    """Yield the root and the branches below it, depth first."""
+def _branches(labelled: LabelledTree) -> Iterator[tuple[int, int, int, str, bool]]:
+    """Yield (node, parent, depth, test, is_end) from the root down, depth first.
+
+    `test` says which rows of the parent come to the node. An end is a leaf, or a split
+    that `max_depth` cuts off.
+    """
     tree, stack = labelled.tree, [(0, -1, 0, "")]
     while stack:
         node, parent, depth, test = stack.pop()
         is_end = not tree.n_children[node] or depth == labelled.max_depth
-        yield _Branch(node, parent, depth, test, is_end)
+        yield node, parent, depth, test, is_end
         if is_end:
             continue
         j, first = int(tree.feature[node]), int(tree.first_child[node])

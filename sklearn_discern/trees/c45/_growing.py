@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch
 
+from ..._engine.blocks import dense
 from ..._input.options import check_size
 from ..._typing import Array, Matrix
 from ._routing import (
@@ -186,7 +187,7 @@ def _is_open(counts: Array, min_leaf: float) -> Array:
 def _choose_tests(
     data: Training, blocks: list[_Block], parts: Parts, counts: Array, min_leaf: float
 ) -> Bunch:
-    """Return the nodes of one depth, with tsuccessor children numbered from 0."""
+    """Return the nodes of one depth, with their children numbered from 0."""
     feature, threshold = np.full(len(counts), -1), np.full(len(counts), np.nan)
     n_children = np.zeros(len(counts), dtype=np.intp)
     if found := list(_candidates(data, blocks, parts, counts, min_leaf)):
@@ -231,12 +232,9 @@ def _with_zeros(cells: SortedValues, counts: Array) -> SortedValues:
     first = runs.starts[run]
     zeros = cells.nodes[first], cells.columns[first], 0, labels, rest[run, labels]
     places = first + runs.sum(cells.values < 0)[run]
-    is_zero = np.zeros(len(cells.nodes) + len(run), dtype=bool)
-    is_zero[places + np.arange(len(run))] = True
-    filled = SortedValues(*(np.empty(len(is_zero), field.dtype) for field in cells))
-    at_zeros, at_stored = np.flatnonzero(is_zero), np.flatnonzero(~is_zero)
-    for field, stored, added in zip(filled, cells, zeros, strict=True):
-        field[at_stored], field[at_zeros] = stored, added
+    filled = SortedValues(
+        *(np.insert(old, places, new) for old, new in zip(cells, zeros, strict=True))
+    )
     known = ~np.isnan(filled.values)
     return filled if known.all() else SortedValues(*(field[known] for field in filled))
 
@@ -255,9 +253,8 @@ def _sorted_blocks(data: Training) -> Iterator[_Block]:
             order = np.argsort(values, kind="stable")
             values = np.take_along_axis(values, order, axis=1)
             known = ~np.isnan(values)
-            if known.any():
-                columns = np.repeat(columns, known.sum(axis=1))
-                yield _Block(by_class[order[known]], columns, values[known])
+            columns = np.repeat(columns, known.sum(axis=1))
+            yield _Block(by_class[order[known]], columns, values[known])
 
 
 def _sparse_blocks(data: Training) -> Iterator[_Block]:
@@ -271,8 +268,7 @@ def _sparse_blocks(data: Training) -> Iterator[_Block]:
     # `_with_zeros` may add a cell for each class to each value.
     size = max(1, 16 * _BLOCK_CELLS // max(16, data.n_classes))
     cuts = np.unique(np.searchsorted(block.columns, block.columns[::size]))[1:]
-    if len(order):
-        yield from map(_Block, *(np.split(field, cuts) for field in block))
+    yield from map(_Block, *(np.split(field, cuts) for field in block))
 
 
 def _follow(
@@ -337,11 +333,8 @@ def _threshold_tests(
     """Find the threshold of most gain, where it pays for having been chosen."""
     runs = Runs(cells.nodes, cells.columns)
     nodes, values = cells.nodes[runs.starts], cells.values
-    total, known, left = (
-        sizes[nodes],
-        runs.sum(cells.weights),
-        runs.cumsum(cells.weights),
-    )
+    total, known = sizes[nodes], runs.sum(cells.weights)
+    left = runs.cumsum(cells.weights)
     side = np.maximum(np.minimum(_SIDE_SHARE * known / n_classes, _SIDE_CAP), min_leaf)
     allowed = (left >= runs.spread(side - TIE)) & (
         left <= runs.spread(known - side + TIE)
@@ -354,19 +347,14 @@ def _threshold_tests(
     best = runs.first_best(gains)
     gains = gains[best] - np.log2(np.maximum(runs.sum(allowed), 1)) / total
 
-    is_worthwhile = gains > TIE
-    best, gains, total, known = (
-        best[is_worthwhile],
-        gains[is_worthwhile],
-        total[is_worthwhile],
-        known[is_worthwhile],
-    )
+    pays = gains > TIE
+    best, gains, known = best[pays], gains[pays], known[pays]
     branches = _xlog2x(left[best]) + _xlog2x(known - left[best])
     return Tests(
-        nodes[is_worthwhile],
+        nodes[pays],
         cells.columns[best],
         gains,
-        _gain_ratio(gains, branches, known, total),
+        _gain_ratio(gains, branches, known, total[pays]),
         _middle(values[best], values[best + 1]),
     )
 
@@ -433,8 +421,7 @@ def lower_thresholds(tree: Bunch, X: Matrix) -> None:
     cuts = np.flatnonzero(~np.isnan(tree.threshold))
     X = X.tocsc() if sparse.issparse(X) else X
     for j in np.unique(tree.feature[cuts]):
-        column = X[:, [j]].toarray() if sparse.issparse(X) else X[:, j]
-        values = np.unique(column.astype(float))
+        values = np.unique(dense(X[:, [j]]))
         nodes = cuts[tree.feature[cuts] == j]
         below = np.searchsorted(values, tree.threshold[nodes], side="right") - 1
         tree.threshold[nodes] = values[below]

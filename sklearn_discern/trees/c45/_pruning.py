@@ -7,17 +7,16 @@ first for any trees, from their counts; `Pruner` does both for C4.5's own.
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtri
 from sklearn.utils import Bunch
 
 from ..._input.options import check_size
 from ..._typing import Array
-from .._nodes import Nodes
+from .._nodes import Nodes, cut, preorder, subtree_sums
 from ._growing import Runs, Training
 from ._routing import (
     Parts,
-    add_upward,
+    as_nodes,
     children,
     generations,
     joined_parts,
@@ -87,17 +86,18 @@ class Pruner:
     def __init__(self, tree: Bunch, data: Training, parts: Parts) -> None:
         self.tree, self.data, self.parts = tree, data, parts
         self.n_nodes = len(tree.feature)
-        self.start, self.stop = _spans(tree)
+        self.grown = as_nodes(tree)
+        self.start, sizes = preorder(self.grown)
+        self.stop = self.start + sizes
 
     def drop_useless_splits(self) -> None:
         """Make a leaf of each subtree that corrects no training error."""
         counts = self.data.counts(self.parts, self.n_nodes)
-        as_subtree = add_upward(self.tree, _errors(counts))
-        as_leaf = _errors(add_upward(self.tree, counts))
-        useless = (as_subtree >= as_leaf - _LEAST_SAVING) & (self.tree.n_children > 0)
-        nodes = np.flatnonzero(useless)[np.argsort(self.start[useless])]
-        covered = np.maximum.accumulate(np.append(0, self.stop[nodes]))[:-1]
-        self._make_leaves(nodes[self.start[nodes] >= covered])
+        as_subtree = subtree_sums(self.grown, _errors(counts))
+        as_leaf = _errors(subtree_sums(self.grown, counts))
+        useless = as_subtree >= as_leaf - _LEAST_SAVING
+        _, leaf_map = cut(self.grown, useless)
+        self._make_leaves(np.unique(leaf_map[useless]))
 
     def prune(self, confidence: float, raising: bool) -> None:
         """Prune each split after those below it, as many at a time as are ready."""
@@ -123,7 +123,7 @@ class Pruner:
         tree = Bunch(**{key: field[kept] for key, field in self.tree.items()})
         tree.first_child = numbers[tree.first_child]
         parts = self.parts._replace(nodes=numbers[self.parts.nodes])
-        tree.counts = add_upward(tree, self.data.counts(parts, len(kept)))
+        tree.counts = subtree_sums(as_nodes(tree), self.data.counts(parts, len(kept)))
         # An empty leaf predicts as its parent does.
         nodes = np.arange(len(kept))
         parents = np.append(0, np.repeat(nodes, tree.n_children))
@@ -199,15 +199,9 @@ class Pruner:
     @cached_property
     def has_gaps(self) -> Array:
         """Mark the rows that lack a value which the tree may ask for."""
-        X, tested = self.data.X, np.unique(self.tree.feature[self.tree.feature >= 0])
-        gaps = np.zeros(X.shape[0], dtype=bool)
-        if sparse.issparse(X):
-            cells = X[:, tested].tocoo()
-            gaps[cells.row[np.isnan(cells.data)]] = True
-        else:
-            for j in tested:
-                gaps |= np.isnan(X[:, j])
-        return gaps
+        values = self.data.X[:, np.unique(self.tree.feature[self.tree.feature >= 0])]
+        is_nan = values != values  # np.isnan takes no sparse array
+        return is_nan.sum(axis=1) > 0
 
     def _sum_below(self, nodes: Array, values: Array | None = None) -> Array:
         """Add up, for every node, the values at those of `nodes` in its subtree."""
@@ -263,17 +257,6 @@ def leaf_costs(counts: Array, confidence: float) -> Array:
 def _errors(counts: Array) -> Array:
     """Return the weight outside each node's largest class."""
     return counts.sum(axis=1) - counts.max(axis=1)
-
-
-def _spans(tree: Bunch) -> tuple[Array, Array]:
-    """Return where each subtree starts and stops in depth-first order."""
-    sizes = add_upward(tree, np.ones(len(tree.feature), dtype=np.intp), own=1)
-    before, start = np.cumsum(sizes) - sizes, np.zeros_like(sizes)
-    for nodes in generations(tree):
-        below, parents = children(tree, nodes), np.repeat(nodes, tree.n_children[nodes])
-        elder_siblings = before[below] - before[tree.first_child[parents]]
-        start[below] = start[parents] + 1 + elder_siblings
-    return start, start + sizes
 
 
 def _merge_parts(parts: Parts, n_rows: int) -> Parts:

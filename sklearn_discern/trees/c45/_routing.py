@@ -13,6 +13,7 @@ from sklearn.utils import Bunch
 
 from ..._input.options import check_size
 from ..._typing import Array, Matrix
+from .._nodes import Nodes, lay_out
 
 # Weights, in rows, and gains, in bits, that are closer than this are equal.
 TIE = 1e-6
@@ -56,13 +57,11 @@ def generations(tree: Bunch) -> list[Array]:
     return found
 
 
-def add_upward(tree: Bunch, values: Array, own: int = 0) -> Array:
-    """Give each split, in place, the sum of its children's values, plus `own`."""
-    for nodes in reversed(generations(tree)[:-1]):
-        splits = nodes[tree.n_children[nodes] > 0]
-        starts = np.cumsum(tree.n_children[splits]) - tree.n_children[splits]
-        values[splits] = own + np.add.reduceat(values[children(tree, splits)], starts)
-    return values
+def as_nodes(tree: Bunch) -> Nodes:
+    """Return the shape of a tree in the form that the walks of `_nodes` take."""
+    n_nodes = len(tree.feature)
+    below = children(tree, np.arange(n_nodes))
+    return lay_out(np.array([n_nodes]), tree.n_children, below)
 
 
 def class_counts(
@@ -128,12 +127,8 @@ def send_down(
     tree: Bunch, X: Matrix, parts: Parts, sizes: Array, *, training: bool = False
 ) -> Parts:
     """Move parts all the way to the leaves, as `step_down` does."""
-    arrived: list[Parts] = []
-    while True:
-        inside = tree.first_child[parts.nodes] >= 0
-        if not inside.any():
-            return joined_parts([*arrived, parts])
-        if not inside.all():
-            arrived.append(parts.take(~inside))
-            parts = parts.take(inside)
-        parts, _ = step_down(tree, X, parts, sizes, training=training)
+    arrived = []
+    while (at_split := tree.first_child[parts.nodes] >= 0).any():
+        arrived.append(parts.take(~at_split))
+        parts, _ = step_down(tree, X, parts.take(at_split), sizes, training=training)
+    return joined_parts([*arrived, parts])
