@@ -96,13 +96,15 @@ def share_of_copies(rows: Rows) -> float:
     size = min(len(counted), int(_SEARCH_FACTOR * np.sqrt(len(counted))))
     is_drawn = np.zeros(len(rows.codes), dtype=bool)
     is_drawn[np.random.default_rng(0).choice(counted, size, replace=False)] = True
-    sample = rows.take(is_drawn)
-    weights = sample.given_weights
+    # A sample of a wide array would be nearly all of it, so an array is not copied.
+    is_array = isinstance(rows.X, np.ndarray)
+    sample = rows.only(is_drawn) if is_array else rows.take(is_drawn)
+    drawn, weights = np.flatnonzero(sample.codes >= 0), sample.given_weights
     originals, repeats = find_copies(sample.X, sample.codes, weights)
     # A copy is seen only if its original is in the sample too.
-    share = np.mean(originals != np.arange(size)) * len(counted) / size
+    share = np.mean(originals[drawn] != drawn) * len(counted) / size
     if weights is not None and are_whole(weights):
-        share += 1 - repeats.mean() / np.sum(weights / size)
+        share += 1 - repeats[drawn].mean() / np.sum(weights[drawn] / size)
     return float(share)
 
 
