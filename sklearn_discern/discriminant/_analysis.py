@@ -24,8 +24,8 @@ class Analysis(NamedTuple):
     moments: ClassMoments  # of those that pass the tolerance test
     variances: Array  # (n_classes, n_columns): see `class_spreads`
     covariances: Array | None  # (n_classes, n_columns, n_columns)
-    failed: Array  # (n_columns,): see `_test_tolerances`, also for the next
-    dependent: int | None
+    failed: Array  # (n_columns,): those that fail the tolerance test
+    dependent: int | None  # a column that makes the matrix singular, but must stay
     shrinkage: float  # NaN if it is the model's own
     functions: Functions
     plain: Functions | None  # without priors or shrinkage, if they can be tested
@@ -53,11 +53,8 @@ def analyse(
         amount = float(shrinkage or 0)
     plain = canonical.solve(moments, 0.0) if moments.is_testable else None
     priors = None if lda is None or lda.priors is None else model_priors(lda)
-    if plain is None or priors is not None or amount:
-        assumed = with_model_covariance(moments, lda)
-        functions = canonical.solve(assumed, np.nan_to_num(amount), priors)
-    else:
-        functions = plain
+    assumed = with_model_covariance(moments, lda)
+    functions = canonical.solve(assumed, np.nan_to_num(amount), priors)
     if failed.any():
         assumed = with_model_covariance(unscreened, lda)
         functions = _with_loadings(functions, assumed, failed)

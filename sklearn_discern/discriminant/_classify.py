@@ -104,10 +104,8 @@ def left_out_distances(
 
 def _squared_norms(offsets: Array, shifts: Array) -> tuple[Array, Array, Array]:
     """Return |u + d|^2, u.(u + d) and |u|^2 for each offset u and each shift d."""
-    lengths, products = (
-        np.einsum("ij,ij->i", offsets, offsets)[:, None],
-        offsets @ shifts.T,
-    )
+    lengths = np.einsum("ij,ij->i", offsets, offsets)[:, None]
+    products = offsets @ shifts.T
     along = lengths + products
     return along + products + np.sum(shifts**2, axis=1), along, lengths
 
@@ -178,13 +176,11 @@ def _downdated(
     """
     means, scale = moments.classes.means, divide(1.0, moments.deviations)
     sizes, degrees = moments.shares * moments.n, moments.degrees
-    per_weight, most = 1 / rows.unit, leaving.max()
+    most = leaving.max()
 
     def kernel(block: Block) -> Array:
-        m, size = (
-            np.minimum(block.weights, most)[:, None] * per_weight,
-            sizes[block.label],
-        )
+        m = np.minimum(block.weights, most)[:, None] / rows.unit
+        size = sizes[block.label]
         stays = size - m > 1e-9 * size  # else the class goes, with its mean
         stretch = divide(size, (size - m) * stays)
         z = residuals(block, means, scale)

@@ -33,25 +33,6 @@ class GroupStatistics(NamedTuple):
     totals: Array  # (2, columns): the mean and deviation over all the classes
 
 
-class RemovalTests(NamedTuple):
-    """What each column adds, given all the others."""
-
-    f: Array
-    df: tuple[float, float]
-    wilks_lambda: Array
-    tolerance: Array
-
-
-class BoxTest(NamedTuple):
-    """Box's test that the classes share one covariance matrix."""
-
-    m: float
-    f: float
-    df: tuple[float, float]
-    pvalue: float
-    pooled: float = np.nan  # log |S| of the pool of the classes that were tested
-
-
 def by_group(
     rows: Rows, classes: Profile, variances: Array, shares: Array
 ) -> GroupStatistics:
@@ -156,15 +137,18 @@ def _log_determinant(covariance: Array) -> float:
     return 2 * np.log(np.diag(factor) * deviations).sum() if is_regular else np.nan
 
 
-def box_test(moments: ClassMoments, covariances: Array | None, logs: Array) -> BoxTest:
-    """Compute Box's M from the `log_determinants`, with his F approximation.
+def box_test(
+    moments: ClassMoments, covariances: Array | None, logs: Array
+) -> tuple[float, float, tuple[float, float], float, float]:
+    """Test that the classes share one covariance matrix, from their `log_determinants`.
 
-    Classes whose matrix is singular take no part, not even in the pool.
+    Return Box's M, his F approximation, its degrees of freedom and p-value, and log |S|
+    of the pool. Classes whose matrix is singular take no part, not even in the pool.
     """
     tested, spans = ~np.isnan(logs[:-1]), moments.classes.spans
     p, g = int(np.count_nonzero(spans)), int(tested.sum())
     if covariances is None or g < 2:
-        return BoxTest(np.nan, np.nan, (np.nan, np.nan), np.nan)
+        return np.nan, np.nan, (np.nan, np.nan), np.nan, np.nan
     sizes = moments.shares[tested] * moments.n
     degrees, pooled = sizes - 1, logs[-1]
     if not tested.all():
@@ -177,13 +161,12 @@ def box_test(moments: ClassMoments, covariances: Array | None, logs: Array) -> B
     c2 = second * (p - 1) * (p + 2) / (6 * (g - 1))
     df1 = (g - 1) * p * (p + 1) / 2
     df2 = float((df1 + 2) / max(abs(c2 - c1**2), (df1 + 2) / _MAX_DEGREES / df1))
-    f: float
     if c2 >= c1**2:
         f = m * (1 - c1 - df1 / df2) / df1
     else:
         bound = df2 / (1 - c1 + 2 / df2)
         f = df2 * m / (df1 * (bound - m)) if m < bound else np.inf
-    return BoxTest(m, float(f), (df1, df2), float(stats.f.sf(f, df1, df2)), pooled)
+    return m, float(f), (df1, df2), float(stats.f.sf(f, df1, df2)), pooled
 
 
 def bartlett_factor(n: float, p: int, g: int) -> float:
@@ -217,9 +200,12 @@ def rao_test(wilks: float, p: int, g: int, n: float) -> tuple[float, tuple[int, 
     return max(odds, 0.0) * (df2 / df1), (df1, df2)
 
 
-def removal_tests(moments: ClassMoments, plain: Functions | None) -> RemovalTests:
-    """Test the columns, from the unshrunk functions, or None if there are none.
+def removal_tests(
+    moments: ClassMoments, plain: Functions | None
+) -> tuple[Array, tuple[float, float], Array, Array]:
+    """Test what each column adds to the others, from any unshrunk functions.
 
+    Return F to remove, its degrees of freedom, Wilks' lambda if removed and tolerance.
     A column's partial Wilks' lambda is the ratio of its diagonal entries in the
     inverses of the total and the within matrix. These differ by a matrix of low
     rank, which the functions span.
@@ -227,7 +213,7 @@ def removal_tests(moments: ClassMoments, plain: Functions | None) -> RemovalTest
     varying = moments.classes.spans > 0
     if plain is None:
         f, wilks, tolerance = (np.where(varying, np.nan, x) for x in (0, np.nan, 0))
-        return RemovalTests(f, (len(moments.shares) - 1, np.nan), wilks, tolerance)
+        return f, (len(moments.shares) - 1, np.nan), wilks, tolerance
     df = len(moments.shares) - 1, float(moments.degrees - varying.sum() + 1)
     basis = moments.within.from_basis(np.diag(moments.within.eigenvalues**-0.5))
     tolerance = divide(1.0, np.sum(basis**2, axis=1))
@@ -235,7 +221,7 @@ def removal_tests(moments: ClassMoments, plain: Functions | None) -> RemovalTest
     partial_lambda = np.maximum(1 - explained, np.finfo(float).eps)
     wilks = np.exp(-np.log1p(plain.eigenvalues).sum())
     f = explained / partial_lambda * df[1] / df[0]
-    return RemovalTests(f, df, wilks / partial_lambda, tolerance)
+    return f, df, wilks / partial_lambda, tolerance
 
 
 def squared_correlations(functions: Functions) -> Array:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Selector, atomic
 from .._engine.blocks import Rows
 from .._input.containers import input_names, refuse_lazy
-from .._input.messages import listed, warn
+from .._input.messages import listed
 from .._input.options import check_number, check_size
 from .._input.rows import check_rows
 from .._input.table import read_table
@@ -119,11 +119,6 @@ class StepwiseWilksSelector(Selector):
         )
         rows = as_frequencies(rows)
         most = self.max_features or self.n_features_in_
-        if most > self.n_features_in_:
-            warn(
-                f"max_features={most} is greater than n_features="
-                f"{self.n_features_in_}. All the features may enter."
-            )
         _check_work(rows, self.f_to_enter, most)
         steps = list(stepwise(rows, self.f_to_enter, self.f_to_remove, self.tol, most))
         names, selected = input_names(self), []

@@ -645,19 +645,18 @@ class StructureMatrixImportance(ModelInspector):
         self.group_centroids_ = functions.centroids
 
     def _store_tests(self, analysis: Analysis, columns: Columns) -> None:
-        moments, plain, covariances = (
-            analysis.moments,
-            analysis.plain,
-            analysis.covariances,
-        )
+        moments, plain = analysis.moments, analysis.plain
+        covariances = analysis.covariances
         count = len(self.eigenvalues_)  # which a prior of zero lowers
         eigenvalues = np.full(count, np.nan) if plain is None else plain.eigenvalues
         found = (x[:count] for x in statistics.function_tests(moments, eigenvalues))
         self.wilks_lambda_, self.chi2_, self.chi2_df_, self.chi2_pvalues_ = found
-        removal = statistics.removal_tests(moments, plain)
-        self.f_to_remove_, self.f_to_remove_df_ = columns.place(removal.f), removal.df
-        self.wilks_if_removed_ = columns.place(removal.wilks_lambda, np.nan)
-        self.tolerance_ = columns.place(removal.tolerance)
+        f, self.f_to_remove_df_, wilks, tolerance = statistics.removal_tests(
+            moments, plain
+        )
+        self.f_to_remove_ = columns.place(f)
+        self.wilks_if_removed_ = columns.place(wilks, np.nan)
+        self.tolerance_ = columns.place(tolerance)
         self.group_sizes_ = moments.shares * moments.n
         self.log_determinants_ = statistics.log_determinants(moments, covariances)
         box = statistics.box_test(moments, covariances, self.log_determinants_)
@@ -733,11 +732,8 @@ class StructureMatrixImportance(ModelInspector):
             )
         if len(np.unique(rows.codes[rows.codes >= 0])) == rows.n_classes:
             rows, failed = reading.as_frequencies(rows), ~self.in_analysis_[self._used]
-            moments = canonical.class_moments(rows)
+            moments = canonical.class_spreads(rows)[0].without(failed)
             if self._has_class_means(moments.classes.means):
-                moments = moments._replace(n=canonical.sample_size(rows)).without(
-                    failed
-                )
                 found = classify.left_out_distances(
                     rows, moments, self.shrinkage_, failed, keep
                 )
