@@ -40,6 +40,7 @@ class _Drawn(NamedTuple):
     weights: Array
     shown: Array  # the classes, by position
     sizes: Array  # their total weights, with the rows that are not drawn
+    names: list[str]
 
 
 class CanonicalDisplay:
@@ -154,11 +155,7 @@ class CanonicalDisplay:
         display : CanonicalDisplay
             The display, which keeps its artists.
         """
-        if not hasattr(estimator, "canonical_scores"):
-            raise TypeError(
-                "This Display draws the canonical scores of a "
-                f"StructureMatrixImportance; got {type(estimator).__name__}."
-            )
+        drawing.require(estimator, StructureMatrixImportance)
         found = findings(estimator)
         y, sample_weight = in_step(X, y, sample_weight)
         scores = estimator.canonical_scores(X)
@@ -249,13 +246,18 @@ class CanonicalDisplay:
         if far := np.count_nonzero(is_shown & ~is_near):
             caption.append(f"Far beyond the axes: {far:,} of {len(codes):,} rows.")
         drawn = is_shown & is_near
-        if scores.shape[1] == 2 and drawn.sum() > (subsample or np.inf):
-            drawn = _sample(np.where(drawn, codes, -1), subsample, random_state)
+        if scores.shape[1] == 2 and subsample is not None and drawn.sum() > subsample:
+            strata = np.where(drawn, codes, -1)
+            quotas = capped_quotas(strata, subsample, at_least=1)
+            drawn = stratified_sample(strata, quotas, check_random_state(random_state))
             caption.append(
                 f"{drawn.sum():,} of {len(codes):,} rows are drawn: the larger a "
                 "class, the more it is thinned."
             )
-        rows = _Drawn(scores[drawn], codes[drawn], weights[drawn], shown, sizes[shown])
+        names = drawing.short_names(np.asarray(self.classes)[shown])
+        rows = _Drawn(
+            scores[drawn], codes[drawn], weights[drawn], shown, sizes[shown], names
+        )
         view = _view(rows.scores, self._centroids[shown])
         self.ax_ = drawing.axes_or_new(ax, *_figure_size(scores.shape[1], len(shown)))
         self.figure_ = self.ax_.figure
@@ -303,9 +305,6 @@ class CanonicalDisplay:
         codes = match_classes(labels[counted], classes)
         return scores[counted], codes, weights[counted]
 
-    def _names(self, shown: Array) -> list[str]:
-        return drawing.short_names(np.asarray(self.classes)[shown])
-
     def _histograms(self, rows: _Drawn, view: Array, style: dict[str, Any]) -> None:
         """Stack the classes, the first on top, each in a band of height 1."""
         n_bins = int(np.clip(4 * len(rows.scores) ** (1 / 3), 20, 100))
@@ -318,12 +317,14 @@ class CanonicalDisplay:
             heights = base - 0.85 * counts / (counts.max() or 1)
             look = {"color": _colour(place), "fill": True, "lw": 0}
             self.rows_.append(
-                self.ax_.stairs(heights, edges, baseline=base, **_merged(look, style))
+                self.ax_.stairs(
+                    heights, edges, baseline=base, **drawing.merged(look, style)
+                )
             )
             self.centroids_ += self.ax_.plot(
                 self._centroids[k, 0], base, "D", color="black", markeredgecolor="white"
             )
-        labels = _with_sizes(self._names(rows.shown), rows.sizes)
+        labels = _with_sizes(rows.names, rows.sizes)
         self.ax_.set_yticks(range(len(labels)), labels, parse_math=False)
         self.ax_.set(xlim=view[:, 0], ylim=(len(labels) - 0.4, -0.55))
 
@@ -336,7 +337,7 @@ class CanonicalDisplay:
             dots = {"s": size, "alpha": 0.6, "lw": 0, "zorder": layers[place]}
             points, centroid = rows.scores[rows.codes == k], self._centroids[k]
             self.rows_.append(
-                self.ax_.scatter(*points.T, **_merged(look | dots, style))
+                self.ax_.scatter(*points.T, **drawing.merged(look | dots, style))
             )
             self.centroids_.append(
                 self.ax_.scatter(*centroid, s=90, edgecolor="black", zorder=4, **look)
@@ -348,11 +349,8 @@ class CanonicalDisplay:
 
     def _territories(self, shown: Array, view: Array) -> list[str]:
         """Shade where each class is the likeliest, and return lines for the caption."""
-        centroids, priors, without_territory = (
-            self._centroids,
-            np.asarray(self.priors),
-            [],
-        )
+        centroids, priors = self._centroids, np.asarray(self.priors)
+        without_territory = []
         is_flat = centroids.shape[1] == 1
         if is_flat:
             centroids = np.pad(centroids, [(0, 0), (0, 1)])
@@ -373,12 +371,24 @@ class CanonicalDisplay:
 
     def _annotate(self, rows: _Drawn, view: Array, n_arrows: int) -> None:
         """Name the centroids, in place and in a legend, and draw the arrows."""
-        names = tags = self._names(rows.shown)
+        names = tags = rows.names
         if len(names) > _MOST_NAMED and max(map(len, names)) > 4:
             tags = [f"#{number + 1}" for number in range(len(names))]
             names = [f"{tag} {name}" for tag, name in zip(tags, names, strict=True)]
         has_arrows = bool(n_arrows and np.any(self.loadings))
-        self._legend(_with_sizes(names, rows.sizes), 7 if has_arrows else 1)
+        drawing.legend(
+            self.ax_,
+            self.centroids_,
+            _with_sizes(names, rows.sizes),
+            title="class centroids",
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            borderaxespad=7 if has_arrows else 1,  # leaves room for their scale
+            ncols=1 + len(names) // 31,
+            fontsize=FONT_SIZE,
+            frameon=False,
+            markerscale=0.8,
+        )
         centroids = self._centroids[rows.shown]
         labels = LabelPlacer(self.ax_, view, _has_one_scale(view))
         labels.avoid(centroids, 5.5)
@@ -403,23 +413,6 @@ class CanonicalDisplay:
             corners = patch.get_xy()[:-1]
             if len(corners) and not patch.get_path().contains_point(centroid):
                 labels.name_area(f"{tag} likeliest", corners.mean(axis=0))
-
-    def _legend(self, names: list[str], gap: float) -> None:
-        """Put a legend to the right of the axes, `gap` letters away."""
-        legend = self.ax_.legend(
-            self.centroids_,
-            ["-"] * len(names),  # as matplotlib would skip a name that starts with "_"
-            title="class centroids",
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            borderaxespad=gap,
-            ncols=1 + len(names) // 31,
-            fontsize=FONT_SIZE,
-            frameon=False,
-            markerscale=0.8,
-        )
-        for text, name in zip(legend.get_texts(), names, strict=True):
-            text.set(text=name, parse_math=False)
 
     def _arrows(self, view: Array, n_arrows: int) -> list[tuple[str, Array]]:
         """Draw loadings from the origin. Return the name and the tip of each arrow."""
@@ -513,12 +506,6 @@ def _has_one_scale(view: Array) -> bool:
     return lengths.max() < _MOST_UNEQUAL * lengths.min()
 
 
-def _sample(codes: Array, size: Any, random_state: Seed) -> Array:
-    """Mark about `size` rows, by thinning only the largest classes."""
-    quotas = capped_quotas(codes, size, at_least=1)
-    return stratified_sample(codes, quotas, check_random_state(random_state))
-
-
 def _territory(k: int, centroids: Array, priors: Array, box: Array) -> Array:
     """Return the corners of the part of a box in which class k is the likeliest.
 
@@ -527,12 +514,8 @@ def _territory(k: int, centroids: Array, priors: Array, box: Array) -> Array:
     """
     corners = np.array(list(product(*box.T)))[[0, 1, 3, 2] if priors[k] else []]
     for other in np.flatnonzero((priors > 0) & (np.arange(len(priors)) != k)):
-        if not len(corners):
-            break
-        middle, gap = (
-            (centroids[k] + centroids[other]) / 2,
-            centroids[k] - centroids[other],
-        )
+        middle = (centroids[k] + centroids[other]) / 2
+        gap = centroids[k] - centroids[other]
         log_odds = (corners - middle) @ gap + np.log(priors[k] / priors[other])
         corners = _clip(corners, log_odds)
     return corners
@@ -570,10 +553,3 @@ def _with_sizes(names: list[str], sizes: Array) -> list[str]:
 
 def _colour(place: int) -> str:
     return _COLOURS[place % len(_COLOURS)]
-
-
-def _merged(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Let the user's options replace ours, under any of matplotlib's names for them."""
-    aliases = {"c": "color", "linewidth": "lw", "linewidths": "lw"}
-    replaced = {aliases.get(name) for name in given}
-    return {k: v for k, v in defaults.items() if k not in replaced} | given

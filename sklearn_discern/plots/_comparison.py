@@ -67,7 +67,7 @@ class ComparisonDisplay:
         display : ComparisonDisplay
             The display, which keeps its artists.
         """
-        drawing.require(result, (ImportanceComparison,))
+        drawing.require(result, ImportanceComparison)
         return cls(result).plot(**kwargs)
 
     def plot(self, ax: Any = None, *, top_n: int | None = 14) -> Self:
@@ -126,14 +126,8 @@ class ComparisonDisplay:
         ax.set_axis_off()
         area = ax.get_subplotspec()
         if area is None:  # the axes were placed by coordinates
-            edges = dict(
-                zip(
-                    ["left", "bottom", "right", "top"],
-                    ax.get_position().extents,
-                    strict=True,
-                )
-            )
-            area = ax.figure.add_gridspec(**edges)[0]
+            x0, y0, x1, y1 = ax.get_position().extents
+            area = ax.figure.add_gridspec(left=x0, bottom=y0, right=x1, top=y1)[0]
         left, right = area.subgridspec(1, 2, width_ratios=[1, 2.3])
         top, bottom = right.subgridspec(2, 1, height_ratios=[3, lower])
         cells = left, *top.subgridspec(1, 2), bottom
@@ -206,10 +200,8 @@ class ComparisonDisplay:
             )
 
     def _plot_shares(self, ax: Any, shown: Array) -> None:
-        shares, margins = (
-            np.asarray(self.result.shares),
-            np.asarray(self.result.share_margins),
-        )
+        shares = np.asarray(self.result.shares)
+        margins = np.asarray(self.result.share_margins)
         measured = np.flatnonzero(~np.isnan(shares[:, 0]))
         offsets = np.linspace(-0.35, 0.35, len(measured) + 2)[1:-1] * 1.3
         for i, offset, marker in zip(measured, offsets, cycle("os^vDPX")):
@@ -227,14 +219,22 @@ class ComparisonDisplay:
         ax.set_ylabel("points of separation")
         ax.set_title("Each feature's share on held-out rows, with 95% intervals")
         names, columns = self._names[measured], min(len(measured), 4)
-        drawing.legend(ax, self.shares_, names, frameon=False, ncols=columns)
+        drawing.legend(
+            ax, self.shares_, drawing.short_names(names), frameon=False, ncols=columns
+        )
 
     def _plot_agreement(self, ax: Any) -> None:
         values, names = self.result.agreement.copy(), self.result.names
         np.fill_diagonal(values, self.result.stability)
-        style: dict[str, Any] = {"cmap": drawing.HELP_MAP, "vmin": -1, "vmax": 1}
         self.agreement_, _ = drawing.heatmap(
-            ax, values, names, names, number_format=".2f", **style
+            ax,
+            values,
+            names,
+            names,
+            number_format=".2f",
+            cmap=drawing.HELP_MAP,
+            vmin=-1,
+            vmax=1,
         )
         ax.set_title("Rank correlation\n(diagonal: between folds)")
 

@@ -51,8 +51,6 @@ class DiscernibilityDisplay:
     >>> display = DiscernibilityDisplay.from_estimator(fitted)
     """
 
-    features: Matrix = None  # which a pickle of release 0.1.0 lacks
-
     def __init__(
         self,
         scores: Matrix,
@@ -165,7 +163,7 @@ class DiscernibilityDisplay:
         for (i, j), name in np.ndenumerate(names):
             lines = textwrap.wrap(str(name), _LINE) if i != j else []
             texts[i, j] = self.ax_.annotate(
-                "\n".join(lines[:2]) + "…" * (len(lines) > 2),
+                "\n".join(lines[:2]) + ("…" if len(lines) > 2 else ""),
                 (j, i),
                 xytext=(0, -7),
                 textcoords="offset points",

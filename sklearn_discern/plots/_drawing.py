@@ -26,8 +26,10 @@ _LONGEST_LABEL = 32
 _MOST_NUMBERS = 200, 14  # cells, and columns, in which values are still legible
 
 
-def pyplot() -> Any:
-    """Import pyplot, or say how to get it."""
+def axes_or_new(ax: Any, width: float, height: float) -> Any:
+    """Return `ax`, or the axes of a new figure of this size in inches."""
+    if ax is not None:
+        return ax
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
@@ -35,28 +37,27 @@ def pyplot() -> Any:
             "Plots need matplotlib, which the 'plot' extra brings. In a clone of "
             'sklearn-discern, run: pip install ".[plot]"'
         ) from error
-    return plt
+    return plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def axes_or_new(ax: Any, width: float, height: float) -> Any:
-    """Return `ax`, or the axes of a new figure of this size in inches."""
-    if ax is not None:
-        return ax
-    return pyplot().subplots(figsize=(width, height), layout="constrained")[1]
-
-
-def require(value: object, kinds: tuple[type, ...]) -> None:
+def require(value: object, *kinds: type) -> None:
     """Refuse what a Display cannot draw."""
     if not isinstance(value, kinds):
         names = " or ".join(kind.__name__ for kind in kinds)
         raise TypeError(f"This Display draws a {names}; got {type(value).__name__}.")
 
 
-def legend(ax: Any, handles: Iterable[Any], names: Iterable[Any], **style: Any) -> Any:
+def merged(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Let the user's options replace ours, under any of matplotlib's names for them."""
+    aliases = {"c": "color", "linewidth": "lw", "linewidths": "lw"}
+    replaced = {aliases.get(name) for name in given}
+    return {k: v for k, v in defaults.items() if k not in replaced} | given
+
+
+def legend(ax: Any, handles: list[Any], names: list[str], **style: Any) -> Any:
     """Add a legend whose names stay text, even ``_mine`` or ``$a$``."""
-    handles = list(handles)
     box = ax.legend(handles, ["-"] * len(handles), **style)
-    for text, name in zip(box.get_texts(), short_names(names), strict=True):
+    for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=name, parse_math=False)
     return box
 

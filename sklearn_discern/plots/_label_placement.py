@@ -13,7 +13,10 @@ _CLEARANCE = 18
 
 
 class LabelPlacer:
-    """Puts each label near its point, where it covers the least of what is there."""
+    """Puts each label near its point, where it covers the least of what is there.
+
+    Places are given in the units of the axes, and sizes in typographic points.
+    """
 
     def __init__(self, ax: Any, view: Array, has_one_scale: bool) -> None:
         self.ax, self.low, lengths = ax, view[0], view[1] - view[0]
@@ -25,10 +28,10 @@ class LabelPlacer:
         self.room = lengths * self.scale
         self.centres, self.halves = np.empty((2, 0, 2))  # of the boxes that are taken
 
-    def avoid(self, points: Array, radius: float) -> None:
-        """Keep labels a radius, in points, away from some places."""
+    def avoid(self, points: Array, half: Array | float) -> None:
+        """Keep labels out of a box around each place. `half` is half its size."""
         self.centres = np.vstack([self.centres, (points - self.low) * self.scale])
-        self.halves = np.vstack([self.halves, np.full(points.shape, radius)])
+        self.halves = np.vstack([self.halves, np.full(points.shape, half)])
 
     def name_centroid(
         self, text: str, point: Array, neighbours: Array, colour: str
@@ -46,13 +49,8 @@ class LabelPlacer:
 
     def name_area(self, text: str, middle: Array) -> None:
         """Write across the middle of an area."""
-        self._take((middle - self.low) * self.scale, _half_size(text))
+        self.avoid(middle[None], _half_size(text))
         self._write(text, middle, np.zeros(2), None, {"alpha": 0}, color="0.3")
-
-    def _take(self, centre: Array, half: Array) -> None:
-        """Record a box that is occupied, by its centre and half its size in points."""
-        self.centres = np.vstack([self.centres, centre])
-        self.halves = np.vstack([self.halves, half])
 
     def _place(
         self, text: str, point: Array, toward: Array, neighbours: Array
@@ -78,7 +76,7 @@ class LabelPlacer:
         costs += 5 * (_CLEARANCE - nearest).clip(0) + 30 * _crossings(offsets, others)
         costs[: len(ways)][nearest[: len(ways)] < _CLEARANCE] = np.inf  # has no line
         best = int(np.argmin(costs))
-        self._take(centres[best], half)
+        self.avoid(point + offsets[[best]] / self.scale, half)
         if is_far := best >= len(ways):
             self.avoid(point + np.outer([0.3, 0.5, 0.7], offsets[best] / self.scale), 2)
         return offsets[best], is_far

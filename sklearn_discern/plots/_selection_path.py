@@ -7,6 +7,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.containers import input_names
 from .._typing import Array, Matrix
+from ..discriminant._stepwise import StepwiseWilksSelector
+from ..selection._cross_validated import DiscernibilitySelectorCV
+from ..selection._discernibility import DiscernibilitySelector
 from ..selection._report import score_name
 from ..selection._search import LEVEL
 from . import _drawing as drawing
@@ -120,10 +123,14 @@ StepwiseWilksSelector
         display : SelectionPathDisplay
             The display, which keeps its artists.
         """
-        if not hasattr(estimator, "get_support"):
-            raise TypeError(_refusal(estimator))
+        drawing.require(
+            estimator,
+            DiscernibilitySelector,
+            DiscernibilitySelectorCV,
+            StepwiseWilksSelector,
+        )
         check_is_fitted(estimator)
-        if hasattr(estimator, "selection_frequencies_"):
+        if isinstance(estimator, DiscernibilitySelectorCV):
             results = estimator.cv_results_
             return cls(
                 results["mean_test_score"],
@@ -137,7 +144,7 @@ StepwiseWilksSelector
                 expected_false=_expected_false(estimator),
                 corrected=_corrected(estimator),
             ).plot(**kwargs)
-        if hasattr(estimator, "indices_") and hasattr(estimator, "scores_"):
+        if isinstance(estimator, DiscernibilitySelector):
             return cls(
                 estimator.scores_,
                 _entries(estimator),
@@ -145,8 +152,6 @@ StepwiseWilksSelector
                 chance=getattr(estimator, "chance_score_", None),
                 expected_false=_expected_false(estimator),
             ).plot(**kwargs)
-        if not hasattr(estimator, "steps_"):
-            raise TypeError(_refusal(estimator))
         signs, steps = {"enter": "+", "remove": "-"}, estimator.steps_
         return cls(
             [step["wilks_lambda"] for step in steps],
@@ -200,8 +205,7 @@ StepwiseWilksSelector
 
     def _draw_path(self, x: Array, steps: Array, style: dict[str, Any]) -> None:
         scores = np.asarray(self.scores)[steps]
-        if not {"c", "color"} & style.keys():
-            style["color"] = drawing.HELPS
+        style = drawing.merged({"color": drawing.HELPS}, style)
         if self.counts is not None:
             style.setdefault("label", "mean of the folds, by their own picks")
         (self.line_,) = self.ax_.plot(x, scores, **style)
@@ -268,8 +272,10 @@ StepwiseWilksSelector
         from matplotlib.patches import Patch
 
         shares, is_pale = np.asarray(self.frequencies)[named], self._is_doubtful(named)
-        colours = drawing.bar_colours(np.full(2, drawing.HELPS), np.arange(2) > 0)
-        self.bars_ = ax.barh(named, shares, color=colours[is_pale * 1])
+        colours = drawing.bar_colours(
+            np.full(2, drawing.HELPS), np.array([False, True])
+        )
+        self.bars_ = ax.barh(named, shares, color=colours[is_pale.astype(int)])
         if len(named):
             labels = [f"{share:.0%}" for share in shares]
             ax.bar_label(self.bars_, labels, padding=2, size=8)
@@ -278,7 +284,9 @@ StepwiseWilksSelector
                 "bottom"
             )
             for row, value in zip(named, np.asarray(self.expected_false), strict=False):
-                note = drawing.side_note(ax, row, f"{value:.{2 * (value < 10)}f}")
+                note = drawing.side_note(
+                    ax, row, format(value, ".2f" if value < 10 else ".0f")
+                )
                 if not is_pale[row]:  # a bar of 0% could not show it
                     note.set(color=drawing.HELPS, weight="bold")
             drawing.legend(
@@ -296,13 +304,6 @@ StepwiseWilksSelector
             ylabel=f"{part or 'picks'}, in order of entry",
         )
         ax.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
-
-
-def _refusal(estimator: Any) -> str:
-    return (
-        "This Display draws a DiscernibilitySelector, a DiscernibilitySelectorCV or a "
-        f"StepwiseWilksSelector; got {type(estimator).__name__}."
-    )
 
 
 def _expected_false(selector: Any) -> Array | None:
