@@ -5,6 +5,7 @@ from importlib import import_module
 
 # From a module that a release pickled objects of, to one that has them now.
 MOVED = {
+    "_models.encoders": "_models.default_steps",
     "inspection": "_models",
     "inspection._bidirectional": "networks._bidirectional",
     "inspection._compare": "study._run",

@@ -34,13 +34,9 @@ INTERFACE = DATA / "interface.json"
 PICKLES = sorted(DATA.glob("pickles/*.pkl"))
 # Pickles also name the steps of the default models.
 PRIVATE_CLASSES = {
-    f"sklearn_discern._models.{name}"
-    for name in (
-        "default_steps.RangeScaler",
-        "default_steps.VaryingColumns",
-        "encoders.CategoryCodes",
-    )
-} | {"sklearn_discern._input.encoding.TableEncoder"}
+    "sklearn_discern._input.encoding.TableEncoder",
+    "sklearn_discern._models.default_steps.RangeScaler",
+}
 DISPLAYS = {
     sd.DIDScorer: sd.DiscernibilityDisplay.from_estimator,
     sd.DiscernibilitySelector: sd.SelectionPathDisplay.from_estimator,

@@ -4,39 +4,22 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import Estimator
+from .._engine.blocks import dense
 from .._engine.moments import column_ends
 from .._input.features import check_features, compact_csr
 from .._input.labels import check_weights
+from .._input.table import read_like
 from .._typing import Array, Matrix
 
 
-class VaryingColumns(SelectorMixin, BaseEstimator):
-    """Drop the constant columns, but keep at least one.
-
-    The default models of earlier releases have this step.
-    """
-
-    def fit(self, X: Matrix, y: Matrix = None, sample_weight: Matrix = None) -> Self:
-        """Find the columns that vary among the rows of positive weight."""
-        X = check_features(X, estimator=self, allow_nan=True)
-        low, high = column_ends(X, check_weights(sample_weight, X.shape[0]))
-        varies = low < high
-        self.columns_ = np.flatnonzero(varies) if varies.any() else np.array([0])
-        return self
-
-    def transform(self, X: Matrix) -> Matrix:
-        """Return the columns that vary."""
-        check_is_fitted(self)
-        X = check_features(X, estimator=self, reset=False, allow_nan=True)
-        return X if len(self.columns_) == X.shape[1] else X[:, self.columns_]
-
-    def _get_support_mask(self) -> Array:
-        return np.isin(np.arange(self.n_features_in_), self.columns_)
+class _Step(TransformerMixin, Estimator):
+    """A transformer that takes sparse input and NaN."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -44,7 +27,7 @@ class VaryingColumns(SelectorMixin, BaseEstimator):
         return tags
 
 
-class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class RangeScaler(OneToOneFeatureMixin, _Step):
     """Map each column to [0, 1], in float64, as ``(x - offset_) / range_``.
 
     Unlike ``MinMaxScaler`` it takes sparse input, ignores rows of zero weight and
@@ -82,7 +65,25 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return np.asarray(X) * self.range_ + self.offset_
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
+
+class VaryingColumns(SelectorMixin, _Step):
+    """Drop the constant columns. It exists only fitted, in pickles of 0.1 to 0.3."""
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the columns that vary."""
+        X = check_features(X, estimator=self, reset=False, allow_nan=True)
+        return X[:, self.columns_]
+
+    def _get_support_mask(self) -> Array:
+        return np.isin(np.arange(self.n_features_in_), self.columns_)
+
+
+class CategoryCodes(OneToOneFeatureMixin, _Step):
+    """Number the categories. It exists only fitted, in pickles of 0.2 and 0.3."""
+
+    def transform(self, X: Matrix) -> Array:
+        """Return dense numbers and codes, with NaN for a missing or unseen category."""
+        table = read_like(
+            X, self.levels_, aside=self.aside_, estimator=self, unseen=np.nan
+        )
+        return dense(table.values)

@@ -12,7 +12,6 @@ from scipy import sparse
 from sklearn_discern._input.encoding import as_indicators
 from sklearn_discern._input.slicing import as_container, take_columns, take_rows
 from sklearn_discern._input.table import UNSEEN, read_anything, read_like, read_table
-from sklearn_discern._models.encoders import CategoryCodes
 
 NUMBERS, WORDS = [1.5, 0.0, np.nan, 4.0], ["b", "a", None, "b"]
 FRAME = pd.DataFrame({"n": NUMBERS, "w": WORDS})
@@ -143,12 +142,6 @@ def test_levels_are_shown_in_their_declared_order():
         assert table.for_display().levels == {0: ["S", "L"], 1: [9, 7]}
         assert_array_equal(table.for_display().values, [[0, 1], [1, 0], [np.nan, 1]])
         assert_array_equal(table.values, [[1, 7], [0, 9], [np.nan, 7]])
-
-
-def test_a_default_model_gets_the_commonest_levels():
-    frame = pd.DataFrame({"w": [f"{k:03}" for k in [*range(300), *range(45, 300)]]})
-    codes = CategoryCodes().fit_transform(frame)[:300, 0]
-    assert_array_equal(codes, [np.nan] * 45 + list(range(255)))
 
 
 @pytest.mark.parametrize(
