@@ -49,10 +49,7 @@ class SweptSums:
     def __init__(self, block: Block, has_nan: bool, centres: Array) -> None:
         self._cells = cells_of(block, has_nan)
         self._label, self._centres = block.label, centres
-
-    def present(self) -> Array:
-        """Return the total weight of the rows that have each column."""
-        return self._cells.present()
+        self.present = self._cells.present()  # the weight of the rows in each column
 
     def to_others(self, caps: Array) -> Array:
         """Sum the distances to each other class's centre, capped at its cap."""
@@ -104,12 +101,8 @@ class SortedSums:
             self._masses = _prefix_sums(self._weights)
             self._moments = _prefix_sums(self._weights * self._offsets)
         ends = self._rank(np.broadcast_to([[0], [np.inf]], (2, len(memory))))
-        (_, self._present), (below, total) = self._below(ends)
+        (_, self.present), (below, total) = self._below(ends)
         self._deviations = total - 2 * below
-
-    def present(self) -> Array:
-        """Return the total weight of the rows that have each column."""
-        return self._present
 
     def to_others(self, caps: Array) -> Array:
         """Sum the distances to each class's centre, capped at its cap."""
@@ -127,14 +120,14 @@ class SortedSums:
         (w0, s0), (w1, s1), (w2, s2) = map(self._below, (first, middle, end))
         below = shifts * (w1 - w0) - (s1 - s0)
         above = (s2 - s1) - shifts * (w2 - w1)
-        terms = self._deviations + np.abs(shifts) * self._present
-        narrow = (caps * self._present < _NARROW * terms) & (first < end)
+        terms = self._deviations + np.abs(shifts) * self.present
+        narrow = (caps * self.present < _NARROW * terms) & (first < end)
         within = below + above
         if narrow.any():
             centres = np.broadcast_to(centres, caps.shape)
             parts = (x[narrow] for x in (centres, caps, first, end, w2 - w0))
             within[narrow] = self._one_by_one(np.nonzero(narrow)[1], *parts)
-        return within + caps * (self._present - (w2 - w0))
+        return within + caps * (self.present - (w2 - w0))
 
     def _one_by_one(
         self,
@@ -148,10 +141,8 @@ class SortedSums:
         """Sum runs of cells from their values. Most such runs hold a single value."""
         least, greatest = self._values[columns, first], self._values[columns, end - 1]
         sums = masses * np.minimum(np.abs(least - centres), caps)
-        mixed, ranks = (
-            np.flatnonzero(least < greatest),
-            np.arange(self._values.shape[1]),
-        )
+        mixed = np.flatnonzero(least < greatest)
+        ranks = np.arange(self._values.shape[1])
         for batch in batches(len(mixed), len(ranks)):
             i = mixed[batch]
             distances = np.abs(self._values[columns[i]] - centres[i, None])

@@ -7,7 +7,7 @@ from the pooled entries of a sparse matrix that is held in memory.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -26,6 +26,7 @@ from . import _formulas as did
 from ._capped_sums import (
     FarPool,
     InnerPool,
+    PooledEntries,
     Pools,
     capped_sums,
     pool_entries,
@@ -49,28 +50,6 @@ _COPY_COST = 8
 
 # From rows and a slice of their columns, to the score of each pair in each column.
 _Pairs: TypeAlias = Callable[[Rows, slice], Array]
-
-
-class _Spreads(NamedTuple):
-    """What the radii of the adjusted index are made of."""
-
-    values: Array  # (classes, columns): positive
-    factors: Array  # (classes, columns): of leave-one-out
-
-    @classmethod
-    def of(cls, rows: Rows, classes: Profile) -> Self:
-        factors = did.leave_one_out(classes.sizes)
-        spreads = factors * mean_deviations(rows, classes)
-        return cls(_positive(spreads, classes.spans), np.maximum(factors, 1))
-
-    def radii(self, cut: slice) -> tuple[Array, Array]:
-        """Return each pair's radius about the other's centre, and about its own.
-
-        A row that is left out of its own centre lies farther by a factor, which is
-        the same as a radius smaller by that factor.
-        """
-        radii = did.shared_radii(self.values[:, cut])
-        return radii, radii / self.factors[:, None, cut]
 
 
 def column_did(rows: Rows, sample: Array | None) -> Array:
@@ -163,14 +142,15 @@ def _fisher_pairs(rows: Rows, classes: Profile) -> _Pairs:
 
 def _did_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
     """Prepare the paper's index of each pair, by blocks or by pooled entries."""
-    all_radii = _paper_radii(classes)
+    farthest = np.maximum(classes.high - classes.means, classes.means - classes.low)
+    all_radii = _positive(farthest, classes.spans)
 
     def by_blocks(rows: Rows, cut: slice) -> Array:
         has_nan, centres, radii = rows.has_nan, classes.means[:, cut], all_radii[:, cut]
 
         def kernel(block: Block) -> list[Array]:
             sums = capped_sums(block, has_nan, centres)
-            return [sums.present(), sums.to_others(radii) / radii]
+            return [sums.present, sums.to_others(radii) / radii]
 
         (ratios,) = _class_means(_summed(rows, sample).columns(cut), kernel, 1)
         return did.paper_pairs(ratios, classes.weights[:, cut])
@@ -181,7 +161,7 @@ def _did_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
     pools = [InnerPool.beside(classes.means, all_radii, sign) for sign in signs]
     if not _pays(strip, pools):
         return by_blocks
-    entries = pool_entries(*_profiled(strip, classes, sample), pools)
+    entries = _pooled(strip, classes, sample, pools)
 
     def by_pools(_: Rows, cut: slice) -> Array:
         centres, radii = classes.means[None, :, cut], all_radii[None, :, cut]
@@ -193,31 +173,39 @@ def _did_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
 
 def _adjusted_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pairs:
     """Prepare the adjusted index of each pair, by blocks or by pooled entries."""
-    spreads = _Spreads.of(strip, classes)
+    factors = did.leave_one_out(classes.sizes)
+    spreads = _positive(factors * mean_deviations(strip, classes), classes.spans)
+
+    def pair_radii(cut: slice) -> tuple[Array, Array]:
+        """Return each pair's radius about the other's centre, and about its own.
+
+        A row that is left out of its own centre lies farther by a factor, which is
+        the same as a radius smaller by that factor.
+        """
+        radii = did.shared_radii(spreads[:, cut])
+        return radii, radii / np.maximum(factors[:, None, cut], 1)
 
     def by_blocks(rows: Rows, cut: slice) -> Array:
         has_nan, centres = rows.has_nan, classes.means[:, cut]
-        radii, caps = spreads.radii(cut)
+        radii, caps = pair_radii(cut)
 
         def kernel(block: Block) -> list[Array]:
             sums, a = capped_sums(block, has_nan, centres), block.label
             other = sums.to_others(radii[a]) / radii[a]
-            return [sums.present(), other, sums.to_own(caps[a]) / caps[a]]
+            return [sums.present, other, sums.to_own(caps[a]) / caps[a]]
 
         summed = _summed(rows, sample).columns(cut)
         return did.adjusted_pairs(*_class_means(summed, kernel, 2))
 
     if not sparse.issparse(strip.X):
         return by_blocks
-    pools = [
-        FarPool(np.abs(classes.means).max(axis=0) + 2 * spreads.values.max(axis=0))
-    ]
+    pools = [FarPool(np.abs(classes.means).max(axis=0) + 2 * spreads.max(axis=0))]
     if not _pays(strip, pools):
         return by_blocks
-    entries = pool_entries(*_profiled(strip, classes, sample), pools)
+    entries = _pooled(strip, classes, sample, pools)
 
     def by_pools(_: Rows, cut: slice) -> Array:
-        radii, caps = spreads.radii(cut)
+        radii, caps = pair_radii(cut)
         other = entries.mean_ratios(cut, classes.means[None, :, cut], radii)
         own = entries.mean_ratios(cut, classes.means[:, None, cut], caps)
         return did.adjusted_pairs(other, own)
@@ -246,17 +234,12 @@ def _summed(rows: Rows, sample: Array | None) -> Rows:
     return rows if sample is None else rows.only(sample)
 
 
-def _profiled(
-    rows: Rows, classes: Profile, sample: Array | None
-) -> tuple[Rows, Profile]:
-    """Return the rows that are summed over, and their own profile."""
+def _pooled(
+    rows: Rows, classes: Profile, sample: Array | None, pools: Pools
+) -> PooledEntries:
+    """Pool the entries of the rows that are summed over."""
     summed = _summed(rows, sample)
-    return summed, classes if sample is None else profile(summed)
-
-
-def _paper_radii(classes: Profile) -> Array:
-    farthest = np.maximum(classes.high - classes.means, classes.means - classes.low)
-    return _positive(farthest, classes.spans)
+    return pool_entries(summed, classes if sample is None else profile(summed), pools)
 
 
 def _positive(radii: Array, spans: Array) -> Array:

@@ -168,10 +168,14 @@ class DIDScorer(ImportanceSelector):
         self : DIDScorer
             The fitted scorer.
         """
+        check_choice(self.metric, "metric", ("auto", *METRICS))
+        check_ranks(self.ranks)
         table = read_table(X, self.categorical_features, estimator=self, scan=False)
         self._levels = table.levels
         self._keep_columns(table)
-        given, classes = self._read_rows(table, y, sample_weight, self.metric, groups)
+        given, classes = read_rows(
+            table, y, sample_weight, self.n_jobs, self.metric, groups
+        )
         check_pair_work(given)
         rows = with_profile(self._ranked(given, table.levels))
         plan = plan_metric(
@@ -219,7 +223,7 @@ class DIDScorer(ImportanceSelector):
             X, self._levels, aside=self._aside, estimator=self, scan=False
         )
         metric = "euclidean" if self.metric == "auto" else self.metric
-        rows, classes = self._read_rows(table, y, sample_weight, metric, groups)
+        rows, classes = read_rows(table, y, sample_weight, self.n_jobs, metric, groups)
         kept = np.flatnonzero(self.support_).tolist()
         levels = {k: self._levels[j] for k, j in enumerate(kept) if j in self._levels}
         rows = rows if self.support_.all() else rows.columns(np.array(kept))
@@ -278,18 +282,6 @@ class DIDScorer(ImportanceSelector):
             self.importance_names_, self.feature_importances_, "adjusted DID"
         )
 
-    def _read_rows(
-        self,
-        table: Table,
-        y: Matrix,
-        weights: Matrix,
-        metric: str,
-        groups: Matrix = None,
-    ) -> tuple[Rows, Array]:
-        check_choice(metric, "metric", ("auto", *METRICS))
-        check_ranks(self.ranks)
-        return read_rows(table, y, weights, self.n_jobs, metric, groups)
-
     def _ranked(self, rows: Rows, levels: Levels) -> Rows:
         """Return the values that the indices over all the columns are computed on."""
         return rows if self.ranks in ("auto", False) else as_ranks(rows, levels)
@@ -308,9 +300,8 @@ class DIDScorer(ImportanceSelector):
 
     def _score_columns(self, plan: MetricPlan, table: Table) -> None:
         """Store both indices of each column, and select the best."""
-        ranks = (
-            "auto" if self.ranks == "auto" else False
-        )  # else they are ranked already
+        # With ranks=True, the plan's rows are ranked already.
+        ranks = "auto" if self.ranks == "auto" else False
         features = Features.split(plan.rows, table.levels, ranks, plan.sample)
         self.feature_did_ = gather_columns(features.given, Strip.paper)
         adjusted, self.pair_features_, self.pair_importances_ = features.best_by_pair()

@@ -117,25 +117,19 @@ def _test_strip(
     X = rows.X if len(plan.rows) == len(rows.codes) else rows.X[plan.rows]
     kept, codes = np.unique(rows.codes[plan.rows], return_inverse=True)
     rows = replace(rows, X=X, codes=codes, n_classes=len(kept), n_jobs=1)
-    task = partial(
-        _permuted_scores, X, strip._replace(rows=replace(rows, X=None)), plan
-    )
+    strip = strip._replace(rows=rows)
+    task = partial(_permuted_scores, strip, plan)
     tasks = [partial(task, x) for x in np.array_split(seeds, min(_TASKS, len(seeds)))]
     null = np.vstack(list(run_tasks(tasks, n_jobs)))
-    return _compare_with_null(strip._replace(rows=rows).adjusted(), null)
+    return _compare_with_null(strip.adjusted(), null)
 
 
-def _permuted_scores(X: Matrix, strip: Strip, plan: Shuffles, seeds: Array) -> Array:
-    """Return scores of shape (n_seeds, n_columns), with the labels shuffled by each.
-
-    The strip's X stands apart, so that joblib can share it between processes.
-    """
-    scores = np.empty((len(seeds), X.shape[1]))
+def _permuted_scores(strip: Strip, plan: Shuffles, seeds: Array) -> Array:
+    """Return scores of shape (n_seeds, n_columns), with the labels shuffled by each."""
+    scores = np.empty((len(seeds), len(strip.columns)))
     for i, seed in enumerate(seeds):
         codes = strip.rows.codes[plan.draw(np.random.default_rng(seed))]
-        scores[i] = strip._replace(
-            rows=replace(strip.rows, X=X, codes=codes)
-        ).adjusted()
+        scores[i] = strip._replace(rows=replace(strip.rows, codes=codes)).adjusted()
     return scores
 
 
