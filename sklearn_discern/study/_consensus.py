@@ -184,7 +184,8 @@ def rank_correlations(ranks: Array) -> Array:
     """Return Spearman's correlation between rows of ranks: 0 for a row of ties."""
     centred = ranks - ranks.mean(axis=1, keepdims=True)
     products = centred @ centred.T
-    correlations = divide(products, np.sqrt(np.outer(*[np.diag(products)] * 2)))
+    squares = np.diag(products)
+    correlations = divide(products, np.sqrt(np.outer(squares, squares)))
     np.fill_diagonal(correlations, 1)
     return correlations
 

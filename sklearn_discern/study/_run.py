@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state, gen_batches
 
 from .._input.cases import find_cases
 from .._input.containers import column_names, number_of_rows
+from .._input.copies import row_hashes
 from .._input.features import refuse_duplicates
 from .._input.folds import Split, check_cv, make_folds
 from .._input.labels import check_labels, check_target, model_labels
@@ -119,6 +120,8 @@ default="from_dtype"
     y = model_labels(y)
     table = _read(X, categorical_features, inspectors, preprocessor)
     values = (table or read_anything(X if len(X.shape) == 2 else X[:, None])).values
+    if not is_own and not np.ptp(row_hashes(values)):
+        raise ValueError("There is nothing to compare, as no column of X varies.")
     cases = find_cases(values, codes, sample.groups)
     folds = make_folds(sample.folds(cv), X, y, codes, cases, seed)
 

@@ -169,7 +169,9 @@ def test_a_method_that_needs_encoding_answers_in_the_users_columns(columns, meas
         "scaled": make_pipeline(StandardScaler(), sd.DIDScorer()),
         "network": sd.PositionalSensitivity(scale="std"),
     }
-    study = run(FRAME[columns], inspectors=methods, measure=measure)
+    # An LDA that has learnt from the extreme size makes no use of that column.
+    frame = FRAME.assign(size=FRAME["size"].clip(upper=5))
+    study = run(frame[columns], inspectors=methods, measure=measure)
     assert list(study.feature_names) == columns
     assert (study.ranks[[0, 2], 0] <= 2).all()
     assert np.isfinite(study.shares[0]).all() == (measure == "separation")
