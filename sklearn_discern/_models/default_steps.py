@@ -66,8 +66,19 @@ class RangeScaler(OneToOneFeatureMixin, _Step):
         return np.asarray(X) * self.range_ + self.offset_
 
 
-class VaryingColumns(SelectorMixin, _Step):
-    """Drop the constant columns. It exists only fitted, in pickles of 0.1 to 0.3."""
+class _StoredStep(_Step):
+    """A step that exists only fitted, in the pickles of releases before 0.4."""
+
+    def fit(self, X: Matrix, y: Matrix = None, sample_weight: Matrix = None) -> Self:
+        """Refuse. scikit-learn takes nothing for fitted that lacks this method."""
+        raise TypeError(
+            f"A {type(self).__name__} comes from an earlier release, and cannot be "
+            "fitted again. Fit the inspector that holds it instead."
+        )
+
+
+class VaryingColumns(SelectorMixin, _StoredStep):
+    """Drop the constant columns."""
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the columns that vary."""
@@ -78,8 +89,8 @@ class VaryingColumns(SelectorMixin, _Step):
         return np.isin(np.arange(self.n_features_in_), self.columns_)
 
 
-class CategoryCodes(OneToOneFeatureMixin, _Step):
-    """Number the categories. It exists only fitted, in pickles of 0.2 and 0.3."""
+class CategoryCodes(OneToOneFeatureMixin, _StoredStep):
+    """Turn a raw frame into floats, with each category as a number from 0."""
 
     def transform(self, X: Matrix) -> Array:
         """Return dense numbers and codes, with NaN for a missing or unseen category."""
