@@ -55,6 +55,7 @@ def test_numbers_are_read_from_any_container(data):
     "data",
     [
         np.ma.masked_equal(X, 4),
+        np.ma.masked_equal(X.astype(int), 4),
         with_cell(None),
         with_cell(pd.NA),
         with_cell(pd.NA).tolist(),

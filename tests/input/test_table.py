@@ -24,6 +24,7 @@ SPELLINGS = [
     FRAME.astype({"w": pd.CategoricalDtype(["z", "b", "a"])}),
     FRAME.to_numpy(),
     FRAME.to_numpy().tolist(),
+    np.ma.masked_array(FRAME.fillna({"n": 9, "w": "z"}), FRAME.isna().to_numpy()),
     POLARS,
     POLARS.cast({"w": pl.Categorical}),
     POLARS.cast({"w": pl.Enum(["z", "b", "a"])}),
