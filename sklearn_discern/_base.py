@@ -11,16 +11,14 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._class_tables import feature_table
 from ._input.containers import is_dask, is_frame, refuse_lazy
 from ._input.features import match_columns
-from ._input.messages import listed, warn
 from ._input.non_features import Aside
-from ._input.options import resolve_n_features
+from ._input.options import listed, resolve_n_features, warn
 from ._input.slicing import take_columns
 from ._input.table import Table
 from ._migrations import migrate
-from ._summary import Summary
+from ._summary import Summary, feature_table
 from ._typing import Array, Matrix
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sklearn_discern._class_tables import class_table, pair_table
+from sklearn_discern._summary import class_table, pair_table
 
 
 def test_a_class_table_has_a_row_for_each_feature_in_the_given_order():

@@ -32,7 +32,6 @@ def test_imports_point_down():
         "_engine",
         "_input",
         "_summary _progress datasets",
-        "_class_tables",
         "_base",
         "_models",
         "discriminant trees networks any_model",

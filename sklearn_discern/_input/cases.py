@@ -14,7 +14,7 @@ from .._typing import Array, Matrix
 from .columns import read_column
 from .copies import find_copies
 from .labels import as_array
-from .messages import listed, refuse_respelled, warn
+from .options import listed, refuse_respelled, warn
 
 # Copies do not join groups into one case of more than this share of the rows.
 _LARGEST_CASE = 0.2

@@ -105,7 +105,7 @@ def _are_defaults(values: Matrix, distinct: Array, repeated: Array) -> Array:
         if is_empty.all() or not np.any(is_default & ~is_blank):
             break
         found, counts = np.unique(dense(values[:, [j]][distinct]), return_counts=True)
-        is_default &= is_empty | np.isin(own, found[counts >= max(2, counts.max())])
+        is_default &= is_empty | np.isin(own, found[counts >= counts.max(initial=2)])
     return is_default if is_default.sum() <= 1 + _MIXED * len(distinct) else is_blank
 
 
@@ -206,7 +206,7 @@ def _lacks_distinct_rows(
     kinds = rows[kinds % len(rows)]
     order = np.argsort(sum(bucket(kinds) for bucket in buckets))  # by their contents
 
-    def gain(k: int, size: int) -> float:
+    def gain(k: int | np.integer, size: int) -> float:
         own = order[classes[order] == k]
         # Rows at even steps: no kind is drawn more often than it occurs.
         steps = (np.arange(size) + 0.5) * sizes[k] / size

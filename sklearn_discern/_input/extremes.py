@@ -49,8 +49,8 @@ def _column_values(X: Matrix) -> Iterator[tuple[Array | slice, Array]]:
     have any, and NaN as padding.
     """
     if not sparse.issparse(X):
-        for columns in batches(X.shape[1], X.shape[0]):
-            yield columns, dense(X[:, columns]).T.copy()
+        for batch in batches(X.shape[1], X.shape[0]):
+            yield batch, dense(X[:, batch]).T.copy()
         return
     X = sparse.csc_array(X)
     counts = np.diff(X.indptr)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from .messages import listed, named
+from .options import listed, named
 
 
 def resolve_columns(

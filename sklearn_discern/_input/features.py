@@ -20,7 +20,7 @@ from .containers import (
     refuse_lazy,
     unmasked,
 )
-from .messages import listed, named
+from .options import listed, named
 
 # These are read as they are, and anything else as the first.
 _DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]

@@ -9,8 +9,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from .._typing import Array, Matrix
 from .cases import Cases
-from .messages import warn
-from .options import check_number
+from .options import check_number, warn
 from .sampling import shuffled_ranks, stratified_sample
 
 # The positions of the rows to learn from, and of those held out.

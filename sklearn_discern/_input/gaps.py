@@ -9,7 +9,7 @@ from scipy import sparse
 from .._engine.arithmetic import adder, divide
 from .._engine.blocks import dense
 from .._typing import Array, Matrix
-from .messages import listed, named, warn
+from .options import listed, named, warn
 
 # A class's share of gaps must differ by this much from that of the other rows.
 _DECIDING = 0.9

@@ -10,7 +10,7 @@ from scipy import sparse
 from .._engine.moments import class_sizes
 from .._typing import Array, Matrix
 from .containers import is_dask, is_missing, unmasked
-from .messages import listed, refuse_respelled, warn
+from .options import listed, refuse_respelled, warn
 
 # Tables over pairs of classes take 200 MB each at this limit.
 MAX_CLASSES = 5000

@@ -11,7 +11,7 @@ import numpy as np
 from .._typing import Array, Matrix
 from .columns import Column, integer_columns, is_no_number, read_column
 from .copies import row_hashes
-from .messages import listed, named
+from .options import listed, named
 
 # From the position of each column that is set aside to a key of `REASONS`.
 # Estimators pickle this, so it holds no class of ours.
@@ -128,12 +128,12 @@ def _holds_dates(column: Column) -> bool:
 
 
 def _hardly_repeats(column: Column) -> bool:
-    n_values = np.count_nonzero(column.values >= 0)
+    n_values = int(np.count_nonzero(column.values >= 0))
     return len(column.distinct or []) > max(_FEW_LEVELS, _MAX_DISTINCT_SHARE * n_values)
 
 
 def _is_serial(integers: Array) -> bool:
     """Tell whether many values are followed by their successor, and hardly any tie."""
     steps = np.diff(np.sort(integers))
-    n_successors, n_ties = np.count_nonzero(steps == 1), np.count_nonzero(steps == 0)
+    n_successors, n_ties = int(np.sum(steps == 1)), int(np.sum(steps == 0))
     return n_successors >= max(_LEAST_SUCCESSORS, _SUCCESSORS_PER_TIE * n_ties)

@@ -24,7 +24,7 @@ from .containers import (
     unmasked,
 )
 from .features import canonical_csr, compact_csr
-from .messages import listed
+from .options import listed
 
 
 def as_container(X: Matrix) -> Matrix:

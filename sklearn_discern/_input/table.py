@@ -32,7 +32,6 @@ from .features import (
     odd_extremes,
     refuse_columns,
 )
-from .messages import listed, named, plain_spelling, warn
 from .non_features import (
     Aside,
     are_numbers_as_text,
@@ -40,6 +39,7 @@ from .non_features import (
     find_identifiers,
     find_non_numbers,
 )
+from .options import listed, named, plain_spelling, warn
 from .slicing import take_rows
 
 # From the position of each categorical column to its sorted levels, which end in

@@ -20,7 +20,7 @@ from sklearn.utils.metadata_routing import (
 
 from .._input.containers import number_of_rows
 from .._input.labels import check_target, match_classes, model_labels
-from .._input.messages import listed, warn
+from .._input.options import listed, warn
 from .._input.slicing import take_parameters, take_rows
 from .._input.table import quiet_tables
 from .._typing import Array, Matrix

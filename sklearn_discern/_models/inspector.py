@@ -18,8 +18,7 @@ from .._base import Findings, ImportanceSelector
 from .._input.containers import input_names, number_of_rows, refuse_lazy
 from .._input.features import match_columns
 from .._input.labels import check_labels, check_target, model_labels
-from .._input.messages import warn
-from .._input.options import resolve_count
+from .._input.options import resolve_count, warn
 from .._typing import Array, Matrix
 from .boosters import stored_columns
 from .fitting import fit_model, ignore_keywords

@@ -14,7 +14,7 @@ from .._input.columns import category_columns, read_column
 from .._input.containers import column_names, number_of_rows
 from .._input.features import refuse_text
 from .._input.labels import Labels, check_target, locate_labels
-from .._input.messages import listed, named, plain_spelling, warn
+from .._input.options import listed, named, plain_spelling, warn
 from .._input.sampling import capped_quotas, stratified_sample
 from .._input.slicing import take_rows
 from .._input.table import refuse_recoded

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._class_tables import class_table, feature_table
 from .._engine.blocks import dense
 from .._input.containers import column_names, number_of_rows
 from .._input.feature_groups import name_features, resolve_groups
 from .._input.labels import class_index
-from .._input.messages import listed, warn
 from .._input.options import (
     check_choice,
     check_n_jobs,
     check_number,
     check_size,
     check_verbose,
+    listed,
+    warn,
 )
 from .._input.slicing import as_container, stack_rows, take_rows
 from .._input.table import Table, read_anything
@@ -27,7 +27,7 @@ from .._models.boosters import stored_columns
 from .._models.lineage import trace_columns
 from .._models.model import Model, read_model
 from .._models.predictor import probabilities, read_predictor
-from .._summary import Summary
+from .._summary import Summary, class_table, feature_table
 from .._typing import Array, Matrix, Seed
 from ._contributions import (
     balanced_sample,

@@ -20,8 +20,7 @@ from .._input.labels import (
     locate_labels,
     match_classes,
 )
-from .._input.messages import listed
-from .._input.options import check_n_jobs, check_number, check_verbose
+from .._input.options import check_n_jobs, check_number, check_verbose, listed
 from .._input.sampling import sample_if_lazy
 from .._input.slicing import as_container, take_rows
 from .._input.table import Table, read_anything, read_table

@@ -8,8 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._input.cases import check_groups, find_cases
 from .._input.containers import number_of_rows
-from .._input.messages import listed
-from .._input.options import check_number
+from .._input.options import check_number, listed
 from .._input.slicing import as_container, take_rows
 from .._input.table import read_anything
 from .._models.predictor import probabilities

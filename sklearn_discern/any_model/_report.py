@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from .._base import Findings
-from .._class_tables import class_table, feature_table, pair_table
-from .._input.messages import listed
-from .._summary import Summary
+from .._input.options import listed
+from .._summary import Summary, class_table, feature_table, pair_table
 from .._typing import Array
 from ._effects import FEWEST_ROWS, name_levels
 

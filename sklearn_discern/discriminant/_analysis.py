@@ -7,7 +7,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from .._engine.arithmetic import divide
 from .._engine.blocks import Rows
-from .._input.messages import warn
+from .._input.options import warn
 from .._input.rows import check_matrix_side
 from .._typing import Array
 from . import _canonical as canonical

@@ -16,8 +16,8 @@ from .._input.encoding import TableEncoder
 from .._input.features import odd_extremes
 from .._input.gaps import gap_markers
 from .._input.labels import check_target, check_weights, match_classes, scale_weights
-from .._input.messages import listed
 from .._input.non_features import Aside
+from .._input.options import listed
 from .._input.rows import unlabelled_rows
 from .._input.sampling import in_step
 from .._input.slicing import as_container

@@ -5,16 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from .._class_tables import class_table, feature_table
 from .._engine.arithmetic import divide
 from .._engine.blocks import Rows
 from .._input.cases import check_groups
 from .._input.containers import row_labels
 from .._input.copies import are_whole
-from .._input.messages import listed
-from .._input.options import check_size
+from .._input.options import check_size, listed
 from .._models.lineage import Columns
-from .._summary import Summary
+from .._summary import Summary, class_table, feature_table
 from .._typing import Array, Matrix
 from ._analysis import Analysis
 from ._canonical import MAX_COVARIANCE_CELLS, ClassMoments, sample_size

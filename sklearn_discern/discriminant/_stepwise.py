@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Selector, atomic
 from .._engine.blocks import Rows
 from .._input.containers import input_names, refuse_lazy
-from .._input.messages import listed
-from .._input.options import check_number, check_size
+from .._input.options import check_number, check_size, listed
 from .._input.rows import check_rows
 from .._input.table import read_table
 from .._summary import Summary

@@ -18,8 +18,7 @@ from .._input.containers import input_names, is_dask, refuse_lazy
 from .._input.encoding import TableEncoder
 from .._input.features import match_columns
 from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
-from .._input.messages import listed, named
-from .._input.options import check_choice, check_number
+from .._input.options import check_choice, check_number, listed, named
 from .._input.rows import check_rows, unlabelled_rows
 from .._input.table import Table, read_table
 from .._models.fitting import ignore_keywords

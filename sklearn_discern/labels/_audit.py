@@ -16,8 +16,7 @@ from .._input.copies import first_equal_rows
 from .._input.features import match_columns
 from .._input.folds import check_cv, make_folds
 from .._input.labels import Labels, check_labels, check_target, match_classes
-from .._input.messages import listed, warn
-from .._input.options import check_n_jobs, check_number, check_size
+from .._input.options import check_n_jobs, check_number, check_size, listed, warn
 from .._input.slicing import as_container
 from .._input.table import Table, find_aside, read_anything, read_table
 from .._models.model import Model, has_tags, read_model

@@ -20,7 +20,7 @@ from .._input.cases import Cases
 from .._input.encoding import TableEncoder
 from .._input.features import compact_csr
 from .._input.folds import Split
-from .._input.messages import listed
+from .._input.options import listed
 from .._input.sampling import capped_quotas, stratified_sample
 from .._input.slicing import take_rows
 from .._input.table import Table

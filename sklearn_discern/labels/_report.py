@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._input.messages import listed, named
+from .._input.options import listed, named
 from .._input.table import Table
 from .._summary import Summary
 from .._typing import Array

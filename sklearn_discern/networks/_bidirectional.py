@@ -24,8 +24,7 @@ from .._input.cases import check_groups, find_cases
 from .._input.features import check_features
 from .._input.folds import hold_out
 from .._input.labels import check_labels, scale_weights
-from .._input.messages import warn
-from .._input.options import check_choice, check_number
+from .._input.options import check_choice, check_number, warn
 from .._models.default_steps import RangeScaler
 from .._typing import Array, Matrix, Seed
 from ._perceptron import ACTIVATIONS, Activation, Network, glorot_weights, unflatten

@@ -18,7 +18,7 @@ from .._input.containers import Container, column_names, frame_like
 from .._input.encoding import TableEncoder
 from .._input.features import as_numeric, check_features
 from .._input.labels import scale_weights
-from .._input.messages import listed
+from .._input.options import listed
 from .._models.lineage import trace_columns, trace_sources
 from .._models.model import Model
 from .._typing import Array, Matrix

@@ -13,7 +13,7 @@ from sklearn.impute import SimpleImputer
 from .._engine.blocks import Rows
 from .._engine.moments import class_means
 from .._input.labels import check_labels, check_target, match_classes, scale_weights
-from .._input.messages import listed
+from .._input.options import listed
 from .._input.sampling import capped_quotas, stratified_sample
 from .._models.default_steps import RangeScaler
 from .._models.model import Model

@@ -27,8 +27,7 @@ from sklearn.preprocessing import (
 from .._engine.arithmetic import divide
 from .._engine.blocks import batches, dense
 from .._input.containers import Container, input_names, retyped_columns, wrap
-from .._input.messages import listed
-from .._input.options import check_size
+from .._input.options import check_size, listed
 from .._input.slicing import take_rows
 from .._models.default_steps import RangeScaler
 from .._models.lineage import trace_columns

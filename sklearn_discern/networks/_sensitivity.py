@@ -25,8 +25,7 @@ from .._input.feature_groups import resolve_columns
 from .._input.features import match_columns
 from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
 from .._input.labels import check_target, check_weights, model_labels
-from .._input.messages import listed, warn
-from .._input.options import check_choice, check_number
+from .._input.options import check_choice, check_number, listed, warn
 from .._input.table import Table, is_default, read_like, read_table
 from .._models.fitting import ignore_keywords
 from .._models.inspector import ModelInspector

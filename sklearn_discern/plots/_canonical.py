@@ -9,8 +9,7 @@ from sklearn.utils import check_random_state
 
 from .._base import findings
 from .._input.labels import check_target, check_weights, match_classes
-from .._input.messages import listed
-from .._input.options import check_number
+from .._input.options import check_number, listed
 from .._input.sampling import capped_quotas, in_step, stratified_sample
 from .._typing import Array, Matrix, Seed
 from ..discriminant._structure import StructureMatrixImportance

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._input.labels import class_index as class_index
-from .._input.messages import listed
-from .._input.options import check_number
+from .._input.options import check_number, listed
 from .._typing import Array
 
 # A colour has one meaning in every Display, and all suit colour-blind readers.

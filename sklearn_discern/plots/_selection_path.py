@@ -130,7 +130,7 @@ StepwiseWilksSelector
             StepwiseWilksSelector,
         )
         check_is_fitted(estimator)
-        if isinstance(estimator, DiscernibilitySelectorCV):
+        if hasattr(estimator, "cv_results_"):
             results = estimator.cv_results_
             return cls(
                 results["mean_test_score"],
@@ -144,7 +144,7 @@ StepwiseWilksSelector
                 expected_false=_expected_false(estimator),
                 corrected=_corrected(estimator),
             ).plot(**kwargs)
-        if isinstance(estimator, DiscernibilitySelector):
+        if hasattr(estimator, "scores_"):
             return cls(
                 estimator.scores_,
                 _entries(estimator),

@@ -11,12 +11,13 @@ from .._engine.threads import serial_blas
 from .._input.cases import one_row_each
 from .._input.containers import input_names
 from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
-from .._input.messages import listed, warn
 from .._input.options import (
     check_choice,
     check_number,
+    listed,
     resolve_count,
     resolve_n_features,
+    warn,
 )
 from .._input.sampling import sample_if_lazy
 from .._progress import progress_bar

@@ -8,8 +8,7 @@ from sklearn.utils import check_random_state
 from .._engine.blocks import Rows
 from .._input.cases import check_groups
 from .._input.labels import check_target, locate_labels
-from .._input.messages import listed, warn
-from .._input.options import check_choice, resolve_count
+from .._input.options import check_choice, listed, resolve_count, warn
 from .._input.rows import check_rows, draw_sample
 from .._input.sampling import SAMPLE_ROWS
 from .._input.table import Levels, Table, read_table

@@ -8,16 +8,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, ImportanceSelector, atomic
-from .._class_tables import pair_table
 from .._engine.blocks import Rows
 from .._engine.moments import with_profile
 from .._input.containers import input_names
 from .._input.gaps import warn_of_leaking_gaps
-from .._input.messages import listed
-from .._input.options import check_choice
+from .._input.options import check_choice, listed
 from .._input.rows import check_pair_work
 from .._input.table import Levels, Table, read_like, read_table
-from .._summary import Summary
+from .._summary import Summary, pair_table
 from .._typing import Array, Matrix, Seed
 from ._classif import adjusted_did_classif
 from ._did import METRICS, MetricPlan, plan_metric, read_rows

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import rankdata, t
 
 from .._engine.arithmetic import divide, relative
-from .._input.messages import listed, warn
+from .._input.options import listed, warn
 from .._models.lineage import UNNAMED
 from .._typing import Array, Matrix
 from ._fold import Outcome, Setting

@@ -14,8 +14,7 @@ from .._input.copies import row_hashes
 from .._input.features import refuse_duplicates
 from .._input.folds import Split, check_cv, make_folds
 from .._input.labels import check_labels, check_target, model_labels
-from .._input.messages import warn
-from .._input.options import check_choice, check_n_jobs
+from .._input.options import check_choice, check_n_jobs, warn
 from .._input.sampling import sample_if_lazy
 from .._input.slicing import as_container
 from .._input.table import Table, is_default, read_anything, read_table
@@ -24,8 +23,7 @@ from .._models.model import Model, read_model
 from .._progress import run_tasks
 from .._typing import Array, Matrix, Seed
 from ._consensus import combine
-from ._fold import Setting, study_fold
-from ._methods import plan_methods
+from ._fold import Setting, plan_methods, study_fold
 from ._result import ImportanceComparison
 
 # The draws that measure separation, shared among the folds, and the fewest for one.

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._engine.blocks import Rows
 from .._input.cases import Cases
-from .._input.messages import listed, warn
+from .._input.options import listed, warn
 from .._progress import run_tasks
 from .._typing import Array, Matrix
 from ._benefit import (

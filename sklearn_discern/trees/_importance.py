@@ -24,8 +24,7 @@ from .._input.labels import (
     match_classes,
     scale_weights,
 )
-from .._input.messages import listed
-from .._input.options import check_choice, check_n_jobs, check_number
+from .._input.options import check_choice, check_n_jobs, check_number, listed
 from .._input.slicing import as_container
 from .._input.table import find_aside, read_anything, read_table
 from .._models.fitting import ignore_keywords

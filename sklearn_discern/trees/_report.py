@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._base import Findings
-from .._class_tables import class_table, feature_table
 from .._models.model import Model
-from .._summary import Summary
+from .._summary import Summary, class_table, feature_table
 from ._boosters import is_booster
 from ._read_forests import tree_option
 

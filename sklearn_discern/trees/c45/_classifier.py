@@ -18,8 +18,7 @@ from ..._input.labels import (
     check_weights,
     locate_labels,
 )
-from ..._input.messages import listed, warn
-from ..._input.options import check_number, check_size
+from ..._input.options import check_number, check_size, listed, warn
 from ..._input.table import read_like, read_table
 from ..._typing import Array, Matrix
 from ._export import LabelledTree, as_dot, as_text
