@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.arithmetic import divide
+from .._engine.arithmetic import adder, divide
 from .._engine.blocks import Rows, dense, has_nan
 from .._engine.moments import profile, standard_deviations
 from .._typing import Array, Matrix
@@ -33,6 +34,7 @@ _CASES_PER_LEVEL, _INDICATOR_BOUNDS = 20, (8, 32)
 _SHARE_FOLDS = 5
 _PRIOR_CASES = 10  # of average class shares, which are added to every level
 _PREDICTIVE = 2.0  # standard errors by which the shares must predict the class
+_FALSE_PAIRS = 0.02  # the chance that noise seems to act together with another column
 
 # No column spans more standard deviations than this, so that a rare flag stays small.
 _WIDEST_SPAN = 10
@@ -76,6 +78,7 @@ class ClassShares(NamedTuple):
     weights: Array  # 0 for those others, and 1 for an average case
     cases: Cases
     folds: Array
+    margin: float = _PREDICTIVE
 
     @classmethod
     def plan(
@@ -112,6 +115,21 @@ class ClassShares(NamedTuple):
         excess = excess[..., 1:] if self.n_classes == 2 else excess
         return excess[self.folds + 1, level], excess[0]
 
+    def paired(self, column: Array, halves: Array) -> Self:
+        """Plan the shares of a column that may tell the class only with another one.
+
+        `halves` (n_rows, n_columns) marks the upper half of each column. The rows in
+        that of the best partner move on to the next class. If the classes weigh the
+        same, a level predicts the result only if its classes differ between the halves.
+        """
+        level = np.nan_to_num(column + 1).astype(np.intp)
+        moved = (self.codes[:, None] + halves) % self.n_classes
+        sums = adder(level, self.weights) @ (moved == 0)
+        sizes = np.bincount(level, self.weights)[:, None]
+        best = np.argmax(divide((sums - sizes / self.n_classes) ** 2, sizes).sum(0))
+        margin = -ndtri(_FALSE_PAIRS / halves.shape[1])
+        return self._replace(codes=moved[:, best], margin=margin)
+
     @staticmethod
     def apply(column: Array, table: Array) -> Array:
         """Encode new rows by the table that `learn` gave."""
@@ -123,7 +141,7 @@ class ClassShares(NamedTuple):
         own = excess[np.arange(len(excess)), self.codes]
         leads = np.bincount(self.cases.ids, self.weights * (own - excess @ priors))
         # Two cases of a level describe each other, which doubles the sum's variance.
-        return bool(leads.sum() > _PREDICTIVE * np.sqrt(2 * leads @ leads))
+        return bool(leads.sum() > self.margin * np.sqrt(2 * leads @ leads))
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -142,7 +160,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     A sparse table stays sparse, so its columns are not centred: they lack `shifts_`.
 
     Without `shares`, every category gives indicators, of its 32 commonest levels at
-    most. No column then depends on the labels, as a classical test requires.
+    most. No column then depends on the labels, as a classical test requires. With
+    `pairs`, for trees on equally weighted classes, shares that would be blank are
+    replaced by `ClassShares.paired`.
 
     After `learn`, these have one entry for each column made: `sources_` (its column of
     X), `kinds_` ("number", "gap", "level" or "share"), `codes_` (its level's or class's
@@ -156,11 +176,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         scaling: str | None = "clipped",
         min_gaps: int = 1,
         shares: bool = True,
+        pairs: bool = False,
     ) -> None:
         self.categorical_features = categorical_features
         self.scaling = scaling
         self.min_gaps = min_gaps
         self.shares = shares
+        self.pairs = pairs
 
     def learn(
         self,
@@ -258,6 +280,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             n_classes, is_training = int(codes.max()) + 1, codes >= 0
             n_cases = cases.class_counts(codes, n_classes).sum()
             owners = None if cases.groups is None else cases.ids[is_training]
+            halves = _upper_halves(values) if self.pairs else None
             for j in self.levels_:
                 column = np.fmax(training[:, j], -1).astype(np.intp)
                 if not self.shares:
@@ -267,6 +290,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                         codes, n_classes, cases, weights, row_hashes(values)
                     )
                     own_shares[j], self.shares_[j] = plan.learn(values[:, j])
+                    if halves is not None and not self.shares_[j].any():
+                        paired = plan.paired(values[:, j], halves)
+                        own_shares[j], self.shares_[j] = paired.learn(values[:, j])
                     classes = np.arange(n_classes)[-own_shares[j].shape[1] :]
                     parts.append((np.array([j]), "share", classes))
                 else:
@@ -354,6 +380,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         with np.errstate(over="ignore"):
             cells *= divide(1.0, self.scales_)[columns]
         return np.clip(cells, -_LARGEST_Z, _LARGEST_Z, out=cells)
+
+
+def _upper_halves(values: Array) -> Array:
+    """Mark the values above each column's median, or at it if most are its largest."""
+    filled = np.nan_to_num(values)
+    medians = np.median(filled, axis=0)
+    return np.where(medians < filled.max(axis=0), filled > medians, filled == medians)
 
 
 def _commonest(column: Array) -> Array:

@@ -51,7 +51,7 @@ def fit_default_classifier(
     weights = np.ones(len(rows)) if labels.weights is None else labels.weights[rows]
     balanced = weights / np.bincount(codes, weights)[codes]
     balanced /= balanced.mean()
-    encoder = TableEncoder(list(table.levels) or None, scaling=None)
+    encoder = TableEncoder(list(table.levels) or None, scaling=None, pairs=True)
     X = encoder.learn(replace(table, values=table.values[rows]), codes, cases, balanced)
     is_boosted = _is_boosted(table.values)
     steps = [("encode", encoder.set_output(transform="default"))]
