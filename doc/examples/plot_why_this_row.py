@@ -46,9 +46,14 @@ booster = HistGradientBoostingClassifier(max_iter=60, max_depth=3, random_state=
 model = make_pipeline(encode, booster).fit(X_train, y_train)
 
 # %%
-# Explain some payments against the training rows, and draw the most suspicious one.
-# The bars lead from the usual probability of fraud to this payment's.
+# Explain some payments against the training rows. Each keeps its index, and gets its
+# three main reasons.
 why = explain_rows(model, X_test[:150], X_train, random_state=0)
+why.to_frame().query("predicted == 'fraud'").head()
+
+# %%
+# Draw the most suspicious one. The bars lead from the usual probability of fraud to
+# this payment's.
 worst = int(why.predictions[:, 1].argmax())
 ExplanationDisplay.from_result(why, row=worst)
 

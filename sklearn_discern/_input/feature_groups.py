@@ -1,13 +1,27 @@
-"""Checks of options that refer to columns, by position or by name."""
+"""Options that refer to columns, and the groups of columns that act as one feature."""
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+from scipy.stats import rankdata
 
-from .._typing import Array
-from .options import listed, named
+from .._engine.arithmetic import divide
+from .._engine.blocks import dense
+from .._typing import Array, Matrix
+from .options import check_size, listed, named
+
+# "auto" joins columns whose ranks correlate more than this, on at most so many rows.
+_CORRELATED, _RANKED_ROWS = 0.9, 2000
+
+# Columns with fewer nonzero values than this among those rows may agree by chance.
+_FEWEST_VALUES = 20
+
+# The correlations of this many columns take 800 MB.
+_MAX_CORRELATED_COLUMNS = 10_000
 
 
 def resolve_columns(
@@ -47,6 +61,36 @@ def resolve_groups(
             "than one of feature_groups. Merge those groups, or list it once."
         )
     return np.unique(leaders, return_inverse=True)[1]
+
+
+def is_auto(feature_groups: Any) -> bool:
+    """Tell whether the groups are to be found by `correlated_columns`."""
+    return isinstance(feature_groups, str) and feature_groups == "auto"
+
+
+def correlated_columns(values: Matrix, is_ordered: Array) -> list[Array]:
+    """Group the ordered columns of a table by average linkage on |Spearman's rho|.
+
+    A gap gets its column's mean rank. Return the positions of each group's columns.
+    """
+    if values.shape[0] > _RANKED_ROWS:
+        rng = np.random.default_rng(0)
+        values = values[rng.choice(values.shape[0], _RANKED_ROWS, replace=False)]
+    n_values = np.asarray((values != 0).sum(axis=0)).ravel()
+    columns = np.flatnonzero(is_ordered & (n_values >= _FEWEST_VALUES))
+    if len(columns) < 2:
+        return []
+    remedy = "List the feature_groups yourself, or pass None."
+    check_size(len(columns), _MAX_CORRELATED_COLUMNS, "columns to correlate", remedy)
+    numbers = dense(values[:, columns])
+    is_present = ~np.isnan(numbers)
+    ranks = rankdata(np.where(is_present, numbers, np.inf), axis=0)
+    centred = (ranks - (is_present.sum(axis=0) + 1) / 2) * is_present
+    unit = divide(centred, np.linalg.norm(centred, axis=0))
+    distances = 1 - np.abs(squareform(unit.T @ unit, checks=False))
+    tree = linkage(distances.clip(0), method="average")
+    clusters = fcluster(tree, 1 - _CORRELATED, criterion="distance")
+    return [columns[clusters == k] for k in np.flatnonzero(np.bincount(clusters) > 1)]
 
 
 def name_features(

@@ -51,7 +51,8 @@ def as_container(X: Matrix) -> Matrix:
     if len(X.shape) != 2:
         raise ValueError(
             f"Expected a 2D X, with a column for each feature; got shape {X.shape}. "
-            "Reshape your data, for example with X.reshape(len(X), -1)."
+            "Reshape your data, for example with X.reshape(len(X), -1). One row of a "
+            "pandas frame is X.iloc[[i]]."
         )
     if not X.shape[1]:
         raise ValueError(
@@ -95,8 +96,8 @@ def take_columns(X: Matrix, columns: Array) -> Matrix:
 def stack_rows(X: Matrix, reference: Matrix) -> Matrix:
     """Put rows below those of X, refusing any of other columns or dtypes.
 
-    Both come from `as_container`. Arrays of numbers may differ in their dtype, and the
-    categories of pandas in their levels.
+    Both come from `as_container`. Numbers may differ in their dtype, and the categories
+    of pandas in their levels.
     """
     kinds = [_kind(X), _kind(reference)]
     if kinds[0] != kinds[1]:
@@ -113,11 +114,14 @@ def stack_rows(X: Matrix, reference: Matrix) -> Matrix:
         return np.concatenate([X, reference])
     if is_pandas(X):
         X, reference = _share_levels(X, reference)
+    else:
+        X, reference = _share_number_types(X, reference)
     dtypes = (
         x.dtypes if hasattr(x, "dtypes") else x.schema.types for x in (X, reference)
     )
     for name, ours, theirs in zip(column_names(X) or [], *dtypes, strict=True):
-        if ours != theirs:
+        are_numbers = all(getattr(x, "kind", "O") in "iuf" for x in (ours, theirs))
+        if ours != theirs and not are_numbers:
             other = "other categories" if str(ours) == str(theirs) else str(theirs)
             raise ValueError(
                 f"Column {name!r} has the dtype {ours} in X, but {other} in reference. "
@@ -127,6 +131,11 @@ def stack_rows(X: Matrix, reference: Matrix) -> Matrix:
     if is_pandas(X):
         return import_module("pandas").concat([X, reference], ignore_index=True)
     return nw.concat([nw.from_native(X), nw.from_native(reference)]).to_native()
+
+
+def own_index(X: Matrix) -> Any:
+    """Return the index of a pandas frame or series, or None for anything else."""
+    return X.index if hasattr(X, "iloc") else None
 
 
 def repeat_down(X: Matrix, counts: Array) -> Matrix:
@@ -191,6 +200,18 @@ def _share_levels(X: Any, reference: Any) -> tuple[Any, Any]:
             values = frame.iloc[:, j].array
             frame.isetitem(j, values.set_categories(levels, ordered=theirs.ordered))
     return X, reference
+
+
+def _share_number_types(X: Any, reference: Any) -> list[Any]:
+    """Widen the numbers whose types differ between two frames, as pandas does."""
+    frames = [nw.from_native(X), nw.from_native(reference)]
+    ours, theirs = (frame.schema for frame in frames)
+    casts = [
+        nw.col(name).cast(nw.Int64 if a.is_integer() and b.is_integer() else nw.Float64)
+        for name, a in ours.items()
+        if a != (b := theirs[name]) and a.is_numeric() and b.is_numeric()
+    ]
+    return [frame.with_columns(casts).to_native() for frame in frames]
 
 
 def _takeable(X: Matrix) -> Matrix:

@@ -3,8 +3,10 @@
 import numpy as np
 from joblib import effective_n_jobs
 from scipy.special import ndtri, stdtrit
+from scipy.stats import rankdata
 from sklearn.utils import gen_batches
 
+from .._engine.arithmetic import divide
 from .._progress import progress_bar
 from .._typing import Array, Matrix
 from ._walks import CALL_ROWS, NEGLIGIBLE, Walker, add_rows, plan_steps, walk_length
@@ -97,6 +99,18 @@ def shapley_values(
         errors[i] = _student_errors(variance, squares, n_orders - 1)
         _drop_rounding(mean, errors[i], gaps[i])
     return totals[0].swapaxes(1, 2), errors.swapaxes(1, 2)
+
+
+def quantiles_among_donors(numbers: Array, n_rows: int) -> Array:
+    """Return the share of the donors below each number of the first `n_rows` rows.
+
+    `numbers` (n_rows + n_donors, n_features) has NaN for a gap. A tie counts as half.
+    """
+    is_gap = np.isnan(numbers)
+    filled = np.where(is_gap, np.inf, numbers)
+    n_below = rankdata(filled, axis=0)[:n_rows] - rankdata(filled[:n_rows], axis=0)
+    quantiles = divide(n_below, np.sum(~is_gap[n_rows:], axis=0), np.nan)
+    return np.where(is_gap[:n_rows], np.nan, quantiles)
 
 
 def _student_errors(variances: Array, squares: Array, degrees: int) -> Array:

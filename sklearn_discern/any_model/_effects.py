@@ -119,11 +119,12 @@ class EffectSums:
     def directions(self, is_used: Array, effects: Bunch) -> Array:
         """Return the net part of each movement that follows the value, from -1 to 1.
 
-        The shape is (n_classes, n_features). Most steps are short, and can outweigh a
-        large effect the other way at one end. So unless nearly all agree, there is no
-        direction if the effect at either end lies on the wrong side of the mean.
+        The shape is (n_classes, n_features), with NaN where no value moves anything.
+        Most steps are short, and can outweigh a large effect the other way at one end.
+        So unless nearly all agree, it is 0 if the effect at either end lies on the
+        wrong side of the mean.
         """
-        net = divide(self.signed, self.unsigned) * is_used[:, None]
+        net = divide(self.signed, self.unsigned * is_used[:, None], np.nan)
         is_shown = ~effects.is_thin & [x is not None for x in self.labels]
         is_mixed = (np.abs(net) < NEARLY_ALL) & (net != 0)
         for j in np.flatnonzero(self.is_ordered & is_mixed.any(axis=1)):

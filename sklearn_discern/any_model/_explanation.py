@@ -6,11 +6,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 from sklearn.utils import check_random_state
 
 from .._engine.blocks import dense
 from .._input.containers import column_names, number_of_rows
-from .._input.feature_groups import name_features, resolve_groups
+from .._input.feature_groups import (
+    correlated_columns,
+    is_auto,
+    name_features,
+    resolve_groups,
+)
 from .._input.labels import class_index
 from .._input.options import (
     check_choice,
@@ -21,7 +27,7 @@ from .._input.options import (
     listed,
     warn,
 )
-from .._input.slicing import as_container, stack_rows, take_rows
+from .._input.slicing import as_container, own_index, stack_rows, take_rows
 from .._input.table import Table, read_anything
 from .._models.boosters import stored_columns
 from .._models.lineage import trace_columns
@@ -32,6 +38,7 @@ from .._typing import Array, Matrix, Seed
 from ._contributions import (
     balanced_sample,
     log_odds_against_rest,
+    quantiles_among_donors,
     shapley_values,
     smallest_probability,
 )
@@ -46,6 +53,8 @@ from ._walks import (
 )
 
 _MOST_DONORS = 100
+
+_N_REASONS = 3
 
 # At a few microseconds each, these take most of an hour.
 _MAX_PREDICTIONS = 500_000_000
@@ -87,6 +96,12 @@ class RowExplanation:
         The number of reference rows that were used.
     n_given : int
         The number of reference rows that they stand for.
+    index : pandas.Index or None
+        The index of X, if it has one. It labels the rows in tables and plots.
+    quantiles : ndarray of shape (n_rows, n_features)
+        The share of the reference rows that were used whose value is below the row's,
+        where a tie counts as half. It is NaN for a gap, for anything but a number, and
+        for a feature that contributes to no row.
     """
 
     contributions: Array
@@ -99,6 +114,30 @@ class RowExplanation:
     response: str
     n_reference: int
     n_given: int
+    index: Any = None
+    quantiles: Array | None = None
+
+    def to_frame(self, *, target: Any = None) -> Any:
+        """Tabulate each row's prediction and its three main reasons, under `index`.
+
+        A notebook shows this table. The main reasons are the features that move the
+        prediction furthest from `base`, and a negative one speaks against the class.
+
+        Parameters
+        ----------
+        target : label, default=None
+            The class whose probability and reasons are given. By default, for each row
+            the one that is predicted.
+
+        Returns
+        -------
+        frame : pandas.DataFrame
+            The columns "predicted" and "probability", and then "reason 1", "value 1",
+            "high or low 1", "contribution 1" and so on. A number is "high" in the top
+            third of the reference, "low" in the bottom third, and else "typical".
+        """
+        frame = self._reasons(target).to_frame()
+        return frame if self.index is None else frame.set_axis(self.index)
 
     def summary(self, row: int = 0, *, target: Any = None) -> Summary:
         """Tabulate the contributions to one row's prediction, largest first.
@@ -106,7 +145,7 @@ class RowExplanation:
         Parameters
         ----------
         row : int, default=0
-            The position of the row in X.
+            The position of the row in X, and not a label of its index.
         target : label, default=None
             The class to speak of. By default, of two classes the one that is rarer in
             the reference, and of more the one that is predicted for the row.
@@ -135,7 +174,8 @@ class RowExplanation:
             in_points=self.classes.tolist() if is_probability else [],
         )
         return feature_table(
-            f"Row {row}: the {self.response} of {listed([self.classes[k]])} is {end}",
+            f"Row {row_label(self, row)}: the {self.response} of "
+            f"{listed([self.classes[k]])} is {end}",
             names,
             order,
             {
@@ -153,6 +193,50 @@ class RowExplanation:
     def __repr__(self) -> str:
         shape = "{} rows x {} classes x {} features".format(*self.contributions.shape)
         return f"<RowExplanation of the {self.response}: {shape}>"
+
+    def _repr_html_(self) -> str:
+        return self._reasons(None)._repr_html_()
+
+    def _reasons(self, target: Any) -> Summary:
+        """Make the table of `to_frame`."""
+        rows, predicted = np.arange(len(self.predictions)), self.predictions.argmax(1)
+        classes = predicted if target is None else class_index(target, self.classes)
+        responses, amounts = (
+            self.predictions[rows, classes],
+            self.contributions[rows, classes],
+        )
+        is_probability = self.response == "probability"
+        heading = "probability" if target is None else f"probability of {target}"
+        columns = {
+            "predicted": self.classes[predicted],
+            heading: responses if is_probability else expit(responses),
+        }
+        unknown = np.full(amounts.shape, np.nan)
+        quantiles = unknown if self.quantiles is None else self.quantiles
+        order = np.argsort(-np.abs(amounts), axis=1, kind="stable")[:, :_N_REASONS]
+        for rank, features in enumerate(order.T, start=1):
+            own, amount = quantiles[rows, features], amounts[rows, features]
+            thirds = [own > 2 / 3, own >= 1 / 3, own >= 0]
+            words = {
+                "reason": self.feature_names[features],
+                "value": spell_values(self.feature_values[rows, features]),
+                "high or low": np.select(thirds, ["high", "typical", "low"], ""),
+            }
+            for label, texts in words.items():
+                columns[f"{label} {rank}"] = np.where(amount != 0, texts, "")
+            columns[f"contribution {rank}"] = amount
+        return Summary(
+            "Each row's prediction, and its main reasons",
+            rows if self.index is None else self.index,
+            columns,
+            index_name=str(getattr(self.index, "name", None) or ""),
+            decimals=3,
+            notes=[
+                f"A contribution is to the {self.response} of the predicted class, "
+                f"from {spell_start(self)}.",
+                "High and low compare a number with the reference.",
+            ],
+        )
 
 
 def explain_rows(
@@ -185,18 +269,19 @@ def explain_rows(
         of texts, the features are the columns that it makes of them.
     reference : {array-like, sparse matrix} of shape (n_reference, n_features)
         The rows to compare with, such as the training rows, with the columns and
-        dtypes of X, whose categories may have other levels. Of more than 100, that
-        many are sampled once, evenly over the order of their predictions. A single one
-        tells why a row's prediction differs from that one's.
+        dtypes of X, though numbers may be of another type and categories have other
+        levels. Of more than 100, that many are sampled once, evenly over the order of
+        their predictions. With a single one, two rows are compared.
     response : {"probability", "log-odds"}, default="probability"
         What to explain: each class's probability, or its log-odds against the rest.
     n_draws : int, default=600
         The number of walks to each row. It is rounded up so that every reference row
         starts the same even number of them, and at least four. A walk costs a
         prediction for each feature in which its ends differ.
-    feature_groups : list of lists or dict of lists, default=None
+    feature_groups : "auto", list of lists or dict of lists, default=None
         Columns, by name or position, that change together and count as one feature.
-        A dict names the groups.
+        A dict names the groups. "auto" joins the columns whose ranks correlate above
+        about 0.9, and names each group after its members.
     classes : array-like of shape (n_classes,), default=None
         The label of each of the model's outputs. By default its ``classes_``, or else
         0, 1, ...
@@ -235,6 +320,7 @@ def explain_rows(
     check_choice(response, "response", ["probability", "log-odds"])
     check_options(n_draws, n_jobs, verbose)
     rng = check_random_state(random_state)
+    index = own_index(X)
     X, reference = as_container(X), _as_reference(reference)
     n_rows, n_given = number_of_rows(X), number_of_rows(reference)
     n_donors = min(n_given, _MOST_DONORS)
@@ -269,6 +355,11 @@ def explain_rows(
         verbose,
     )
     features = feature_columns(table, given.column_features, given.column_names)
+    is_ranked = contributions.any(axis=(0, 1))
+    is_ranked[list(features.levels)] = False
+    quantiles = np.full((n_rows, len(is_ranked)), np.nan)
+    numbers = dense(features.values[:, is_ranked])
+    quantiles[:, is_ranked] = quantiles_among_donors(numbers, n_rows)
     return RowExplanation(
         contributions,
         errors,
@@ -280,6 +371,8 @@ def explain_rows(
         response,
         n_donors,
         n_given,
+        index,
+        quantiles,
     )
 
 
@@ -337,6 +430,9 @@ def read_model_and_rows(
         known = list(stored)
     names = known or [f"x{j}" for j in range(X.shape[1])]
     columns = np.array(list(map(str, names)), dtype=object)
+    if is_auto(feature_groups):
+        table = read_anything(X).for_display()
+        feature_groups = correlated_columns(table.values, table.is_ordered)
     column_features = resolve_groups(feature_groups, X.shape[1], known)
     features = name_features(feature_groups, column_features, columns, known)
     return ModelAndRows(model, X, columns, column_features, features)
@@ -361,6 +457,11 @@ def locate_row(result: RowExplanation, row: Any) -> int:
     return int(row) % n_rows
 
 
+def row_label(result: RowExplanation, row: int) -> str:
+    """Name the row at some position by the index of X, if it has one."""
+    return str(row if result.index is None else result.index[row : row + 1].tolist()[0])
+
+
 def locate_class(result: RowExplanation, target: Any, row: int | None) -> int:
     """Find the class to speak of, for one row or for all."""
     if target is not None:
@@ -373,7 +474,7 @@ def locate_class(result: RowExplanation, target: Any, row: int | None) -> int:
 
 
 def spell_values(values: Array) -> list[str]:
-    """Write the values of one row."""
+    """Write some `feature_values`."""
     return [
         "" if x is None else name_levels([None if x != x else x])[0]
         for x in values.tolist()

@@ -11,7 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import Findings, atomic
 from .._input.cases import check_groups
 from .._input.containers import column_names, number_of_rows
-from .._input.feature_groups import name_features, resolve_groups
+from .._input.feature_groups import (
+    correlated_columns,
+    is_auto,
+    name_features,
+    resolve_groups,
+)
 from .._input.folds import check_cv
 from .._input.labels import (
     Labels,
@@ -88,9 +93,10 @@ class SeparationImportance(ModelInspector):
         The number of rows to draw, over all folds and equally from each class. Two
         rows of different classes make a walk, which costs a prediction for each
         feature in which they differ. A class gets at least four draws in each fold.
-    feature_groups : list of lists or dict of lists, default=None
+    feature_groups : "auto", list of lists or dict of lists, default=None
         Columns, by name or position, that change together and count as one feature.
-        A dict names the groups.
+        A dict names the groups. "auto" joins the columns whose ranks correlate above
+        about 0.9, and names each group after its members.
     categorical_features : "from_dtype", None or array-like, default="from_dtype"
         The columns that hold categories, by name, position or mask. By default, those
         of text. The default model takes them as such. With any model, they have no
@@ -120,7 +126,8 @@ class SeparationImportance(ModelInspector):
         classes apart at all. It is 1 if the separation is exactly 0.
     shares_ : ndarray of shape (n_features,)
         Each feature's share. They add up to `separation_`. A negative one means that
-        the model's use of the feature does harm on these rows.
+        the model's use of the feature does harm on these rows. For shares that are
+        suspiciously large, see :attr:`is_leaking_`.
     standard_errors_ : ndarray of shape (n_features,)
         Their standard errors, from the sampling of the rows and from the draws.
     intervals_ : ndarray of shape (n_features, 2)
@@ -130,7 +137,7 @@ class SeparationImportance(ModelInspector):
     movements_ : ndarray of shape (n_features,)
         The mean absolute change in probability when a feature takes the value that it
         has in a row of another class (half the sum over the classes). A large movement
-        with no share is a sign of overfitting.
+        with no share is a sign of overfitting: see :attr:`is_overfitted_`.
     class_shares_ : ndarray of shape (n_classes, n_features)
         The shares of each class's separation. Their mean is `shares_`.
     class_standard_errors_ : ndarray of shape (n_classes, n_features)
@@ -140,12 +147,15 @@ class SeparationImportance(ModelInspector):
     directions_ : ndarray of shape (n_classes, n_features)
         1 if a higher value always raises that class's probability, -1 if it always
         lowers it, and between if it does both: 0 if its :meth:`effect` clearly turns
-        back. Missing values are left out. NaN for categories and groups.
+        back. Missing values are left out. NaN for categories, for groups, and for a
+        feature whose values move nothing.
     feature_importances_ : ndarray of shape (`n_features_in_`,)
         The shares, clipped at 0 and scaled to sum to 1. The columns of a group divide
         its importance equally.
     importance_names_ : ndarray of shape (n_features,)
         The name of each feature: a column of X, or a group.
+    feature_indices_ : ndarray of shape (`n_features_in_`,)
+        The feature that each column belongs to, as a position in `importance_names_`.
     ranking_ : ndarray of shape (n_features,)
         The rank of each signed share, from 1. Ties go to the earlier feature.
     support_ : ndarray of shape (`n_features_in_`,)
@@ -357,6 +367,25 @@ class SeparationImportance(ModelInspector):
         check_is_fitted(self)
         return report.share_table(self)
 
+    @property
+    def is_overfitted_(self) -> Array:
+        """Whether each feature moves your model much, and helps nothing detectably.
+
+        A mask of shape (n_features,): see :ref:`safe_to_ship`. The default model, which
+        is not yours to mend, marks none.
+        """
+        return self._is_overfitted
+
+    @property
+    def is_leaking_(self) -> Array:
+        """The fewest features that hold nine tenths of an all but perfect model.
+
+        A mask of shape (n_features,). All but perfect is an AUC of 0.99 for each class.
+        One feature of five or more that holds as much of a separation of at least 0.5
+        is marked too. A leak looks like that, and so do easy data.
+        """
+        return self._is_leaking
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan |= self.estimator is None
@@ -387,9 +416,10 @@ class SeparationImportance(ModelInspector):
 
     def _join_columns(self, table: Table, labels: Labels) -> Array:
         """Number the feature of each column, and refuse too much work on those."""
-        column_features = resolve_groups(
-            self.feature_groups, table.values.shape[1], table.names
-        )
+        joined = self.feature_groups
+        if is_auto(joined):
+            joined = correlated_columns(table.for_display().values, table.is_ordered)
+        column_features = resolve_groups(joined, table.values.shape[1], table.names)
         check_share_work(
             table.values, column_features, len(labels.classes), self.n_draws
         )
@@ -579,7 +609,8 @@ class SeparationImportance(ModelInspector):
         self.movements_ = measured.movements
         self.directions_, self._effects = measured.directions, measured.effects
         self._is_overfitted = find_overfitted(self.shares_, self.pvalues_, measured)
-        self._is_leaking = find_leaks(self.shares_, self.pvalues_)
+        self._is_overfitted &= self.estimator is not None
+        self._is_leaking = find_leaks(self.shares_, self.pvalues_, measured.is_perfect)
 
     def _rank(
         self, features: Columns, column_features: Array, aside: list[int]
@@ -592,6 +623,7 @@ class SeparationImportance(ModelInspector):
         is_kept = np.isin(np.arange(len(gains)), np.delete(column_features, aside))
         ranked_by = np.where(is_kept, self.shares_, -np.inf)
         self._set_model_importances(gains / (gains.sum() or 1), features, ranked_by)
+        self.feature_indices_ = column_features
         by_column = self.feature_importances_ / self._sizes
         self.feature_importances_ = by_column[column_features]
         self.support_ = self.support_[column_features]

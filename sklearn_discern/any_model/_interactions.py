@@ -37,8 +37,9 @@ def find_interactions(
 
     The strength of a pair is the standard deviation of the part of the log-odds that
     needs both features: what is left of their joint effect when each one's own is
-    taken out. It is 0 for any logistic regression. It describes the model, which may
-    have learnt a pair from noise. Read more in the :ref:`user guide <interactions>`.
+    taken out. It is 0 for a binary or multinomial logistic regression. It describes
+    the model, which may have learnt a pair from noise. Read more in the
+    :ref:`user guide <interactions>`.
 
     Parameters
     ----------
@@ -55,9 +56,10 @@ def find_interactions(
     n_draws : int, default=1000
         The draws for each of the ten pairs that lead after an eighth as many, which
         every pair gets. One costs up to eight predictions.
-    feature_groups : list of lists or dict of lists, default=None
+    feature_groups : "auto", list of lists or dict of lists, default=None
         Columns, by name or position, that change together and count as one feature.
-        A dict names the groups.
+        A dict names the groups. "auto" joins the columns whose ranks correlate above
+        about 0.9, and names each group after its members.
     classes : array-like of shape (n_classes,), default=None
         The label of each of the model's outputs. By default its ``classes_``, or else
         0, 1, ...

@@ -10,6 +10,7 @@ from .._input.options import listed
 from .._summary import Summary, class_table, feature_table, pair_table
 from .._typing import Array
 from ._effects import FEWEST_ROWS, name_levels
+from ._shares import MANY_FEATURES
 
 # Beside a missing value, the values matter if they make this part of the variance.
 _MATTERS = 0.2
@@ -95,7 +96,7 @@ def findings_in_points(fitted: Any) -> Findings:
     if fitted.movements_ is None:
         return found
     remarks = np.select(
-        [fitted._is_overfitted, fitted._is_leaking],
+        [fitted.is_overfitted_, _likely_leaks(fitted)],
         ["moves much, helps nothing detectably", "a leak?"],
         "",
     )
@@ -120,17 +121,26 @@ def _result_notes(fitted: Any) -> list[str]:
         f"Its 95% interval is {low:z.1f} to {high:z.1f}, and its p-value is {chance}.",
     )
     order = np.argsort(-fitted.movements_, kind="stable")
-    if len(names := fitted.importance_names_[order[fitted._is_overfitted[order]]]):
+    if len(names := fitted.importance_names_[order[fitted.is_overfitted_[order]]]):
         notes.append(
             "These move the predictions much and help nothing detectably, which is a "
-            f"sign of overfitting: {listed(names)}. Try the model without them."
+            f"sign of overfitting: {listed(names)}. Try a simpler model, or one "
+            "without them."
         )
-    if len(names := fitted.importance_names_[fitted._is_leaking]):
+    if len(names := fitted.importance_names_[order[_likely_leaks(fitted)[order]]]):
+        holds, each = ("holds", "it") if len(names) == 1 else ("hold", "each")
         notes.append(
-            f"{listed(names)} holds nearly all of the separation, which is a possible "
-            "leak: check that it is known before the class is."
+            f"{listed(names, len(names))} {holds} nearly all of the separation, which "
+            f"is a possible leak: check that {each} is known before the class is."
         )
     return notes
+
+
+def _likely_leaks(fitted: Any) -> Array:
+    """Return `is_leaking_` if it marks few among many. Easy data spread it wider."""
+    n_features = len(fitted.shares_)
+    are_few = fitted.is_leaking_.sum() <= max(2, n_features // MANY_FEATURES)
+    return fitted.is_leaking_ & (are_few and n_features >= MANY_FEATURES)
 
 
 def _column_notes(fitted: Any) -> list[str]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import roc_auc_score
 from sklearn.utils import Bunch
 
 from .._engine.arithmetic import adder, divide
@@ -32,10 +33,13 @@ _MAX_STEPS = 20_000_000
 _LARGE_MOVEMENT, _LARGE_PART = 0.08, 0.25
 
 # A share helps detectably below this p-value.
-_DETECTED = 0.01
+_DETECTED = 0.05
 
-# A leak is sought among at least so many features, in a separation at least this large.
-_MANY_FEATURES, _LARGE_SEPARATION = 5, 0.5
+# One feature that holds nearly all is suspect among this many, from this separation.
+MANY_FEATURES, _LARGE_SEPARATION = 5, 0.5
+
+# A model is all but perfect if it tells each class from the rest with this AUC.
+_PERFECT_AUC = 0.99
 
 
 class Shares(NamedTuple):
@@ -50,6 +54,7 @@ class Shares(NamedTuple):
     class_errors: Array  # (n_classes, n_features)
     movements: Array  # (n_features,)
     impurity: float  # the mean of p (1 - p): half the Gini impurity of a prediction
+    is_perfect: bool  # or all but so
     directions: Array  # (n_classes, n_features)
     effects: Bunch
 
@@ -142,6 +147,10 @@ def measure_shares(
         class_errors,
         sums.moved * is_used / len(ends[0]),
         float(weights @ impurities / n_classes),
+        all(
+            roc_auc_score(codes == k, column, sample_weight=weights) >= _PERFECT_AUC
+            for k, column in enumerate(probabilities.T)
+        ),
         effect_sums.directions(is_used, effects),
         effects,
     )
@@ -161,11 +170,17 @@ def find_overfitted(shares: Array, pvalues: Array, measured: Shares) -> Array:
     return is_large & falls_short & (pvalues > _DETECTED)
 
 
-def find_leaks(shares: Array, pvalues: Array) -> Array:
-    """Mark a feature that holds nearly all of a large separation, among many."""
-    is_most = shares >= NEARLY_ALL * np.maximum(shares, 0).sum()
-    is_striking = len(shares) >= _MANY_FEATURES and shares.sum() >= _LARGE_SEPARATION
-    return is_most & (pvalues < _DETECTED) & is_striking
+def find_leaks(shares: Array, pvalues: Array, is_perfect: bool) -> Array:
+    """Mark the fewest features that hold nearly all of the shares, if that is suspect.
+
+    It is in an all but perfect model, or if one among many gives a large separation.
+    """
+    order, gains = np.argsort(-shares, kind="stable"), np.maximum(shares, 0)
+    count = np.searchsorted(np.cumsum(gains[order]), NEARLY_ALL * gains.sum()) + 1
+    is_alone = count == 1 and len(shares) >= MANY_FEATURES
+    is_suspect = is_perfect or (is_alone and shares.sum() >= _LARGE_SEPARATION)
+    is_among = np.isin(np.arange(len(shares)), order[:count])
+    return is_among & (pvalues[order[0]] < _DETECTED) & is_suspect
 
 
 class _ShareSums:

@@ -13,6 +13,7 @@ from ..any_model._explanation import (
     RowExplanation,
     locate_class,
     locate_row,
+    row_label,
     spell_response,
     spell_start,
     spell_values,
@@ -151,7 +152,9 @@ class ExplanationDisplay:
             class_name=drawing.class_names(result.classes, display_labels)[k],
             response=result.response,
             start=spell_start(result),
-            subject=f"{n_rows} rows" if row is None else f"row {row}",
+            subject=f"{n_rows} rows"
+            if row is None
+            else f"row {drawing.short(row_label(result, row))}",
         )
         return display.plot(**kwargs)
 

@@ -286,7 +286,8 @@ def test_memory_does_not_grow_with_the_rows():
         (FRAME, FRAME.drop(columns="town"), "reference.*lacks 'town'"),
         (FRAME, FRAME.assign(y=1), "also has 'y'"),
         (FRAME, FRAME.iloc[:, ::-1], "another order"),
-        (FRAME, FRAME.astype({"count": float}), "'count' has the dtype int.*float64"),
+        (FRAME, FRAME.astype({"count": bool}), "'count' has the dtype int.*bool"),
+        (pd.DataFrame(X).iloc[0], pd.DataFrame(X), r"X.iloc\[\[i\]\]"),
         (FRAME, FRAME.astype({"town": "category"}), "'town'.*category in reference"),
         (FRAME, FRAME.assign(kind=pd.Categorical([1] * 300)), "other categories"),
         (FRAME, FRAME.iloc[0], r"reference is a list.*X.iloc\[\[i\]\]"),
@@ -331,3 +332,66 @@ def test_bad_models_and_positions_are_refused():
     with pytest.raises(ValueError, match="target must be one of the classes"):
         why.summary(target=3)
     assert list(why.summary().sections) == ["Contribution by class"]
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_integers_and_floats_may_meet(convert):
+    def model(rows):
+        return expit(np.asarray(rows["a"], dtype=float) - np.asarray(rows["b"]))
+
+    reference = convert({"a": [0.5, 1.5], "b": [0, 2]})
+    why = explain(
+        model, convert({"a": [3], "b": [0.5]}), reference, response="log-odds"
+    )
+    assert_allclose(why.contributions[0, 1], [2, 0.5])
+
+
+def graded(rows):
+    late = rows["late"].fillna(0)
+    return expit(
+        3 * rows["debt"] - rows["pay"] + 2 * (rows["kind"] == "<b>") + 0 * late
+    )
+
+
+USUAL = pd.DataFrame(
+    {"debt": np.linspace(-1, 1, 21), "pay": np.linspace(-1, 1, 21), "kind": "a"}
+).assign(late=np.nan)
+LOANS = USUAL.iloc[[20, 0, 11]].assign(kind=["<b>", "a", "a"], pay=[-0.5, 0.9, 0.0])
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index(["L7", "L2", "L7"], name="loan"),
+        pd.MultiIndex.from_tuples([(1, "a"), (1, "b"), (2, "a")], names=["n", "k"]),
+        pd.date_range("2020-01-01", periods=3),
+    ],
+)
+def test_the_table_of_reasons_keeps_the_index(index):
+    options = {"classes": ["ok", "bad"], "response": "log-odds"}
+    why = explain(graded, LOANS.set_axis(index), USUAL, **options)
+    table = pickle.loads(pickle.dumps(why)).to_frame()
+    pd.testing.assert_index_equal(table.index, index)
+    assert table["predicted"].tolist() == ["bad", "ok", "bad"]
+    assert_allclose(table["probability"], expit([5.5, 3.9, 0.3]))
+    reasons = table.filter(regex="reason|value|high").to_numpy().tolist()
+    assert reasons == [
+        ["debt", "1", "high", "kind", "<b>", "", "pay", "-0.5", "low"],
+        ["debt", "-1", "low", "pay", "0.9", "high", "", "", ""],
+        ["debt", "0.1", "typical", "", "", "", "", "", ""],
+    ]
+    assert_allclose(table["contribution 1"], [3, 3, 0.3])
+    assert_allclose(why.to_frame(target="bad")["contribution 1"], [3, -3, 0.3])
+    assert why.summary(1).title.startswith(f"Row {index.tolist()[1]}: ")
+    assert "&lt;b&gt;" in why._repr_html_()
+
+
+def test_quantiles_count_the_reference_below_a_value():
+    rows = X.round()
+    rows[::7, 0] = np.nan
+    why = explain(lambda x: tangled(np.nan_to_num(x)), rows[:9], rows[9:60])
+    signs = np.sign(rows[:9, None] - rows[9:60])
+    counts = np.sum(~np.isnan(rows[9:60]), axis=0)
+    expected = (1 + np.nansum(signs, axis=1) / counts) / 2 + 0 * rows[:9]
+    assert_allclose(why.quantiles[:, :5], expected[:, :5])
+    assert why.to_frame().index.tolist() == list(range(9))

@@ -38,7 +38,7 @@ def test_a_strength_is_the_spread_of_the_pure_two_way_term():
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("steepness", [1, 30])
-def test_no_logistic_regression_has_pairs(n_classes, steepness):
+def test_a_binary_or_multinomial_logistic_regression_has_no_pairs(n_classes, steepness):
     y = (X @ RNG.randn(5, n_classes)).argmax(axis=1)
     model = LogisticRegression().fit(X, y)
     model.coef_ *= steepness  # until it gives exact zeros and ones

@@ -50,6 +50,7 @@ def test_only_a_column_that_moves_in_vain_is_named():
     assert "overfitting" not in repr(leaning(0).summary())
     found = leaning(0.8)
     assert "overfitting: 'c29'. " in repr(found.summary())
+    assert np.flatnonzero(found.is_overfitted_).tolist() == [29]
     display = sd.ImportanceDisplay.from_estimator(found, top_n=5)
     names = [label.get_text() for label in display.ax_.get_yticklabels()]
     assert len(names) == 5
@@ -77,6 +78,28 @@ def test_a_leak_is_named_only_among_many_columns():
     assert "leak" in sd.ImportanceDisplay.from_estimator(found).remarks_[0].get_text()
     assert "leak" not in repr(inspect(model, leaky[["c0", "c5"]], y).summary())
     assert "leak" not in repr(leaning(0).summary())
+
+
+def test_the_default_model_calls_no_column_overfitted():
+    found = sd.SeparationImportance(n_draws=600, random_state=0)
+    found.fit(X.iloc[:600, :5], y[:600])
+    assert found.movements_[3:].min() > 0.08
+    assert not found.is_overfitted_.any()
+
+
+@pytest.mark.parametrize("ceiling", [1, 0.3])
+@pytest.mark.parametrize("n_leaking", [2, 3, 12])
+def test_a_leak_over_several_columns_is_named(n_leaking, ceiling):
+    def model(X):
+        return ceiling * expit(9 * X.to_numpy()[:, :n_leaking].sum(axis=1))
+
+    found = inspect(model, X, model(X) > ceiling / 2, n_draws=1000)
+    names = found.importance_names_[found.is_leaking_]
+    assert 0.75 * n_leaking <= len(names)
+    assert set(names) <= set(X.columns[:n_leaking])
+    notes = [note for note in found.summary().notes if "possible leak" in note]
+    assert len(notes) == (n_leaking < 12)
+    assert all(repr(name) in note for name in names for note in notes)
 
 
 def test_one_column_that_separates_a_little_is_no_leak():

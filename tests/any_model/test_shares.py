@@ -196,7 +196,7 @@ def test_an_unused_column_of_a_network_gets_exactly_zero(dtype):
     found = inspect(model, X, X[:, 0] > 0, n_draws=333)
     assert_array_equal(found.shares_ == 0, np.arange(7) == 2)
     assert not found.pairwise_shares_[..., 2].any()
-    assert not found.directions_[:, 2].any()
+    assert_array_equal(np.isnan(found.directions_[0]), np.arange(7) == 2)
 
 
 def test_rounding_that_depends_on_a_rows_place_is_no_use_of_a_column():

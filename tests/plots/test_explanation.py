@@ -84,3 +84,8 @@ def test_what_cannot_be_drawn_is_refused():
         ExplanationDisplay.from_result(WHY, row=40)
     with pytest.raises(TypeError, match="RowExplanation"):
         ExplanationDisplay.from_result(WHY.contributions)
+
+
+def test_a_waterfall_names_its_row_by_the_index():
+    why = explain_rows(model, X[:2].set_axis(["$\\a$", "b"]), X[:3], n_draws=4)
+    assert labels(ExplanationDisplay.from_result(why, row=0))[-1] == "End: row $\\a$"
