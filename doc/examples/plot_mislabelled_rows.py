@@ -26,8 +26,7 @@ audit.summary()
 # %%
 # These are the surest suspects, and the least sure. A person should look at them before
 # any label is changed.
-order = np.argsort(-audit.error_probabilities_)
-suspects = order[: audit.is_suspect_.sum()]
+suspects = audit.to_review_[: audit.is_suspect_.sum()]
 figure = plt.figure(figsize=(9, 4.6), layout="constrained")
 parts = {"The surest suspects": suspects[:8], "The least sure": suspects[-8:]}
 for part, (title, shown) in zip(figure.subfigures(2), parts.items(), strict=True):
@@ -43,8 +42,10 @@ for part, (title, shown) in zip(figure.subfigures(2), parts.items(), strict=True
 plt.show()
 
 # %%
-# The probabilities say when to stop. Their running sum is the number of errors that a
-# review should turn up, and here we can compare it with the number that it does.
+# The running sum of the probabilities is the number of errors that the audit can tell.
+# Ours were planted on easy and hard rows alike, so a review turns up about as many.
+# People err mostly on hard rows, and a review of their labels often turns up more.
+order = np.argsort(-audit.error_probabilities_)
 reviewed = np.arange(1, 151)
 _, ax = plt.subplots(figsize=(6, 3.5), layout="constrained")
 ax.plot(reviewed, np.cumsum((y != truth)[order])[:150], label="found, of the 60")

@@ -1,12 +1,13 @@
 """The estimator that audits labels."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_array, check_random_state, get_tags
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, atomic
@@ -15,11 +16,12 @@ from .._input.containers import column_names
 from .._input.copies import first_equal_rows
 from .._input.features import match_columns
 from .._input.folds import check_cv, make_folds
-from .._input.labels import Labels, check_labels, check_target, match_classes
+from .._input.labels import Labels, as_array, check_labels, check_target, match_classes
 from .._input.options import check_n_jobs, check_number, check_size, listed, warn
 from .._input.slicing import as_container
 from .._input.table import Table, find_aside, read_anything, read_table
-from .._models.model import Model, has_tags, read_model
+from .._models.fitting import ignore_keywords
+from .._models.model import Model, read_model
 from .._models.predictor import (
     check_classifier,
     has_probabilities,
@@ -38,6 +40,7 @@ from ._error_model import MIN_ROWS, ErrorEstimates, estimate_errors, no_errors
 from ._report import (
     audit_summary,
     conflict_notes,
+    outside_notes,
     own_model_notes,
     unjudged_notes,
 )
@@ -47,7 +50,7 @@ _MAX_CLASSES = 2000
 
 
 class LabelAudit(Estimator):
-    """Find wrong labels, estimate how many there are, and suggest the right ones.
+    """Find wrong labels, list the rows to review, and suggest the right labels.
 
     A few models predict each row without having seen it. A row that they get wrong is
     usually just hard, so the audit also fits a model of the errors themselves: how
@@ -85,6 +88,10 @@ class LabelAudit(Estimator):
         The probability that each row's label is wrong.
     is_suspect_ : ndarray of bool of shape (n_samples,)
         Whether a row was judged, and its error probability is above `threshold`.
+    to_review_ : ndarray of int of shape (n_to_review,)
+        The positions of the suspects, worst first, and then of as many further judged
+        rows as the models confidently put in another class beyond that number. Real
+        errors are often among those, but overlap alone puts rows there too.
     is_judged_ : ndarray of bool of shape (n_samples,)
         False where the audit cannot tell. In a class of fewer than 10 distinct rows
         the error probabilities are then 0. In one that the models hardly recognize
@@ -92,10 +99,12 @@ class LabelAudit(Estimator):
     suggested_labels_ : ndarray of shape (n_samples,)
         The given label, or for a suspect the likeliest other class.
     n_errors_ : float
-        The expected number of wrong labels: the sum of `error_probabilities_`. Where
-        a row is not judged, its part is a guess, which the summary leaves out.
+        The number of errors that can be told from overlap: the sum of
+        `error_probabilities_`. Many more labels may be wrong. Where a row is not
+        judged, its part is a guess, which the summary leaves out.
     error_counts_ : ndarray of shape (n_classes, n_classes)
-        The expected number of rows of true class i that carry the label j.
+        The expected number of rows of true class i that carry the label j, by the
+        errors that can be told.
     n_features_in_ : int
         The number of columns seen in `fit`, if X has columns.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -136,7 +145,9 @@ class LabelAudit(Estimator):
         self.verbose = verbose
 
     @atomic
-    def fit(self, X: Matrix, y: Matrix, *, groups: Matrix = None) -> Self:
+    def fit(
+        self, X: Matrix, y: Matrix, *, groups: Matrix = None, **params: Any
+    ) -> Self:
         """Audit the labels of some rows.
 
         Parameters
@@ -150,6 +161,9 @@ class LabelAudit(Estimator):
         groups : array-like of shape (n_samples,), default=None
             The subject, site or source of each row. A row is judged by models that
             have seen nothing of its group.
+        **params : dict
+            Further arguments for the ``fit`` of your own `estimator`. Those with a
+            value for each row are cut to each fold.
 
         Returns
         -------
@@ -159,6 +173,8 @@ class LabelAudit(Estimator):
         check_number(self.threshold, "threshold", 0, 1)
         check_n_jobs(self.n_jobs)
         cv, given = check_cv(self.cv), self._given_model()
+        if given is None:
+            ignore_keywords(params)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         table, known = self._read(X)
         y = check_target(y, table.values.shape[0])
@@ -176,7 +192,13 @@ class LabelAudit(Estimator):
                 )
             else:
                 fit_predict = partial(
-                    fit_predict_own, given, table.X, y, kept.classes, cases.groups
+                    fit_predict_own,
+                    given,
+                    table.X,
+                    y,
+                    kept.classes,
+                    cases.groups,
+                    params,
                 )
             held_out = held_out_probabilities(
                 fit_predict, folds, kept.codes, self.n_jobs, self.verbose
@@ -186,7 +208,7 @@ class LabelAudit(Estimator):
         # The user's model may read a text, so rows that differ in it are not equal.
         firsts = first_equal_rows(table.values) if known is None else known
         notes += conflict_notes(firsts, codes)
-        return self._store(estimates, classes, codes, is_large, notes)
+        return self._store(estimates, classes, codes, is_large, notes, {})
 
     @classmethod
     def from_predictions(
@@ -218,31 +240,41 @@ class LabelAudit(Estimator):
             The fitted audit.
         """
         check_number(threshold, "threshold", 0, 1)
-        n_rows = len(np.atleast_1d(y))
+        n_rows = len(np.atleast_1d(as_array(y)))
         seen, codes, _ = check_labels(y, n_rows, min_rows=1)
         cases = Cases.independent(n_rows)
         is_first, is_large = _distinct_rows_and_large_classes(codes, cases)
-        tables = [
+        models = [
             _read_probabilities(given, n_rows, seen, classes)
             for given in _one_for_each_model(probabilities, n_rows)
         ]
         estimates = no_errors(codes, len(seen))
         if is_large.sum() > 1:
-            held_out = np.array([x[is_large[codes]][:, is_large].T for x in tables])
+            held_out = np.array(
+                [
+                    table[is_large[codes]][:, match_classes(seen[is_large], names)].T
+                    for table, names in models
+                ]
+            )
             estimates = estimate_errors(held_out, codes, is_large, cases, is_first)
-        return cls(threshold=threshold)._store(estimates, seen, codes, is_large, [])
+        outside = _rows_put_outside(models, seen[is_large], estimates.is_judged[codes])
+        audit = cls(threshold=threshold)
+        return audit._store(
+            estimates, seen, codes, is_large, outside_notes(outside), outside
+        )
 
     def summary(self) -> Summary:
-        """Tabulate the suspects, worst first.
+        """Tabulate the rows to review, worst first.
 
         Returns
         -------
         summary : Summary
-            Each suspect's position, label, suggested label and error probability. The
-            section "By label" counts them, and "Confusions" lists the commonest errors.
+            Each row's position, label, likeliest other class and error probability,
+            and whether it is a suspect. The section "By label" counts them, and
+            "Confusions" lists the commonest errors.
         """
         check_is_fitted(self)
-        return audit_summary(self, self._codes, self._notes)
+        return audit_summary(self, self._codes, self._further, self._notes)
 
     def _given_model(self) -> Model | None:
         """Check and read the user's `estimator`, if there is one."""
@@ -296,8 +328,12 @@ class LabelAudit(Estimator):
         codes: Array,
         is_large: Array,
         notes: list[str],
+        outside: dict[int, Any],
     ) -> Self:
-        """Set the attributes, and warn of the classes that were not judged."""
+        """Set the attributes, and warn of the classes that were not judged.
+
+        `outside` gives, for some rows, a class that the error model does not know.
+        """
         self.classes_ = classes
         self.error_probabilities_ = estimates.errors
         self.is_judged_ = estimates.is_judged[codes]
@@ -307,20 +343,38 @@ class LabelAudit(Estimator):
         ]
         self.n_errors_ = float(estimates.errors.sum())
         self.error_counts_ = estimates.counts
+        # From each row to review that is no suspect to its likeliest other class.
+        self._further = {i: x for i, x in outside.items() if not self.is_suspect_[i]}
+        for i in _further_rows(estimates, self.is_judged_, self.is_suspect_).tolist():
+            self._further.setdefault(i, classes[estimates.other_classes[i]])
+        self.to_review_ = self._rows_to_review()
         unjudged = unjudged_notes(estimates, classes, is_large)
         self._codes, self._notes = codes, [*unjudged, *notes]
         if unjudged:
             warn(" ".join(unjudged))
         return self
 
+    def _rows_to_review(self) -> Array:
+        """List the suspects, worst first, and then the further rows."""
+        suspects = np.flatnonzero(self.is_suspect_)
+        order = np.argsort(-self.error_probabilities_[suspects], kind="stable")
+        return np.append(suspects[order], np.fromiter(self._further, dtype=np.intp))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "is_suspect_" in state and "to_review_" not in state:  # as in 0.3.0
+            self.to_review_ = self._rows_to_review()
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        if has_tags(self.estimator):
-            own = get_tags(self.estimator).input_tags
-            tags.input_tags.sparse = own.sparse
-            tags.input_tags.allow_nan = own.allow_nan
+        if self.estimator is not None:
+            # Tags are read before `fit`, which is where a bad model is refused.
+            with suppress(AttributeError, TypeError, ValueError):
+                model = read_model(self.estimator)
+                tags.input_tags.sparse = model.takes_sparse
+                tags.input_tags.allow_nan = model.takes_nan
         return tags
 
 
@@ -336,6 +390,36 @@ def _distinct_rows_and_large_classes(codes: Array, cases: Cases) -> tuple[Array,
     return is_first, is_large
 
 
+def _further_rows(
+    estimates: ErrorEstimates, is_judged: Array, is_suspect: Array
+) -> Array:
+    """Bring the suspects up to `n_confident` rows, and list those added, worst first.
+
+    They are chosen by the models' margins. The error model finds no errors on hard
+    rows, so its order among them mostly reflects each label's rate on the easy ones.
+    """
+    rows = np.flatnonzero(is_judged & ~is_suspect & (estimates.margins > 0))
+    n_missing = max(0, estimates.n_confident - np.count_nonzero(is_suspect))
+    rows = rows[np.argsort(-estimates.margins[rows], kind="stable")[:n_missing]]
+    return rows[np.argsort(-estimates.errors[rows], kind="stable")]
+
+
+def _rows_put_outside(
+    models: list[tuple[Array, Array]], known: Array, is_judged: Array
+) -> dict[int, Any]:
+    """Map the judged rows that every model puts outside the `known` classes to one.
+
+    Each model is a table of shape (n_rows, n_classes), and the labels of its columns.
+    """
+    is_outside = is_judged.copy()
+    for table, names in models:
+        others = table.copy()
+        others[:, match_classes(known, names)] = 0
+        is_outside &= others.sum(axis=1) > 0.5
+    rows = np.flatnonzero(is_outside)
+    return dict(zip(rows.tolist(), names[others[rows].argmax(axis=1)], strict=True))
+
+
 def _one_for_each_model(given: Matrix, n_rows: int) -> Matrix:
     """Wrap the probabilities of a single model in a list."""
     if isinstance(given, list | tuple) and len(given):
@@ -348,8 +432,8 @@ def _one_for_each_model(given: Matrix, n_rows: int) -> Matrix:
 
 def _read_probabilities(
     given: Matrix, n_rows: int, seen: Array, classes: Matrix
-) -> Array:
-    """Check one model's table. Return a column for each of the labels `seen` in y."""
+) -> tuple[Array, Array]:
+    """Check one model's table. Return it and its labels, among them all `seen` in y."""
     table = np.asarray(given)
     is_vector = table.size == n_rows
     if is_vector and table.dtype.kind != "f" and set(table.flat) <= set(seen.tolist()):
@@ -386,4 +470,5 @@ def _read_probabilities(
             f"{listed(classes)}. Pass classes=[...], with a different label for each "
             "of its columns, in order."
         )
-    return table[:, match_classes(seen, classes)].clip(0)
+    match_classes(seen, classes)
+    return table.clip(0), classes

@@ -4,10 +4,11 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn import config_context
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
@@ -89,11 +90,12 @@ def fit_predict_own(
     y: Array,
     classes: Array,
     groups: Matrix,
+    params: dict[str, Any],
     train: Array,
     test: Array,
 ) -> Array:
     """Fit the user's model on the user's container, and predict the test rows."""
-    model = fit_model(given, X, y, train, groups=groups)
+    model = fit_model(given, X, y, train, groups=groups, params=params)
     return probabilities(model, take_rows(X, test), classes)[None]
 
 
@@ -240,6 +242,7 @@ def _split_words(table: Table) -> tuple[Matrix, Table]:
     return _tfidf(table.values), numbers
 
 
+@config_context(transform_output="default")  # as a data frame cannot be sparse
 def _tfidf(values: Matrix) -> Matrix:
     """Weigh counts, flags and TF-IDF alike, and give each row a length of 1."""
     words = sparse.csr_array(values, dtype=float, copy=True)

@@ -21,9 +21,9 @@ from .._typing import Array
 _FLOOR = 0.02
 
 # The priors are normal, with a standard deviation of 1. These are the centres for the
-# share of wrong labels (as log-odds) and for the total of w. A model's weight departs
-# from the mean weight in units of an equal part of that total.
-_USUAL_RATE, _TOTAL_WEIGHT = 0.03, 2.0
+# share of wrong labels (as log-odds) and for the total of w. Only the models' weights
+# have a smaller deviation, from their mean.
+_USUAL_RATE, _TOTAL_WEIGHT, _WEIGHT_SPREAD = 0.03, 2.0, 0.6
 
 # A model that has learnt the errors too explains them as well as T does, so the
 # likelihood alone cannot choose. As in entropy minimization, a row therefore earns a
@@ -38,14 +38,20 @@ _REWARD, _POWER, _FEW_ROWS = 0.1, 8, 1500
 # correlated with its held-out probability, with this confidence.
 MIN_ROWS, _MIN_CORRELATION, _CONFIDENCE = 10, 0.2, 0.995
 
+# A model's probabilities fall into clusters if they are this much correlated with its
+# predicted classes. Normal scores give 0.80, and uniform ones 0.87.
+_CLUSTERED = 0.9
+
 
 class ErrorEstimates(NamedTuple):
     """What the error model says of each row and each class."""
 
     errors: Array  # (n_rows,): the probability that the label is wrong
     other_classes: Array  # (n_rows,): the likeliest class but for the label
+    margins: Array  # (n_rows,): the models' lead of another class over the label
     counts: Array  # (n_classes, n_classes): the expected rows, true class x given label
     is_judged: Array  # (n_classes,)
+    n_confident: int = 0  # judged rows that the models confidently put in another class
     is_graded: bool = True  # False if the only model gives nothing but 0 and 1
 
 
@@ -53,7 +59,8 @@ def no_errors(codes: Array, n_classes: int) -> ErrorEstimates:
     """Judge no class, and leave every label as it is."""
     counts = np.diag(np.bincount(codes, minlength=n_classes).astype(float))
     is_judged = np.zeros(n_classes, dtype=bool)
-    return ErrorEstimates(np.zeros(len(codes)), codes.copy(), counts, is_judged)
+    errors, margins = np.zeros((2, len(codes)))
+    return ErrorEstimates(errors, codes.copy(), margins, counts, is_judged)
 
 
 def estimate_errors(
@@ -62,30 +69,91 @@ def estimate_errors(
     """Estimate the errors of all rows, of which `probabilities` may cover only some.
 
     Those are the classes in the mask `is_large`, and the rows with their labels.
+    `probabilities` are overwritten.
     """
     result = no_errors(codes, len(is_large))
     rows, classes = np.flatnonzero(is_large[codes]), np.flatnonzero(is_large)
     codes, weights = np.searchsorted(classes, codes[rows]), 1.0 * is_first[rows]
+    # By the votes of one model, a hard row and a wrong label look the same.
+    is_graded = len(probabilities) > 1 or not np.isin(probabilities, [0, 1]).all()
+    for table in probabilities:
+        table[:] = _match_class_shares(table, codes, weights)
     truth, transitions = ErrorModel(probabilities, codes, weights).fit()
     posterior = truth * transitions[:, codes]  # P(true class | x, the given label)
     posterior /= posterior.sum(axis=0)
 
     bounds = _correlation_bounds(truth, codes, weights, cases.take(rows))
-    # By the votes of one model, a hard row and a wrong label look the same.
-    is_graded = len(probabilities) > 1 or not np.isin(probabilities, [0, 1]).all()
-    is_judged = is_graded & (bounds >= _MIN_CORRELATION)
+    is_judged = is_graded & (
+        bounds >= _needed_correlation(probabilities, bounds, weights)
+    )
 
     others = np.where(_indicators(codes, len(classes)), 0, posterior)
     if (is_unjudged := ~is_judged[codes]).any():
         # Here the fit may take a whole class for errors. Only its order is kept.
-        mean = others[:, is_unjudged].sum(axis=0).mean()
-        others[:, is_unjudged] *= _USUAL_RATE / max(mean, 2 * _USUAL_RATE)
+        rate = others[:, is_unjudged].sum(axis=0).mean()
+        others[:, is_unjudged] *= _USUAL_RATE / max(rate, 2 * _USUAL_RATE)
     moved = others @ adder(codes).T
     result.counts[np.ix_(classes, classes)] += moved - np.diag(moved.sum(axis=0))
     result.errors[rows] = others.sum(axis=0).clip(max=1)
     result.other_classes[rows] = classes[others.argmax(axis=0)]
     result.is_judged[classes] = is_judged
-    return result._replace(is_graded=is_graded)
+
+    mean = probabilities.mean(axis=0)
+    result.margins[rows] = mean.max(axis=0) - mean[codes, np.arange(len(codes))]
+    n_confident = round(_confident_counts(mean, codes)[is_judged].sum())
+    return result._replace(n_confident=n_confident, is_graded=is_graded)
+
+
+def _match_class_shares(table: Array, codes: Array, weights: Array) -> Array:
+    """Correct a model for prior shift, as after class weights or resampling.
+
+    Each class's probabilities get the factor that makes the labels likeliest. A few
+    labels are taken to be drawn by lot, so that wrong ones do not move the factors.
+    """
+    given = table[codes, np.arange(len(codes))]
+    by_lot = _FLOOR * np.bincount(codes, weights)[codes] / weights.sum()
+
+    def loss(log_factors: Array) -> tuple[float, Array]:
+        factors = special.softmax(log_factors)
+        totals = factors @ table
+        fitted = divide(factors[codes] * given, totals)
+        trusted = weights * fitted / (fitted + by_lot)
+        expected = factors * (table @ divide(trusted, totals))
+        gradient = expected - np.bincount(codes, trusted)
+        return -weights @ np.log(fitted + by_lot), gradient
+
+    fit = optimize.minimize(loss, np.zeros(len(table)), jac=True, method="L-BFGS-B")
+    shifted = table * special.softmax(fit.x)[:, None]
+    return divide(shifted, shifted.sum(axis=0)) * table.sum(axis=0)
+
+
+def _needed_correlation(probabilities: Array, bounds: Array, weights: Array) -> float:
+    """Return the bound on its correlation from which a class is judged.
+
+    Wrong labels lower a correlation as a poor model does. So half is enough where the
+    models are known to work: on the average class, or by predictions in clusters.
+    """
+    clustering = max(
+        _correlations(table, table.argmax(axis=0), weights).min()
+        for table in probabilities
+    )
+    do_work = bounds.mean() >= _MIN_CORRELATION or clustering >= _CLUSTERED
+    return _MIN_CORRELATION / 2 if do_work else _MIN_CORRELATION
+
+
+def _confident_counts(table: Array, codes: Array) -> Array:
+    """Count the rows of each label that are confidently put in another class.
+
+    This is the calibrated confident joint of Northcutt, Jiang and Chuang ("Confident
+    Learning"), less its diagonal. A row is confidently in its likeliest class among
+    those that reach the mean probability of their own rows. Rows that reach none are
+    taken to divide as the others of their label do.
+    """
+    sizes, given = np.bincount(codes), table[codes, np.arange(len(codes))]
+    thresholds = np.bincount(codes, given) / sizes
+    confident = np.where(table >= thresholds[:, None], table, 0).max(axis=0)
+    n_elsewhere = np.bincount(codes, confident > given)
+    return sizes * divide(n_elsewhere, np.bincount(codes, confident > 0))
 
 
 class ErrorModel:
@@ -98,11 +166,10 @@ class ErrorModel:
 
     def __init__(self, probabilities: Array, codes: Array, weights: Array) -> None:
         self.n_models, self.n_classes, _ = probabilities.shape
-        self.usual_weight = _TOTAL_WEIGHT / self.n_models
         self.codes, self.weights, self.given = codes, weights, adder(codes, weights).T
         self.is_error = ~np.eye(self.n_classes, dtype=bool)
         self.shares = np.bincount(codes, weights) / weights.sum()
-        # Each model is set against its mean, as it may have seen other class shares.
+        # Each model is set against its mean, so that w does not move the class shares.
         self.logs = probabilities + _FLOOR / self.n_classes
         self.logs /= np.average(self.logs, axis=2, weights=weights, keepdims=True)
         np.log(self.logs, out=self.logs)
@@ -125,7 +192,7 @@ class ErrorModel:
     def starts(self) -> list[Array]:
         """Start from few errors, and from an error wherever the models disagree."""
         few = np.zeros(self.n_models + 1 + self.n_classes * (self.n_classes + 1))
-        few[: self.n_models] = self.usual_weight
+        few[: self.n_models] = _TOTAL_WEIGHT / self.n_models
         many = 2 * few
         counts = self.predict(many)[0] @ self.given + 1 / self.n_classes
         errors = counts[self.is_error].reshape(self.n_classes, -1)
@@ -156,7 +223,7 @@ class ErrorModel:
         posterior, rewards = joint / likelihood, self.reward * truth**_POWER
         earned = rewards.sum(axis=0)
         w, rest = np.split(parameters, [self.n_models])
-        spread, excess = (w - w.mean()) / self.usual_weight, w.sum() - _TOTAL_WEIGHT
+        spread, excess = (w - w.mean()) / _WEIGHT_SPREAD, w.sum() - _TOTAL_WEIGHT
         penalty = (spread @ spread + excess**2 + rest @ rest) / 2
         loss = penalty - self.weights @ (np.log(likelihood) + earned)
 
@@ -175,7 +242,7 @@ class ErrorModel:
             by_rate,
             by_label.ravel(),
         )
-        penalty_gradient = np.concatenate([spread / self.usual_weight + excess, rest])
+        penalty_gradient = np.concatenate([spread / _WEIGHT_SPREAD + excess, rest])
         return loss, penalty_gradient - np.concatenate(data_gradient)
 
     def _unpack(self, parameters: Array) -> list[Array]:

@@ -67,19 +67,37 @@ def conflict_notes(firsts: Array, codes: Array) -> list[str]:
     ]
 
 
-def audit_summary(audit: Any, codes: Array, notes: list[str]) -> Summary:
-    """List the suspects, worst first, and then the classes and their confusions."""
-    rows = np.flatnonzero(audit.is_suspect_)
-    rows = rows[np.argsort(-audit.error_probabilities_[rows], kind="stable")]
+def outside_notes(outside: dict[int, Any]) -> list[str]:
+    """Tell of the rows that are put in a class with few labels, or none."""
+    if not outside:
+        return []
+    return [
+        f"The models put {len(outside):,} of the rows in class "
+        f"{listed(dict.fromkeys(outside.values()))}, which y gives to too few rows to "
+        "learn its errors. They are listed for review, but the count and their error "
+        "probabilities leave that class out."
+    ]
+
+
+def audit_summary(
+    audit: Any, codes: Array, further: dict[int, Any], notes: list[str]
+) -> Summary:
+    """List the rows to review, and then the classes and their confusions.
+
+    `further` gives the likeliest other class of those that are no suspects.
+    """
+    rows = audit.to_review_
     columns = {
         "given": audit.classes_[codes[rows]],
-        "suggested": audit.suggested_labels_[rows],
+        "suggested": [further.get(i, audit.suggested_labels_[i]) for i in rows],
         "error probability": audit.error_probabilities_[rows],
     }
+    if len(rows):  # as an empty column would pass for numbers
+        columns["suspect"] = audit.is_suspect_[rows]
     is_judged = np.bincount(codes, audit.is_judged_) > 0
     sections = [_by_class(audit, codes, is_judged)]
     if is_judged.any():
-        notes = [_headline(audit), *notes]
+        notes = [*_count_notes(audit), *notes]
         sections.append(_confusions(audit, is_judged))
     return Summary(
         "Suspect labels" if is_judged.any() else "Suspect labels: cannot tell",
@@ -92,28 +110,39 @@ def audit_summary(audit: Any, codes: Array, notes: list[str]) -> Summary:
     )
 
 
-def _headline(audit: Any) -> str:
-    """Say how many errors there are, and how many of them are listed."""
+def _count_notes(audit: Any) -> list[str]:
+    """Say how many errors can be told, and what the listed rows are."""
     errors, is_judged = audit.error_probabilities_, audit.is_judged_
     count, total = errors[is_judged].sum(), is_judged.sum()
-    return (
-        f"About {count:,.0f} of the {total:,} judged labels are wrong "
-        f"({count / total:.1%}), and about {errors[audit.is_suspect_].sum():,.0f} of "
-        f"the {audit.is_suspect_.sum():,} listed here. Where the classes overlap, "
-        "errors among the hard rows go unseen, and some suspects are only hard. Rows "
-        "are counted by position from 0."
-    )
+    n_suspects = np.count_nonzero(audit.is_suspect_)
+    n_further = len(audit.to_review_) - n_suspects
+    notes = [
+        f"Rows to review: {n_suspects + n_further:,}, counted by position from 0. "
+        f"Suspects among them: {n_suspects:,}. Any others are rows that the models put "
+        "in another class: real errors are often among those, but overlap alone puts "
+        "rows there.",
+        f"Errors that can be told: about {count:,.0f} in {total:,} judged labels "
+        f"({count / total:.1%}). An error on a hard row looks like overlap, and is not "
+        "counted.",
+    ]
+    if n_further > n_suspects:
+        notes.append(
+            "The count is uncertain, as most rows to review are no suspects: many "
+            "more labels may be wrong, and some suspects may only be hard."
+        )
+    return notes
 
 
 def _by_class(audit: Any, codes: Array, is_judged: Array) -> Summary:
-    """Count the rows, the suspects and the expected errors of each label."""
+    """Count each label's rows, those listed, and its errors that can be told."""
     sizes = np.bincount(codes)
     errors = np.where(is_judged, np.bincount(codes, audit.error_probabilities_), np.nan)
     columns = {
         "rows": sizes,
+        "to review": np.bincount(codes[audit.to_review_], minlength=len(sizes)),
         "suspects": np.bincount(codes[audit.is_suspect_], minlength=len(sizes)),
         "expected errors": errors,
-        "% wrong": 100 * errors / sizes,
+        "% of rows": 100 * errors / sizes,
     }
     return Summary("By label", audit.classes_, columns, index_name="given", decimals=1)
 

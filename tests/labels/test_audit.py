@@ -6,10 +6,12 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
@@ -22,6 +24,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from sklearn.utils import get_tags
 
 from sklearn_discern import LabelAudit
 from sklearn_discern.labels import _classifiers
@@ -194,6 +197,54 @@ def test_copies_do_not_vouch_for_each_other(model):
     )
 
 
+def test_errors_are_found_where_two_labels_in_five_are_flipped():
+    X, truth = blobs((2500, 2500))
+    y = truth ^ (np.random.default_rng(1).random(5000) < 0.4)
+    wrong = (y != truth)[audit(X, y).to_review_]
+    assert wrong.mean() > 0.95
+    assert wrong.sum() > 0.8 * np.sum(y != truth)
+
+
+def test_words_are_taken_whatever_the_output_of_transformers():
+    documents, truth = texts()
+    counts = CountVectorizer().fit_transform(documents)
+    with config_context(transform_output="pandas"):
+        fitted = audit(counts, spoiled(truth, 15))
+    assert np.mean(fitted.suggested_labels_ == truth) > 0.99
+
+
+def test_further_arguments_go_to_an_own_model():
+    X, truth = blobs()
+    y, weights = spoiled(truth), 1.0 + 9 * (X[:, 0] > 0)
+    folds = list(StratifiedKFold(3).split(X, y))
+    params = {"sample_weight": weights}
+    held_out = cross_val_predict(
+        GaussianNB(), X, y, cv=folds, method="predict_proba", params=params
+    )
+    assert_allclose(
+        LabelAudit(GaussianNB(), cv=folds).fit(X, y, **params).error_probabilities_,
+        LabelAudit.from_predictions(y, held_out).error_probabilities_,
+        atol=1e-6,
+    )
+    with pytest.warns(UserWarning, match="ignores the argument 'eval_set'"):
+        LabelAudit(cv=2, random_state=0).fit(X, y, eval_set=[(X, y)])
+
+
+@pytest.mark.parametrize("container", [list, pd.Series, pl.Series])
+def test_several_labels_a_row_are_refused(container):
+    y = container([[0], [0, 1]] * 20)
+    with pytest.raises(ValueError, match="several labels"):
+        audit(np.eye(40), y)
+    with pytest.raises(ValueError, match="several labels"):
+        LabelAudit.from_predictions(y, np.full(40, 0.5))
+
+
+def test_the_tags_are_those_of_the_whole_pipeline():
+    imputing = make_pipeline(SimpleImputer(), LogisticRegression())
+    assert get_tags(LabelAudit(imputing)).input_tags.allow_nan
+    assert not get_tags(LabelAudit(LogisticRegression())).input_tags.allow_nan
+
+
 def test_copies_add_no_evidence():
     X, truth = blobs()
     y = spoiled(truth)
@@ -248,6 +299,7 @@ def test_small_and_unrecognized_classes_are_left_alone():
     with pytest.warns(UserWarning, match="class 2, with fewer.*class 3, and flags"):
         fitted = audit(X, y, GaussianNB())
     assert_array_equal(fitted.is_judged_, y < 2)
+    assert fitted.is_judged_[fitted.to_review_].all()
     assert np.flatnonzero(fitted.is_suspect_).tolist() == list(range(0, 200, 25))
     assert_allclose(fitted.error_counts_.sum(axis=0), np.bincount(y))
     table = fitted.summary().to_frame("By label")

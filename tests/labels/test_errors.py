@@ -1,15 +1,21 @@
 """The error model, on probabilities whose truth is known."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.naive_bayes import GaussianNB
 
 from sklearn_discern import LabelAudit
-from sklearn_discern.labels._error_model import ErrorModel
+from sklearn_discern.labels._error_model import (
+    ErrorModel,
+    _confident_counts,
+    _match_class_shares,
+)
 
 from_predictions = LabelAudit.from_predictions
 
@@ -42,7 +48,8 @@ def test_the_gradient_is_that_of_the_loss():
 
 
 def test_the_posterior_is_bayes_rule_row_by_row():
-    truth, transitions = ErrorModel(P.T[None], GIVEN, np.ones(600)).fit()
+    matched = _match_class_shares(P.T, GIVEN, np.ones(600))
+    truth, transitions = ErrorModel(matched[None], GIVEN, np.ones(600)).fit()
     assert_allclose(transitions, RANDOM, atol=0.025)
     errors = from_predictions(GIVEN, P).error_probabilities_
     for i, label in enumerate(GIVEN[:50]):
@@ -76,11 +83,82 @@ def test_the_probabilities_of_a_fitted_model_are_calibrated():
     assert_allclose(np.bincount(bins, stated) / np.bincount(bins), observed, atol=0.1)
 
 
-def test_hard_rows_are_not_flagged():
+def test_hard_rows_are_no_suspects_and_the_count_is_called_uncertain():
     truth, _, probabilities, _ = simulate(np.eye(2), distance=1.5)
     audit = from_predictions(truth, probabilities)
     assert np.mean(probabilities.argmax(axis=1) != truth) > 0.2
     assert audit.is_suspect_.mean() < 0.005
+    assert "count is uncertain" in str(audit.summary())
+    assert "overlap alone puts rows there" in str(audit.summary())
+    assert "uncertain" not in str(from_predictions(GIVEN, P).summary())
+
+
+def test_errors_on_hard_rows_are_to_be_reviewed():
+    rng = np.random.default_rng(0)
+    score = rng.normal(scale=4, size=5000)
+    given = rng.random(5000) < expit(score)
+    wrong = given != (score > 0)
+    audit = from_predictions(given, expit(score))
+    assert audit.n_errors_ < 0.2 * wrong.sum()
+    assert wrong[audit.to_review_].all()
+    assert len(audit.to_review_) > 3 * audit.n_errors_
+    assert "labels are wrong" not in str(audit.summary())
+
+
+def test_the_confident_counts_are_those_of_a_loop():
+    _, given, table, _ = simulate(RANDOM, distance=2, n_rows=300)
+    thresholds = [table[given == k, k].mean() for k in range(3)]
+    placed, elsewhere = np.zeros((2, 3))
+    for row, label in zip(table, given, strict=True):
+        if reached := [row[k] for k in range(3) if row[k] >= thresholds[k]]:
+            placed[label] += 1
+            elsewhere[label] += max(reached) > row[label]
+    expected = elsewhere / placed * np.bincount(given)
+    assert_allclose(_confident_counts(table.T, given), expected)
+    assert len(from_predictions(given, table).to_review_) == pytest.approx(
+        expected.sum(), rel=0.2
+    )
+
+
+def test_the_class_shares_that_a_model_saw_do_not_matter():
+    rows = np.arange(50_000)
+    truth, given = rows < 115, rows < 100
+    log_ratios = 5 * (np.random.default_rng(0).normal(size=50_000) + 5 * truth) - 12.5
+    balanced = from_predictions(given, expit(log_ratios))
+    calibrated = from_predictions(given, expit(log_ratios - np.log(500)))
+    assert balanced.is_suspect_[100:115].sum() >= 12
+    assert_allclose(
+        balanced.error_probabilities_, calibrated.error_probabilities_, atol=0.01
+    )
+
+
+@pytest.mark.parametrize("n_labelled", [0, 3])
+def test_rows_put_in_a_class_that_y_hardly_holds_are_to_be_reviewed(n_labelled):
+    _, given, table, _ = simulate(np.eye(2), distance=8, n_rows=500)
+    table = np.c_[table, np.zeros(500)]
+    table[: 10 + n_labelled] = 0.001, 0.004, 0.995
+    given[10 : 10 + n_labelled] = 2
+    names = np.array(["a", "b", "other"])
+    with pytest.warns(match="fewer than 10") if n_labelled else nullcontext():
+        audit = from_predictions(names[given], table, classes=names)
+    assert sorted(audit.to_review_) == list(range(10))
+    assert set(audit.summary().to_frame()["suggested"]) == {"other"}
+    assert "10 of the rows in class 'other'" in str(audit.summary())
+
+
+def test_a_class_is_judged_although_most_of_its_labels_are_wrong():
+    transitions = 0.7 * np.eye(10)
+    transitions[:, 0] += 0.3
+    truth, given, table, _ = simulate(transitions, n_rows=500)
+    audit = from_predictions(given, table)
+    assert audit.is_judged_.all()
+    assert np.isin(np.flatnonzero(given != truth), audit.to_review_).mean() > 0.8
+
+
+def test_a_weak_model_of_clean_labels_cannot_tell():
+    truth, _, table, _ = simulate(np.eye(2), distance=0.4, n_rows=5000)
+    with pytest.warns(UserWarning, match="cannot tell"):
+        assert len(from_predictions(truth, table).to_review_) == 0
 
 
 def test_a_useless_model_beside_a_good_one_does_no_harm():
@@ -99,7 +177,11 @@ def test_the_attributes_agree(threshold):
     assert audit.n_errors_ == pytest.approx(counts.sum() - counts.trace())
     assert_allclose(counts.sum(axis=0), np.bincount(GIVEN))
     table = audit.summary().to_frame()
-    assert sorted(table.index) == np.flatnonzero(audit.is_suspect_).tolist()
+    assert table.index.tolist() == audit.to_review_.tolist()
+    assert table.index.is_unique
+    assert table["suspect"].tolist() == audit.is_suspect_[table.index].tolist()
+    assert table["suspect"].sum() == audit.is_suspect_.sum()
+    assert (table["suggested"] != table["given"]).all()
     assert table["error probability"].tolist() == sorted(errors[table.index])[::-1]
     assert table["given"].tolist() == GIVEN[table.index].tolist()
 
@@ -163,7 +245,8 @@ def test_useless_probabilities_cannot_tell(share):
             audit = from_predictions(y, probabilities, threshold=0)
         assert not audit.is_suspect_.any()
         assert audit.n_errors_ <= 0.03 * 500 + 1e-9
-        assert "are wrong" not in str(audit.summary())
+        assert len(audit.to_review_) == 0
+        assert "can be told" not in str(audit.summary())
 
 
 def test_bare_votes_cannot_tell_errors_from_hard_rows():
