@@ -18,7 +18,7 @@ from scipy.stats import false_discovery_control
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, recall_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
@@ -210,7 +210,7 @@ SETTINGS = [
 
 
 def score_once(run: tuple[Setting, int]) -> list[float]:
-    """Return the score on fresh rows, and the selector's figures."""
+    """Return the share of recalls covered, the fresh score, and the selector's."""
     (n_rows, n_true, shift, limit, scoring), seed = run
     y = np.arange(n_rows + 2000) % 2
     X = np.random.default_rng(seed).normal(size=(len(y), 200))
@@ -222,14 +222,20 @@ def score_once(run: tuple[Setting, int]) -> list[float]:
         estimator=model,
         scoring=scoring,
     ).fit(X[:n_rows], y[:n_rows])
-    X, truth = X[:, selector.indices_], 0.5
+    X, truth, is_covered = X[:, selector.indices_], 0.5, np.nan
     if selector.n_features_:
         model = model or LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
         model.fit(X[:n_rows], y[:n_rows])
         truth = get_scorer(scoring or "balanced_accuracy")(
             model, X[n_rows:], y[n_rows:]
         )
+        fresh = recall_score(y[n_rows:], model.predict(X[n_rows:]), average=None)
+        recalls = selector.summary().to_frame("Held-out recall")
+        is_covered = np.mean(
+            (recalls["95% from"] <= fresh) & (fresh <= recalls["95% to"])
+        )
     return [
+        is_covered,
         truth,
         selector.cv_score_,
         selector.corrected_score_,
@@ -242,13 +248,22 @@ def scores(folder: Path, repeats: int = 30) -> None:
     runs = [(setting, seed) for setting in SETTINGS for seed in range(repeats)]
     found, rows = in_workers(score_once, runs).reshape(len(SETTINGS), repeats, -1), []
     for setting, results in zip(SETTINGS, found, strict=True):
-        truth, raw, corrected, low, high = results.T
+        recalls, truth, raw, corrected, low, high = results.T
         errors = with_error(100 * (raw - truth)), with_error(100 * (corrected - truth))
         covered = f"{np.mean((low <= truth) & (truth <= high)):.0%}"
         labels = [str(x or "none") for x in setting]
-        rows.append([*labels, truth.mean(), *errors, covered, np.mean(high - low)])
+        rows.append(
+            [
+                *labels,
+                truth.mean(),
+                *errors,
+                covered,
+                np.mean(high - low),
+                f"{np.nanmean(recalls):.0%}",
+            ]
+        )
     header = ["rows", "true", "shift", "bound", "scoring", "fresh"]
-    header += ["cv_score", "corrected", "covered", "width"]
+    header += ["cv_score", "corrected", "covered", "width", "recalls covered"]
     print_table("Points above the fresh score", header, rows)
 
 

@@ -42,7 +42,8 @@ SelectionPathDisplay.from_estimator(free)
 plt.show()
 
 # %%
-# With ``max_false_picks=1``, at most one pick is noise on average.
+# With ``max_false_picks=1``, at most one pick is noise on average. The summary gives
+# each pick's direction and effect size, and the sensitivity and specificity.
 bounded = DiscernibilitySelectorCV(max_false_picks=1).fit(X, y)
 print(bounded.summary())
 SelectionPathDisplay.from_estimator(bounded)

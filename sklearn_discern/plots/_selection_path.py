@@ -182,7 +182,9 @@ StepwiseWilksSelector
         if self.frequencies is None:
             self.ax_ = drawing.axes_or_new(ax, 4.5 + 0.25 * len(named), 4.8)
         else:
-            self.ax_ = drawing.axes_or_new(ax, 10, max(4.2, 1.2 + 0.2 * len(named)))
+            longest = max(map(len, drawing.short_names(self.step_names)), default=0)
+            width, height = 10 + 0.1 * longest, max(4.2, 1.2 + 0.2 * len(named))
+            self.ax_ = drawing.axes_or_new(ax, width, height)
             self._draw_frequencies(bars_ax := _split_off(self.ax_), named)
         self.figure_ = self.ax_.figure
         if self.counts is None:
@@ -276,9 +278,18 @@ StepwiseWilksSelector
             np.full(2, drawing.HELPS), np.array([False, True])
         )
         self.bars_ = ax.barh(named, shares, color=colours[is_pale.astype(int)])
-        if len(named):
-            labels = [f"{share:.0%}" for share in shares]
-            ax.bar_label(self.bars_, labels, padding=2, size=8)
+        for row, share in zip(named, shares, strict=True):
+            is_inside = share > 0.5  # so that no label leaves the axes
+            ax.annotate(
+                f"{share:.0%}",
+                (share, row),
+                xytext=(-2 if is_inside else 2, 0),
+                textcoords="offset points",
+                ha="right" if is_inside else "left",
+                va="center",
+                color="white" if is_inside and not is_pale[row] else "black",
+                size=8,
+            )
         if self.expected_false is not None and len(named):
             drawing.side_note(ax, -0.6, "expected\nfalse").set_verticalalignment(
                 "bottom"
@@ -293,12 +304,12 @@ StepwiseWilksSelector
                 ax,
                 [Patch(color=colour, linewidth=0) for colour in colours],
                 [f"established (at most {LEVEL})", _DOUBTFUL],
-                **_ABOVE,
+                **_ABOVE | {"loc": "lower right", "bbox_to_anchor": (1, 1)},
             )
         drawing.label_rows(ax, np.asarray(self.step_names)[named])
         part = drawing.counted("picks", len(named), len(self.step_names))
         ax.set(
-            xlim=(0, 1.17),
+            xlim=(0, 1),
             ylim=(max(len(named), 4) - 0.4, -0.6),
             xlabel="share of the folds that took it",
             ylabel=f"{part or 'picks'}, in order of entry",

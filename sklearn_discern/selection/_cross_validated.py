@@ -21,7 +21,7 @@ from .._typing import Array, Matrix, Seed
 from ._cv_results import CrossValidation, CVResults, Fold, FoldResult, FoldScorer
 from ._data import LARGE_SAMPLE_SIZE, SAMPLE_SIZE, SelectionData
 from ._discernibility import CRITERIA, SubsetSelector, warn_of_noise
-from ._optimism import corrected_score
+from ._optimism import corrected_scores
 from ._report import bound_notes, cross_validated_summary
 from ._search import ForwardSearch
 
@@ -246,8 +246,10 @@ default="from_dtype"
         Returns
         -------
         summary : Summary
-            Each column's position in X, its `expected_false_`, the share of the folds
-            that took it, and the columns that other folds took in its place.
+            Each column's position in X, its direction and effect size, its
+            `expected_false_`, the share of the folds that took it, and the columns that
+            other folds took in its place. The section "Held-out recall" has that of
+            each class, corrected as `corrected_score_` is, with its 95% interval.
         """
         check_is_fitted(self)
         return cross_validated_summary(self)
@@ -305,12 +307,12 @@ default="from_dtype"
         if (probabilities := cv.mean_probabilities(results[0])) is not None:
             self.cv_results_["mean_test_probability"] = probabilities
         self.cv_score_ = self.corrected_score_ = chance = self.chance_score_
-        self.score_interval_ = chance, chance
+        self.score_interval_, self._recalls = (chance, chance), []
         if self.n_features_:
             place = self.n_features_ - cv.scorer.min_count
             self.cv_score_ = float(self.cv_results_["mean_test_score"][place])
-            found = corrected_score(cv, results, place, chance)
-            self.corrected_score_, self.score_interval_ = found
+            found = corrected_scores(cv, results, place, chance)
+            self.corrected_score_, self.score_interval_, self._recalls = found
 
     def _set_frequencies(
         self, data: SelectionData, search: ForwardSearch, folds: list[FoldResult]

@@ -88,15 +88,20 @@ def choose_count(scores: Array, probabilities: Array | None, tol: float) -> Arra
     return np.argmax(is_good, axis=-1)
 
 
-def effective_size(data: SelectionData, results: list[FoldResult], place: int) -> float:
+def effective_size(
+    data: SelectionData, results: list[FoldResult], place: int, code: int | None = None
+) -> float:
     """Count the independent rows that one count's balanced accuracy is worth.
 
     That is Kish's size, with a row's copies and repeated folds as one row, divided by
-    the design effect of the groups.
+    the design effect of the groups. With a class `code`, it is for that class's recall.
     """
     rows = np.concatenate([result.rows for result in results])
     weights = np.concatenate([result.weights for result in results])
     hits = np.concatenate([result.hits[place] for result in results])
+    if code is not None:
+        is_member = data.rows.codes[rows] == code
+        rows, weights, hits = rows[is_member], weights[is_member], hits[is_member]
     codes = np.unique(data.rows.codes[rows], return_inverse=True)[1]
     shares = weights / np.bincount(codes, weights)[codes] / (codes.max() + 1)
     cases = data.cases

@@ -26,6 +26,7 @@ from .._typing import Array, Matrix, Seed
 from ._data import SelectionData
 from ._did_criterion import DIDCriterion
 from ._discriminant_criterion import DiscriminantCriterion
+from ._effects import describe_effect
 from ._false_picks import admitted, approximate_expected_false, expected_false
 from ._neighbors_criterion import NeighborsCriterion
 from ._report import bound_notes, search_summary
@@ -71,6 +72,7 @@ class SubsetSelector(Selector):
             values = data.rows.X[:, self.indices_][rows]
             is_leak = are_deciding(*count_gaps(values, data.rows.codes[rows]))
             warn_of_leaking_gaps(self.indices_[is_leak], data.table.names)
+        self._effects = [describe_effect(data, j) for j in self.indices_]
         self._notes = [*notes, *data.table.notes(), *data.cases.notes()]
         self._keep_columns(data.table)
         self.support_ = np.isin(data.feature_of, features)
@@ -280,8 +282,8 @@ default="from_dtype"
         Returns
         -------
         summary : Summary
-            Each column's position in X, the criterion once it had entered, and its
-            `expected_false_`.
+            Each column's position in X, the criterion once it had entered, its
+            direction and effect size, and its `expected_false_`.
         """
         check_is_fitted(self)
         return search_summary(self)

@@ -5,6 +5,8 @@ Tsamardinos, Greasidou and Borboudakis, "Bootstrapping the out-of-sample predict
 for efficient and accurate cross-validation".
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse, special
 
@@ -25,24 +27,43 @@ _BUNDLES = 500
 _WIDENING = 1.6
 
 
-def corrected_score(
+def corrected_scores(
     cv: CrossValidation, results: list[CVResults], place: int, chance: float
-) -> tuple[float, tuple[float, float]]:
-    """Return the score and its 95% interval.
+) -> tuple[float, tuple[float, float], list[tuple[Any, ...]]]:
+    """Return the score, its 95% interval, and each class's (label, recall, low, high).
 
     The first of `results` has been chosen, and `place` is that of its chosen count.
     """
-    size = effective_size(cv.scorer.data, results[0].builtin, place)
+    data, builtin = cv.scorer.data, results[0].builtin
+    size = effective_size(data, builtin, place)
     if cv.scorer.scorer is None:
-        score = float(_out_of_bag_recalls(cv, results).mean())
-        return score, _share_interval(score, size)
-    scores = results[0].scores
-    if len(scores) < 2:
-        return np.nan, (np.nan, np.nan)
-    held_out = [fold.test for fold in cv.folds]
-    score = _out_of_fold_score([x.scores for x in results], held_out, cv.tol)
+        recalls = _out_of_bag_recalls(cv, results)
+        score = float(recalls.mean())
+        interval = _share_interval(score, size)
+    elif len(cv.folds) > 1:
+        score, recalls = _out_of_fold_scores(cv, results)
+        interval = _fold_interval(cv, results[0].scores, place, score, size, chance)
+    else:
+        return np.nan, (np.nan, np.nan), []
+    tested = np.unique(np.concatenate([data.rows.codes[x.rows] for x in builtin]))
+    by_class = []
+    for code, recall in zip(tested, recalls, strict=True):
+        ends = _share_interval(recall, effective_size(data, builtin, place, code))
+        by_class.append((data.classes[code], recall, *ends))
+    return score, interval, by_class
+
+
+def _fold_interval(
+    cv: CrossValidation,
+    scores: Array,
+    place: int,
+    score: float,
+    size: float,
+    chance: float,
+) -> tuple[float, float]:
+    """Return the interval of a `score`, from the spread of `scores` (folds, counts)."""
     # Folds that hold out the same rows again add no evidence.
-    rows = np.concatenate(held_out)
+    rows = np.concatenate([fold.test for fold in cv.folds])
     n_folds = len(scores) * len(np.unique(rows)) / len(rows)
     # The chosen count is partly chosen for its small spread, so the others count too.
     variances = scores.var(axis=0, ddof=1)
@@ -52,7 +73,7 @@ def corrected_score(
     # Scores that never exceed 0, or 1, are taken to end there, and so are shares at 0.
     top = next(x for x in (0.0, 1.0, np.inf) if x >= scores.max())
     bottom = 0.0 if min(chance, scores.min()) > 0 else -np.inf
-    return score, (max(low, bottom), min(high, top))
+    return max(low, bottom), min(high, top)
 
 
 def wilson_interval(
@@ -135,22 +156,29 @@ def _out_of_bag_recalls(cv: CrossValidation, results: list[CVResults]) -> Array:
     )
 
 
-def _out_of_fold_score(scores: list[Array], held_out: list[Array], tol: float) -> float:
+def _out_of_fold_scores(
+    cv: CrossValidation, results: list[CVResults]
+) -> tuple[float, Array]:
     """Score each fold at the criterion and the count that other folds choose.
 
-    A scorer judges only whole folds, so `scores` has an array (folds, counts) for each
-    criterion. The folds that choose are those that share the fewest `held_out` rows
-    with it: with repeated folds, the others of its own repetition.
+    This serves a user's scorer, which judges only whole folds. The folds that choose
+    are those that share the fewest held-out rows with it: with repeated folds, the
+    others of its own repetition. Return the mean score, and the recall of each class.
     """
-    folds = np.arange(len(held_out))
-    rows, owners = np.concatenate(held_out), folds.repeat([len(x) for x in held_out])
-    members = sparse.csr_array((np.ones(len(rows)), (owners, rows)))
+    held_out = [fold.test for fold in cv.folds]
+    owners = np.arange(len(held_out)).repeat([len(x) for x in held_out])
+    entries = np.ones(len(owners)), (owners, np.concatenate(held_out))
+    members = sparse.csr_array(entries)
     shared = (members @ members.T).toarray()
     np.fill_diagonal(shared, np.inf)
-    chooses = shared == shared.min(axis=1, keepdims=True)
-    bests, chosen = [], []
-    for own in scores:
-        means = chooses @ own / chooses.sum(axis=1, keepdims=True)
-        bests.append(means.max(axis=1))
-        chosen.append(own[folds, choose_count(means, None, tol)])
-    return float(np.array(chosen)[np.argmax(bests, axis=0), folds].mean())
+    scores = []
+    hits, sizes = np.zeros((2, len(cv.scorer.labels)))
+    for i, overlaps in enumerate(shared):
+        means = [x.scores[overlaps == overlaps.min()].mean(axis=0) for x in results]
+        best = int(np.argmax([x.max() for x in means]))
+        fold, place = results[best].final[i], choose_count(means[best], None, cv.tol)
+        scores.append(fold.scores[place])
+        codes = cv.scorer.data.rows.codes[fold.rows]
+        hits += np.bincount(codes, fold.weights * fold.hits[place], len(hits))
+        sizes += np.bincount(codes, fold.weights, len(sizes))
+    return float(np.mean(scores)), hits[sizes > 0] / sizes[sizes > 0]

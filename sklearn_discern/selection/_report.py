@@ -9,7 +9,6 @@ import numpy as np
 
 from .._input.containers import input_names
 from .._summary import Summary
-from .._typing import Array
 from ._search import LEVEL
 
 _SHOWN_STAND_INS = 3
@@ -24,11 +23,11 @@ def score_name(scoring: Any) -> str:
 
 def search_summary(selector: Any) -> Summary:
     """Tabulate the picks of a `DiscernibilitySelector`."""
-    false, explanation = _expected_false(selector)
+    alone, explanation = _by_itself(selector)
     return Summary(
         f"Selected features, in order of entry (criterion: {selector.criterion})",
         input_names(selector)[selector.indices_],
-        {"column": selector.indices_, "score": selector.scores_} | false,
+        {"column": selector.indices_, "score": selector.scores_} | alone,
         index_name="feature",
         notes=[*getattr(selector, "_notes", ()), *explanation],
     )
@@ -37,8 +36,8 @@ def search_summary(selector: Any) -> Summary:
 def cross_validated_summary(selector: Any) -> Summary:
     """Tabulate the picks of a `DiscernibilitySelectorCV`."""
     names, picks = input_names(selector), selector.indices_
-    false, explanation = _expected_false(selector)
-    table = {"column": picks} | false
+    alone, explanation = _by_itself(selector)
+    table = {"column": picks} | alone
     table["frequency"] = selector.selection_frequencies_[picks]
     stand_ins = [", ".join(names[x[:_SHOWN_STAND_INS]]) for x in selector.stand_ins_]
     notes = [*_score_notes(selector), *explanation]
@@ -54,6 +53,7 @@ def cross_validated_summary(selector: Any) -> Summary:
         index_name="feature",
         decimals=2,
         notes=[*notes, *getattr(selector, "_notes", ())],
+        sections=_recall_sections(selector),
     )
 
 
@@ -90,15 +90,37 @@ def _score_notes(selector: Any) -> list[str]:
     return notes
 
 
-def _expected_false(selector: Any) -> tuple[dict[str, Array], list[str]]:
-    """Return that column of the table, and the notes that explain it."""
+def _recall_sections(selector: Any) -> list[Summary]:
+    """Tabulate the corrected recall of each class, if there is one."""
+    if not getattr(selector, "_recalls", None):
+        return []
+    labels, recalls, lows, highs = zip(*selector._recalls, strict=True)
+    table = {"recall": recalls, "95% from": lows, "95% to": highs}
+    if len(labels) == 2:
+        table["known as"] = "specificity", "sensitivity"
+    return [Summary("Held-out recall", labels, table, index_name="class", decimals=2)]
+
+
+def _by_itself(selector: Any) -> tuple[dict[str, Any], list[str]]:
+    """Return the table's columns on what each pick shows alone, and their notes."""
     if not hasattr(selector, "expected_false_"):
         return {}, []
     false = selector.expected_false_[selector.indices_]
     count = np.count_nonzero(false <= LEVEL)
     rest = " The rest may help jointly, or be noise." if count < len(false) else ""
+    table: dict[str, Any] = {}
     notes = [
         "Expected false is how many noise columns would look as related to the class.",
         f"Established (at most {LEVEL}): {count} of {len(false)}.{rest}",
     ]
-    return {"expected false": false}, notes if len(false) else []
+    if getattr(selector, "_effects", None):
+        directions, aucs = zip(*selector._effects, strict=True)
+        pvalues = false / selector.n_features_in_
+        table["direction"] = np.where(pvalues <= LEVEL, directions, "unclear")
+        table["effect size"] = aucs
+        notes.insert(
+            0,
+            "Effect size is the feature's own AUC for that class (0.5 is none). "
+            "Selection inflates it.",
+        )
+    return table | {"expected false": false}, notes if len(false) else []

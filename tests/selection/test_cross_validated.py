@@ -286,7 +286,7 @@ def test_a_plain_path_shows_chance_and_pairs_even_from_an_old_pickle():
     assert display.chance_line_.get_ydata()[0] == selector.chance_score_
     assert [x.get_text() for x in display.ax_.get_xticklabels()] == ["a", "& c"]
     del selector.chance_score_, selector.entry_steps_, selector._notes
-    del selector.expected_false_
+    del selector.expected_false_, selector._effects
     assert SelectionPathDisplay.from_estimator(selector).chance_line_ is None
     assert selector.summary().notes == []
     plt.close("all")
