@@ -22,11 +22,54 @@ class Grid(NamedTuple):
 # Excel and LibreOffice each need to be told not to parse a cell.
 _AS_TEXT = """sdnum="1033;0;@" style='mso-number-format:"\\@"'"""
 
-_STYLE = "table {border-collapse: collapse} th, td, p {font-size: 10pt}"
+# All is within one class, so that a notebook's own style is left alone. Colours are
+# translucent, to suit a dark theme too. No level is told by its colour alone.
+_STYLE = """
+.discern {font: 15px/1.5 system-ui, sans-serif; max-width: 60em; margin: 0 auto;
+  overflow-wrap: anywhere; print-color-adjust: exact}
+.discern h1 {font-size: 1.5em; line-height: 1.25}
+.discern h2 {font-size: 1.1em; margin: .8em 0 .3em; break-after: avoid}
+.discern h3 {font-size: 1em; margin: 1.6em 0 .4em; break-after: avoid}
+.discern p {margin: .4em 0; max-width: 48em}
+.discern .scroll {overflow-x: auto}
+.discern .scroll ~ p {font-size: .9em; opacity: .8}
+.discern table {border-collapse: collapse; border: 0; font-size: .9em; margin: 0;
+  font-variant-numeric: tabular-nums; table-layout: auto}
+.discern th, .discern td {width: auto; padding: .25em .6em; border: 0;
+  border-bottom: 1px solid #8884; vertical-align: top; overflow-wrap: normal}
+.discern th {border-bottom: 2px solid #8888; vertical-align: bottom}
+.discern [align=left] {text-align: left}
+.discern [align=right] {text-align: right}
+.discern .long {min-width: 11em; overflow-wrap: anywhere}
+.discern tr, .discern figure {break-inside: avoid}
+.discern .problem {--tint: #d0303026; --edge: #b2182b}
+.discern .caution {--tint: #e8a00030; --edge: #9a6400}
+.discern .passed {--tint: #35978f26; --edge: #22736c}
+.discern .not-checked {--tint: #8882; --edge: #666}
+.discern .verdict {font-size: 1.15em; font-weight: 600; padding: .7em 1em;
+  background: var(--tint); max-width: none}
+.discern .finding {border-left: 4px solid var(--edge); padding: 0 0 .1em .8em;
+  margin: 1.3em 0}
+.discern .level {background: var(--edge); color: #fff; font-size: .7em;
+  padding: .2em .6em; border-radius: .3em; text-transform: uppercase;
+  white-space: nowrap; vertical-align: .1em; margin-right: .3em}
+.discern figure {display: inline-block; vertical-align: top; width: 28em;
+  max-width: 100%; margin: .6em .8em .2em 0}
+.discern figcaption {font-size: .9em; font-weight: 600}
+.discern img {width: 100%; height: auto}
+@media print {
+  .discern {font-size: 10pt}
+  .discern .scroll {overflow: visible}
+  .discern th, .discern td {overflow-wrap: anywhere; padding: .15em .4em}
+}
+"""
+
+# A cell of more characters than this may be broken anywhere.
+_LONG_CELL = 24
 
 # The pixels of a column of labels, and of any other. Tables with unequal columns
 # would reach a spreadsheet as merged cells.
-_WIDTHS = {"left": 180, "right": 90}
+_LABEL_WIDTH, _CELL_WIDTH = 180, 90
 
 _COMMANDS = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -50,40 +93,59 @@ _SYMBOLS = dict(
 _LINE, _WRAPS = 75, (33, 22, 14)
 
 
-def as_html(grids: Sequence[Grid]) -> str:
+def as_page(title: str, body: str) -> str:
     """Write a page that a browser, a word processor or a spreadsheet opens."""
-    lines = [
-        '<!DOCTYPE html>\n<html>\n<head>\n<meta charset="utf-8">',
-        f"<title>{escape(grids[0].title, quote=False)}</title>",
-        f"<style>\n{_STYLE}\n</style>\n</head>\n<body>",
-    ]
+    return (
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{escape(title, quote=False)}</title>\n<style>{_STYLE}</style>\n"
+        f'</head>\n<body>\n<div class="discern">\n{body}\n</div>\n</body>\n</html>\n'
+    )
+
+
+def styled(body: str) -> str:
+    """Give a notebook the same content and style as a page."""
+    # Two of the classes keep MathJax from reading a name between dollar signs.
+    return (
+        f"<style>{_STYLE}</style>\n"
+        f'<div class="discern tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
+    )
+
+
+def html_tables(grids: Sequence[Grid]) -> str:
+    """Write tables with their titles and notes. Words go left, and numbers right."""
+    lines = []
     for title, columns, notes in grids:
+        has_numbers = [any(isinstance(x, Number) for x in cells) for cells in columns]
+        sides = ["left", *("right" if x else "left" for x in has_numbers[1:])]
         header, *body = zip(*columns, strict=True)
         lines += [
-            f"<h3>{_html_line(title)}</h3>",
-            '<table border="1" frame="hsides" rules="groups" cellpadding="4">',
-            f"<thead>\n{_html_row(header, 'th')}\n</thead>\n<tbody>",
-            *(_html_row(row, "td") for row in body),
-            "</tbody>\n</table>",
-            *(f"<p>{_html_line(note)}</p>" for note in notes),
+            f"<h3>{html_line(title)}</h3>",
+            '<div class="scroll"><table border="1" frame="hsides" cellpadding="4">',
+            f"<thead>\n{_html_row(header, sides, 'th')}\n</thead>\n<tbody>",
+            *(_html_row(row, sides, "td") for row in body),
+            "</tbody>\n</table></div>",
+            *(f"<p>{html_line(note)}</p>" for note in notes),
         ]
-    return "\n".join([*lines, "</body>\n</html>\n"])
+    return "\n".join(lines)
 
 
-def _html_row(cells: Sequence[str], tag: str) -> str:
-    def tagged(cell: str, side: str) -> str:
-        kind = "" if isinstance(cell, Number) else f" {_AS_TEXT}"
-        look = f'align="{side}" width="{_WIDTHS[side]}"{kind}'
-        return f"<{tag} {look}>{escape(cell, quote=False)}</{tag}>"
+def _html_row(cells: Sequence[str], sides: Sequence[str], tag: str) -> str:
+    tagged = []
+    for place, (cell, side) in enumerate(zip(cells, sides, strict=True)):
+        look = f'align="{side}" width="{_CELL_WIDTH if place else _LABEL_WIDTH}"'
+        if not isinstance(cell, Number):
+            look += f" {_AS_TEXT}"
+        if len(cell) > _LONG_CELL:
+            look += ' class="long"'
+        tagged.append(f"<{tag} {look}>{escape(cell, quote=False)}</{tag}>")
+    return f"<tr>{''.join(tagged)}</tr>"
 
-    rest = (tagged(cell, "right") for cell in cells[1:])
-    return f"<tr>{tagged(cells[0], 'left')}{''.join(rest)}</tr>"
 
-
-def _html_line(text: str) -> str:
+def html_line(text: str) -> str:
     """Text outside a cell has no format, so an unseen character disarms a formula."""
-    guard = "&#8288;" * text.lstrip().startswith(("=", "+", "-", "@"))
-    return guard + escape(text, quote=False)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@"))
+    return ("&#8288;" if is_formula else "") + escape(text, quote=False)
 
 
 def as_latex(grids: Sequence[Grid]) -> str:
@@ -94,7 +156,7 @@ def as_latex(grids: Sequence[Grid]) -> str:
             r"% Needs \usepackage{booktabs,longtable} and \usepackage[T1]{fontenc}",
             r"% In a two-column document, put this between \onecolumn and \twocolumn",
             r"\begingroup\small\setlength{\tabcolsep}{4pt}",
-            *(_stand_in(c) for c in sorted(set(body)) if not c.isascii()),
+            *_stand_ins(body),
             body,
             "\\endgroup\n",
         ]
@@ -103,6 +165,9 @@ def as_latex(grids: Sequence[Grid]) -> str:
 
 def _latex_table(grid: Grid) -> Iterator[str]:
     title = _latex_text(grid.title)
+    # The list of tables is set elsewhere, and must be told of each character too.
+    for stand_in in _stand_ins(title):
+        yield rf"\addtocontents{{lot}}{{\unexpanded{{\unexpanded{{{stand_in}}}}}}}"
     goes_on = rf"\caption[]{{{title} (continued)}}\\"
     wrap, parts = _side_by_side(grid.columns)
     for part, columns in enumerate(parts):
@@ -159,7 +224,7 @@ def _digits_wide(text: str) -> float:
 
 def _latex_row(cells: Sequence[str], wrap: int) -> str:
     # After the end of a row, LaTeX would take a bracket or a star for an option.
-    guard = "{}" * cells[0].lstrip().startswith(("[", "*", "("))
+    guard = "{}" if cells[0].lstrip().startswith(("[", "*", "(")) else ""
     texts = (_latex_cell(x, wrap, is_label=not j) for j, x in enumerate(cells))
     return guard + " & ".join(texts) + r" \\"
 
@@ -188,11 +253,11 @@ def _latex_text(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # pairs would be ligatures
 
 
-def _stand_in(character: str) -> str:
-    """Tell pdfLaTeX what to print for a character, if it does not know."""
-    symbol = _SYMBOLS.get(character)
-    shown = f"[U+{ord(character):04X}]" + r"\allowbreak"
-    return (
-        rf"\expandafter\providecommand\csname u8:\detokenize{{{character}}}\endcsname"
-        + (rf"{{\ensuremath{{\{symbol}}}}}" if symbol else f"{{{shown}{{}}}}")
-    )
+def _stand_ins(text: str) -> Iterator[str]:
+    """Tell pdfLaTeX what to print for each character of a text that it may not know."""
+    for character in sorted(c for c in set(text) if not c.isascii()):
+        symbol = _SYMBOLS.get(character)
+        code = f"[U+{ord(character):04X}]" + r"\allowbreak{}"
+        name = rf"\csname u8:\detokenize{{{character}}}\endcsname"
+        shown = rf"\ensuremath{{\{symbol}}}" if symbol else code
+        yield rf"\expandafter\providecommand{name}{{{shown}}}"

@@ -1,14 +1,13 @@
 """The labelled table that every ``summary()`` returns, and its usual layouts."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from html import escape
 from numbers import Integral, Real
 from typing import Any
 from unicodedata import combining, east_asian_width
 
 import numpy as np
 
-from ._documents import Grid, Number, as_html, as_latex
+from ._documents import Grid, Number, as_latex, as_page, html_tables, styled
 from ._input.containers import as_pandas
 from ._typing import Array
 
@@ -135,7 +134,7 @@ class Summary:
         html : str
             The page.
         """
-        return as_html(self._grids())
+        return as_page(plain_text(self.title), html_tables(self._grids()))
 
     def to_latex(self) -> str:
         r"""Return the whole summary as LaTeX tables, with every section and footnote.
@@ -163,27 +162,29 @@ class Summary:
         return "\n\n".join([table, *map(repr, self.sections.values())])
 
     def _repr_html_(self) -> str:
-        header, *body = ([escape(cell) for cell in row] for row in self._cells())
-        rows = [f"<th>{row[0]}</th>{_tagged('td', row[1:])}" for row in body]
-        # The two classes keep MathJax from reading a name between dollar signs.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore"><table class="dataframe">'
-            f'<caption style="caption-side: top">{escape(self.title)}</caption>'
-            f"<thead><tr>{_tagged('th', header)}</tr></thead>"
-            f"<tbody>{_tagged('tr', rows)}</tbody></table>"
-            f"{_tagged('p', map(escape, self._footnotes()))}</div>"
-        ) + "".join(section._repr_html_() for section in self.sections.values())
+        return styled(html_tables(self._short_grids()))
+
+    def _short_grids(self) -> list[Grid]:
+        """Return this table and its sections as text, shortened as for printing."""
+        columns = [list(cells) for cells in zip(*self._cells(), strict=True)]
+        own = Grid(plain_text(self.title), columns, self._footnotes())
+        return [
+            own,
+            *(x for part in self.sections.values() for x in part._short_grids()),
+        ]
 
     def _grids(self) -> list[Grid]:
         """Return this table and its sections as text, with nothing left out."""
-        notes = [_text(line) for note in self.notes for line in str(note).splitlines()]
-        own = Grid(_text(self.title), self._printed(None), notes)
+        notes = [
+            plain_text(line) for note in self.notes for line in str(note).splitlines()
+        ]
+        own = Grid(plain_text(self.title), self._printed(None), notes)
         return [own, *(x for part in self.sections.values() for x in part._grids())]
 
     def _printed(self, height: int | None, width: int | None = None) -> list[list[str]]:
         """Return the labels of the first rows, and the first columns, as text."""
         labels = list(self.columns)
-        index = [_text(self.index_name), *map(_text, self.index[:height])]
+        index = [plain_text(self.index_name), *map(plain_text, self.index[:height])]
         return [index, *(self._column(label, height) for label in labels[:width])]
 
     def _cells(self) -> list[list[str]]:
@@ -198,7 +199,7 @@ class Summary:
 
     def _column(self, label: Any, height: int | None) -> list[str]:
         """Return the heading and the first cells of a column, as text."""
-        heading, values = _text(label), self.columns[label][:height]
+        heading, values = plain_text(label), self.columns[label][:height]
         if label in self.pvalues:
             values = ["<1e-300" if x == 0 else x for x in values]
         if self.in_points is not True and label not in (self.in_points or ()):
@@ -218,7 +219,7 @@ def _plain(values: Iterable[Any]) -> list[Any]:
     return [x.item() if isinstance(x, np.generic) else x for x in values]
 
 
-def _text(value: Any) -> str:
+def plain_text(value: Any) -> str:
     """Spell out line breaks and terminal escapes."""
     return "".join(c if c >= " " and c != "\x7f" else repr(c)[1:-1] for c in str(value))
 
@@ -226,8 +227,10 @@ def _text(value: Any) -> str:
 def _cell(value: Any, decimals: int, digits: int = 0) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(plain_text(x) for x in value if x is not None)
     if not isinstance(value, Real):
-        return "" if value is None else _text(value)
+        return "" if value is None else plain_text(value)
     if isinstance(value, Integral):
         return Number(value)
     number = float(value)
@@ -250,10 +253,6 @@ def _aligned(row: list[str], widths: list[int]) -> str:
     pads = [" " * (w - _width(cell)) for cell, w in zip(row, widths, strict=True)]
     rest = (pad + cell for pad, cell in zip(pads[1:], row[1:], strict=True))
     return "  ".join([row[0] + pads[0], *rest]).rstrip()
-
-
-def _tagged(tag: str, contents: Iterable[str]) -> str:
-    return "".join(f"<{tag}>{content}</{tag}>" for content in contents)
 
 
 def feature_table(

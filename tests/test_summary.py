@@ -134,6 +134,20 @@ def test_latex_compiles_and_fits_the_page(awkward, tmp_path):
     assert rb"Overfull \hbox" not in done.stdout
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_any_title_compiles_in_the_list_of_tables(tmp_path):
+    table = Summary("Wilks' Λ ≤ 0.5, é and 糖", ["a"], {"b": [1]}).to_latex()
+    (tmp_path / "a.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
+        f"\\listoftables\n{table}\\end{{document}}",
+        encoding="utf-8",
+    )
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "a.tex"]
+    for _ in range(2):  # the second run sets the list
+        subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    assert "Λ" in (tmp_path / "a.lot").read_text(encoding="utf-8")
+
+
 def test_long_names_are_wrapped_before_a_table_is_cut():
     classes = ["poor", "fair", "good <50%", "very good", "отлично", "[refused] #9"]
     names = ["Has any private or public health insurance coverage", *"abcde"]
