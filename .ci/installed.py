@@ -9,6 +9,10 @@ import sklearn_discern
 
 assert sklearn_discern.__file__.startswith(sys.prefix), "this is not the installed copy"
 assert not any(map(find_spec, ["dask", "matplotlib", "pandas", "polars", "tqdm"]))
-study = sklearn_discern.compare_importances(*load_wine(return_X_y=True), random_state=0)
+X, y = load_wine(return_X_y=True)
+study = sklearn_discern.compare_importances(X, y, random_state=0)
 assert study.test_error[1:].max() < 0.2
+report = sklearn_discern.audit_data(X, y, random_state=0)
+assert report.passed
+assert "<table" in report.to_html()
 print(study.summary().sections["Errors and stability"])

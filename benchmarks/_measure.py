@@ -2,10 +2,13 @@
 
 import os
 import platform
+import sys
 import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -53,7 +56,19 @@ def peak_bytes(work: Callable[[], object]) -> int:
 def in_processes(work: Callable[..., Any], cases: Iterable[tuple]) -> list[Any]:
     """Run cases on two cores, unless they are timed by the wall clock."""
     with parallel_config("loky", inner_max_num_threads=1):
-        return Parallel(2)(delayed(work)(*case) for case in cases)
+        calls = (map(_importable, (work, *case)) for case in cases)
+        return Parallel(2)(delayed(next(call))(*call) for call in calls)
+
+
+def _importable(value: Any) -> Any:
+    """Take a function of the running script from its module, for workers to import.
+
+    They could not otherwise unpickle the cached functions and ufuncs that it uses.
+    """
+    if not isfunction(value) or value.__module__ != "__main__":
+        return value
+    module = import_module(sys.modules["__main__"].__spec__.name)
+    return getattr(module, value.__qualname__, value)
 
 
 def print_machine() -> None:

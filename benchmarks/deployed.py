@@ -34,9 +34,8 @@ def load(name: str) -> tuple[Frame, np.ndarray]:
 
 
 def named(found: SeparationImportance) -> set[str]:
-    """Read from the summary which columns it calls overfitted."""
-    notes = " ".join(note for note in found.summary().notes if "overfitting" in note)
-    return {name for name in found.importance_names_ if repr(name) in notes}
+    """Return the columns that it calls overfitted."""
+    return set(found.importance_names_[found.is_overfitted_])
 
 
 def inspect_once(name: str, seed: int) -> list[float]:

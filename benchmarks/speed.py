@@ -1,4 +1,4 @@
-"""What the README's calls cost, in fits of a default booster on the same rows.
+"""What the usual calls cost, in fits of a default booster on the same rows.
 
     python -m benchmarks.speed --calls separation did --rows 30000 --shapes mixed wide
 
@@ -7,7 +7,7 @@ Everything runs on one thread, and is timed by the processor's clock.
 
 import argparse
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -20,11 +20,14 @@ from sklearn_discern import (
     DIDScorer,
     DiscernibilitySelectorCV,
     SeparationImportance,
+    audit_data,
+    audit_drift,
+    audit_model,
     compare_importances,
     estimate_accuracy,
 )
 
-from ._measure import print_machine, print_table
+from ._measure import in_processes, print_machine, print_table, quietly
 
 
 class Shape(NamedTuple):
@@ -50,8 +53,9 @@ CALLS: dict[str, Callable[[pd.DataFrame, np.ndarray], object]] = {
     "separation": lambda X, y: SeparationImportance(random_state=0).fit(X, y),
     "selector": lambda X, y: DiscernibilitySelectorCV(random_state=0).fit(X, y),
     "study": partial(compare_importances, random_state=0),
-    "did": lambda X, y: DIDScorer(metric="discriminant").fit(X, y),
+    "did": lambda X, y: DIDScorer().fit(X, y),
     "accuracy": partial(estimate_accuracy, random_state=0),
+    "data": partial(audit_data, random_state=0),
 }
 
 
@@ -91,33 +95,32 @@ def cpu_seconds(work: Callable[[], object], repeat: int = 1) -> float:
     return min(times)
 
 
-def booster_seconds(X: pd.DataFrame, y: np.ndarray, repeat: int = 1) -> float:
-    """Time the unit: a default booster, whose text is made categories beforehand."""
-    X = X.astype({name: "category" for name in X if name.startswith("t")})
+def costs(shape: str, n_rows: int, options: argparse.Namespace) -> list[object]:
+    """Time a default booster, whose text is made categories, and each call."""
+    (X, y), (new, new_y) = make_frame(n_rows, shape), make_frame(n_rows, shape, seed=1)
+    types = {name: X[name].astype("category").dtype for name in X if name[0] == "t"}
     booster = HistGradientBoostingClassifier(random_state=0)
-    return cpu_seconds(partial(booster.fit, X, y), repeat)
-
-
-def costs(options: argparse.Namespace) -> Iterator[list[object]]:
-    for shape in options.shapes:
-        for n_rows in options.rows:
-            X, y = make_frame(n_rows, shape)
-            unit = booster_seconds(X, y, max(2, options.repeat))
-            times = [
-                cpu_seconds(partial(CALLS[name], X, y), options.repeat)
-                for name in options.calls
-            ]
-            figures = unit, *(seconds / unit for seconds in times)
-            yield [shape, f"{n_rows:,}", *(f"{x:.2f}" for x in figures)]
+    unit = cpu_seconds(partial(booster.fit, X.astype(types), y), max(2, options.repeat))
+    calls = {name: partial(call, X, y) for name, call in CALLS.items()} | {
+        "model": partial(
+            audit_model, booster, new.astype(types), new_y, random_state=0
+        ),
+        "drift": partial(audit_drift, X, new, random_state=0),
+    }
+    times = [cpu_seconds(calls[name], options.repeat) for name in options.calls]
+    figures = unit, *(seconds / unit for seconds in times)
+    return [shape, f"{n_rows:,}", *(f"{x:.2f}" for x in figures)]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", nargs="+", choices=CALLS, default=list(CALLS))
-    parser.add_argument("--rows", nargs="+", type=int, default=[30_000, 300_000])
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["mixed"])
+    parser.add_argument("--calls", nargs="+", default=[*CALLS, "model", "drift"])
+    parser.add_argument("--rows", nargs="+", type=int, default=[30_000])
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--repeat", type=int, default=1, help="keep the best of these")
     chosen = parser.parse_args()
     print_machine()
     header = ["Frame", "Rows", "Booster, s", *chosen.calls]
-    print_table("The cost of each call, in booster fits", header, costs(chosen))
+    cases = [(shape, n, chosen) for shape in chosen.shapes for n in chosen.rows]
+    lines = in_processes(quietly, [(costs, *case) for case in cases])
+    print_table("The cost of each call, in booster fits", header, lines)

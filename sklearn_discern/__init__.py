@@ -5,6 +5,10 @@ from ._summary import Summary
 from .any_model._explanation import RowExplanation, explain_rows
 from .any_model._importance import SeparationImportance
 from .any_model._interactions import find_interactions
+from .audits._data import audit_data
+from .audits._drift import audit_drift
+from .audits._model import audit_model
+from .audits._report import AuditReport
 from .discriminant._stepwise import StepwiseWilksSelector
 from .discriminant._structure import StructureMatrixImportance
 from .labels._audit import LabelAudit
@@ -45,10 +49,11 @@ from .study._run import compare_importances
 from .trees._importance import TreeBenefitImportance
 from .trees.c45._classifier import C45Classifier
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AccuracyEstimate",
+    "AuditReport",
     "BidirectionalMLPClassifier",
     "C45Classifier",
     "CanonicalDisplay",
@@ -75,6 +80,9 @@ __all__ = [
     "adjusted_did_score",
     "adjusted_did_test",
     "afdr_classif",
+    "audit_data",
+    "audit_drift",
+    "audit_model",
     "causal_index",
     "compare_importances",
     "datasets",

@@ -63,6 +63,7 @@ def test_no_public_name_is_left_out():
         name
         for name, value in PUBLIC.items()
         if takes_rows(value) and not name.endswith("Display")
+        if not name.startswith("audit_")  # they give words, and are tried in audits/
     }
     assert {method.name for method in METHODS} == expected
 

@@ -38,6 +38,7 @@ def test_imports_point_down():
         "separability",
         "study selection labels",
         "plots _moved",
+        "audits",
         "__init__",
     ]
     floor = {name: i for i, names in enumerate(floors) for name in names.split()}

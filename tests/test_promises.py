@@ -105,6 +105,9 @@ def frame_results(X, y):
         sd.SeparationImportance(n_draws=300, random_state=0),
         sd.SeparationImportance(tree, n_draws=300, random_state=0),
         sd.TreeBenefitImportance(tree, measure="separation"),
+        sd.TreeBenefitImportance(n_features_to_select=2, random_state=0),
+        sd.PositionalSensitivity(n_features_to_select=2, random_state=0),
+        sd.StructureMatrixImportance(n_features_to_select=2),
     ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # that the tree is already fitted
@@ -115,6 +118,9 @@ def frame_results(X, y):
         study,
         sd.explain_rows(tree, X[::10], X, n_draws=4, random_state=0),
         sd.find_interactions(tree, X, n_draws=100, random_state=0),
+        sd.audit_data(X, y, random_state=0),
+        sd.audit_model(tree, X, y, random_state=0),
+        sd.audit_drift(X[::2], X[1::2].assign(width=0.0), random_state=0),
     ]
 
 
@@ -244,6 +250,9 @@ def test_stored_results_still_open(wanted, blob, expected):
     if hasattr(stored, "summary"):
         assert stored.summary().title in str(stored.summary())
         assert "<table" in stored.summary().to_html()
+    if isinstance(stored, sd.AuditReport):
+        assert stored.title in str(stored)
+        assert "<img" in stored.to_html()
     if draw := DISPLAYS.get(type(stored)):
         figure = draw(stored).figure_
         plt.close(figure)

@@ -143,6 +143,18 @@ def sample_if_lazy(
     return Sample(fetch_rows(parts, kept), y, weights, groups, (note,), kept, codes)
 
 
+def thin_if_lazy(X: Matrix, y: Matrix = None) -> tuple[Matrix, Matrix]:
+    """Bring rows at even steps into memory, in order, if X is a Dask collection."""
+    if not is_dask(X):
+        return X, y
+    from .dask_passes import fetch_rows, first_pass
+
+    parts, (y,) = first_pass(X, y)
+    n_rows = sum(part.n_rows for part in parts)
+    kept = np.arange(n_rows) % -(-n_rows // SAMPLE_ROWS) == 0
+    return fetch_rows(parts, kept), None if y is None else check_target(y, n_rows)[kept]
+
+
 def _sample_groups(
     codes: Array, groups: Array, quotas: Array, rng: np.random.RandomState
 ) -> Array:

@@ -403,9 +403,9 @@ def _locate(found: list[Any], levels: list[Any], name: Any) -> list[int | None]:
         return places
     spelled: dict[tuple[bool, Any], list[int]] = {}
     for level, k in index.items():
-        spelled.setdefault((isinstance(level, str), _as_number(level)), []).append(k)
+        spelled.setdefault((isinstance(level, str), as_number(level)), []).append(k)
     for i in [i for i, k in enumerate(places) if k is None]:
-        matches = spelled.get((not isinstance(found[i], str), _as_number(found[i])), [])
+        matches = spelled.get((not isinstance(found[i], str), as_number(found[i])), [])
         if len(matches) > 1:
             raise ValueError(
                 f"Column {name!r} of X holds {found[i]!r}, which may stand for any of "
@@ -415,7 +415,8 @@ def _locate(found: list[Any], levels: list[Any], name: Any) -> list[int | None]:
     return places
 
 
-def _as_number(value: Any) -> Any:
+def as_number(value: Any) -> Any:
+    """Read a text such as "7" or "True" as the number or flag that it spells."""
     if not isinstance(value, str):
         return value
     flag = {"true": True, "false": False}.get(value.lower(), value)
