@@ -3,7 +3,7 @@ What do four methods rely on?
 =============================
 
 Nejad and Gedeon's study on the wine data: DID, an LDA, a small network and a pruned
-tree, on the same folds. Run as a script, this saves its figure as ``comparison.png``.
+tree, on the same folds.
 """
 
 from sklearn.datasets import load_wine
@@ -18,6 +18,3 @@ print(study.summary())
 # The methods favour the same few features, but order them differently, and the network
 # relies on different ones for each cultivar.
 display = ComparisonDisplay.from_result(study)
-if "__file__" in globals():  # run as a script, and not in the gallery
-    display.figure_.savefig("comparison.png", dpi=80)
-    print("\nSaved comparison.png")
