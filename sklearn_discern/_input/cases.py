@@ -227,9 +227,7 @@ def plan_shuffles(cases: Cases, codes: Array, rng: np.random.RandomState) -> Shu
     blocks, first = [], 0
     while first < len(sizes):
         size = sizes[by_size[first]]
-        last = max(
-            first + _BLOCK_GROUPS, np.searchsorted(sizes[by_size], size, "right")
-        )
+        last = max(first + _BLOCK_GROUPS, int(np.sum(sizes <= size)))
         last = len(sizes) if len(sizes) - last < _BLOCK_GROUPS else last
         chosen, first = by_size[first:last, None], last
         # Rows at even steps keep a group's classes, even if it is sorted by them.

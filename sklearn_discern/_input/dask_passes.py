@@ -91,7 +91,7 @@ def read_numbers(
     parts, gathered = first_pass(X, *beside, task=_scan_numbers)
     metas, extremes = zip(*(part.result for part in parts), strict=True)
     name = f"numbers-{uuid4().hex}"
-    tasks = {
+    tasks: dict[Any, Any] = {
         (name, i, 0): (partial(_reread, as_numeric, part.fingerprint), part.rows.key)
         for i, part in enumerate(parts)
     }
@@ -291,7 +291,8 @@ def _shuffles(values: Matrix) -> set[Any]:
 
 
 def _head(part: Matrix) -> Matrix:
-    return getattr(part, "iloc", part)[: _MOST_LEVELS // _HEAD_PARTS].copy()
+    rows: Matrix = getattr(part, "iloc", part)
+    return rows[: _MOST_LEVELS // _HEAD_PARTS].copy()
 
 
 def _encode(encode: Callable[[Matrix], Array], part: Matrix) -> Matrix:

@@ -271,7 +271,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ) -> dict[int, Array]:
         """Decide which columns to make. Return the class shares of the given rows."""
         numbers = np.delete(np.arange(values.shape[1]), list(self.levels_))
-        parts = [(numbers, "number", -1)]
+        parts: list[tuple[Array, str, Any]] = [(numbers, "number", -1)]
         if has_nan(training):
             gappy = np.flatnonzero((training != training).sum(axis=0) >= self.min_gaps)
             parts.append((np.intersect1d(gappy, numbers), "gap", -1))

@@ -55,7 +55,7 @@ def fit_model(
     learnt, classes = _learnt_labels(given, y)
     for name, pairs in arguments.items():
         if classes is not None and name.endswith("eval_set") and pairs:
-            arguments[name] = [_numbered(*pair, classes) for pair in pairs]
+            arguments[name] = [_numbered(rows, own, classes) for rows, own in pairs]
     # CatBoost copies its lists of columns, which `clone` takes for a fault.
     copy = deepcopy if library_of(given.final) == "catboost" else clone
     estimator = copy(given.estimator)

@@ -49,7 +49,7 @@ class EffectSums:
             [cells(table.values, x, steps.features) for x in (steps.rows, steps.donors)]
         )
         self.signs = (values[0] > values[1]).astype(np.int8) - (values[0] < values[1])
-        self.levels = np.empty(values.shape, dtype=np.intp)  # of those values
+        self.levels: Array = np.empty(values.shape, dtype=np.intp)  # of those values
         self.starts = np.zeros(n_features + 1, dtype=np.intp)
         self.labels: list[Any] = []
         self.n_joined = np.zeros(n_features, dtype=np.intp)  # the levels in "(other)"

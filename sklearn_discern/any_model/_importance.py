@@ -1,5 +1,6 @@
 """Each feature's share of how well a classifier separates the classes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -566,7 +567,8 @@ class SeparationImportance(ModelInspector):
         """Measure each fold's model on its held-out rows, and store the results."""
         self.classes_, self._has_categories = labels.classes, not table.is_plain
         table = shown = table.take(held_out.rows)
-        X, values, predict = table.X, table.values, probabilities
+        X, values = table.X, table.values
+        predict: Callable[..., Array] = probabilities
         if self.estimator is None:
             # The default model's table lacks the levels of flags and of non-features.
             shown = read_anything(X, self.categorical_features)

@@ -51,7 +51,7 @@ class ColumnChange:
         low, high = np.fmin.reduce(before), np.fmax.reduce(before)
         is_inside = (after >= low) & (after <= high)
         is_inside |= np.isnan(after) & (self.before[-1] > 0.2)
-        return is_inside.mean() < 0.5 or self.unseen_share > 0.5
+        return bool(is_inside.mean() < 0.5) or self.unseen_share > 0.5
 
     def in_words(self) -> str:
         """Say what has changed most."""

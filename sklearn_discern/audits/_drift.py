@@ -304,7 +304,7 @@ class _DriftAudit:
         charts = [
             changes[j].chart(names[j]) for j in order[has_moved[order]][:_MOST_CHARTS]
         ]
-        pvalue = np.fmin.reduce([*pvalues, pvalue])
+        pvalue = float(np.fmin.reduce(np.append(pvalues, pvalue)))
         return Finding(
             level, " ".join(sentences), names[drifted], pvalue, charts, [section]
         )

@@ -40,10 +40,10 @@ def design_effect(column: Array) -> float:
 def cut_into_runs(is_new: Array, effect: float) -> Array:
     """Number each row's run of consecutive rows. The reference's rows come first."""
     sizes = np.bincount(is_new)
-    length = max(1, sizes.min() // _RUNS)
+    length = max(1, int(sizes.min()) // _RUNS)
     while length < _RUN_FACTOR * (effect - 1):
         length *= 2
-    counts = sizes // min(length, sizes.min())
+    counts = sizes // min(length, int(sizes.min()))
     before, after = (np.arange(n) * k // n for n, k in zip(sizes, counts, strict=True))
     return np.r_[before, counts[0] + after]
 

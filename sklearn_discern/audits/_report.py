@@ -218,7 +218,7 @@ def worst_of(parts: Sequence[Finding], otherwise: str) -> Finding:
     )
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer, noun: str) -> str:
     """Give a count with its noun, as in "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 

@@ -103,7 +103,7 @@ def _conditions_of(
         places = np.searchsorted(
             distinct, np.quantile(present, _QUANTILES, method="lower")
         )
-        for k in np.unique(np.minimum(places, len(distinct) - 2).clip(0)):
+        for k in np.unique(np.minimum(places, len(distinct) - 2).clip(0)).tolist():
             below, above = distinct[k], distinct[min(k + 1, len(distinct) - 1)]
             low, high = (
                 spelled(x) if levels is None else levels[int(x)] for x in (below, above)

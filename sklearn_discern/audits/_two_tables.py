@@ -62,18 +62,19 @@ def stack_tables(
         del common[grouping]
     reasons = find_aside(reference, chosen)
     aside = [names[j] for j in reasons if j in common]
-    columns, levels, kept, retyped = [], {}, [], []
+    levels: Levels = {}
+    columns, kept, retyped = [], [], []
     for j in (j for j in common if j not in reasons):
         values, found, is_retyped = read(j)
         if _keeps_counting(values, is_new):
             aside.append(names[j])
             continue
-        if found is not None:
-            levels[len(kept)] = found
-        if is_retyped:
-            retyped.append(names[j])
         columns.append(values)
         kept.append(names[j])
+        if found is not None:
+            levels[len(kept) - 1] = found
+        if is_retyped:
+            retyped.append(names[j])
     return TwoTables(
         np.array(columns).reshape(len(kept), len(is_new)).T,
         levels,
@@ -169,9 +170,8 @@ def _stack_column(
         recent = [x if _is_number(x) else np.nan for x in recent]
         values = _at_shared_precision(before.lookup(old), after.lookup(recent))
         return values, None, is_retyped
-    spellings = dict(
-        zip(recent + old, [*after.distinct, *before.distinct], strict=True)
-    )
+    given = (after.distinct or []) + (before.distinct or [])
+    spellings = dict(zip(recent + old, given, strict=True))
     index = {key: k for k, key in enumerate(sorted(spellings, key=str))}
     values = np.r_[
         before.lookup([index[x] for x in old]), after.lookup([index[x] for x in recent])

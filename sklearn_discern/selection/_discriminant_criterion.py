@@ -56,7 +56,7 @@ class DiscriminantCriterion:
     def __init__(self, statistics: ColumnStatistics, n_jobs: int | None) -> None:
         self._statistics, self._z = statistics, statistics.z
         z = statistics.z
-        self._n_varying = np.count_nonzero(z.encoder.scales_)
+        self._n_varying = int(np.count_nonzero(z.encoder.scales_))
         self._shrink, self._ridge = shrinkage(
             statistics.n_rows - z.n_classes, self._n_varying
         )
@@ -123,7 +123,7 @@ class DiscriminantCriterion:
         precision = linalg.inv(errors)
         features = np.ravel(proposal.moves)
         chi2 = np.empty(len(features))
-        for i, feature in enumerate(features):
+        for i, feature in enumerate(features.tolist()):
             centres = self._whitened([feature])[2]
             ratio = np.eye(centres.shape[1]) + centres.T @ precision @ centres / n_rows
             chi2[i] = n_rows * np.linalg.slogdet(ratio)[1]

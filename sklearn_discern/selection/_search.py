@@ -121,8 +121,8 @@ class ForwardSearch:
     def similarities(self, feature_id: int) -> Array:
         """Return every feature's r^2 with one, as a mean over its columns."""
         z, found = self._z, np.zeros(self._data.n_features)
-        largest = np.zeros(len(z.owners))
-        for column in np.flatnonzero(z.owners == feature_id):
+        largest: Array = np.zeros(len(z.owners))
+        for column in np.flatnonzero(z.owners == feature_id).tolist():
             largest = np.maximum(largest, self.statistics.squared_correlations(column))
         found[z.feature_ids] = z.by_feature(np.add, largest) / z.widths
         return found
