@@ -142,6 +142,8 @@ def behaviour(value):
     if hasattr(value, "score_func"):
         return {"scores": np.array(value.score_func(X, y)), "kept": value.transform(X)}
     uses = "transform", "predict_proba", "canonical_scores", "sensitivity_at"
+    if isinstance(value, sd.StructureMatrixImportance) and not hasattr(value, "xbar_"):
+        uses = ("transform",)  # a class has no complete row, so there is no report
     rows = FRAME[:5] if hasattr(value, "feature_names_in_") else X[:5]
     found = {name: getattr(value, name)(rows) for name in uses if hasattr(value, name)}
     if isinstance(kept := found.get("transform"), pd.DataFrame):

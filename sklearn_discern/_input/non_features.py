@@ -35,8 +35,8 @@ REASONS = {
 # Text with more levels than this, and than this share of its values, is no category.
 _FEW_LEVELS, _MAX_DISTINCT_SHARE = 20, 0.8
 
-# Independent draws give half as many ties as successors. An identifier has at least
-# this many successors, and at most one tie for this many.
+# Independent draws give half as many ties as successors, at any step. An identifier
+# has at least this many successors, and at most one tie for this many.
 _LEAST_SUCCESSORS, _SUCCESSORS_PER_TIE = 20, 50
 
 # A number in any locale, perhaps after a currency sign, and the unit that follows it.
@@ -133,7 +133,8 @@ def _hardly_repeats(column: Column) -> bool:
 
 
 def _is_serial(integers: Array) -> bool:
-    """Tell whether many values are followed by their successor, and hardly any tie."""
-    steps = np.diff(np.sort(integers))
-    n_successors, n_ties = int(np.sum(steps == 1)), int(np.sum(steps == 0))
+    """Tell whether many values follow another at one same step, and hardly any tie."""
+    steps, counts = np.unique(np.diff(np.sort(integers)), return_counts=True)
+    n_ties = int(counts[steps == 0].sum())
+    n_successors = int(counts[steps > 0].max(initial=0))
     return n_successors >= max(_LEAST_SUCCESSORS, _SUCCESSORS_PER_TIE * n_ties)

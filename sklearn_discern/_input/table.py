@@ -87,7 +87,7 @@ class Table:
         if not self.aside:
             return []
         names = named(self.aside, self.names)
-        return [f"Column {listed(names, len(names))} is no feature, and was set aside."]
+        return [f"Set aside as no feature: {listed(names, len(names))}."]
 
     def take(self, rows: Array) -> Self:
         """Copy the rows at some positions."""

@@ -22,7 +22,7 @@ FEWEST_ROWS = 10
 
 NEARLY_ALL = 0.9
 
-# Numbers get so many digits, and moments so many letters, until all can be told apart.
+# The digits of numbers and the characters of timestamps, tried until all differ.
 _PRECISIONS = (3, 10), (6, 16), (10, 19), (17, 26)
 
 

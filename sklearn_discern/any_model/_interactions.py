@@ -199,7 +199,7 @@ def _table(
         index_name="rank",
         decimals=3,
         notes=notes,
-        sections=sections if len(others) > 5 else [],
+        sections=sections,
     )
 
 

@@ -137,16 +137,16 @@ class PairDraws:
         Each pair takes the draws in order, until `most` of them have cost predictions.
         """
         (a_draws, a_features, _), (b_draws, b_features, _) = self._differences
-        costly = [
+        differing = [
             np.intersect1d(a_draws[a_features == a], b_draws[b_features == b])
             for a, b in pairs
         ]
-        counts = [min(len(draws), most) for draws in costly]
+        counts = [min(len(draws), most) for draws in differing]
         found = self._products(
-            pairs.repeat(counts, axis=0), np.concatenate([x[:most] for x in costly])
+            pairs.repeat(counts, axis=0), np.concatenate([x[:most] for x in differing])
         )
         by_pair, estimates = np.split(found, np.cumsum(counts)[:-1]), []
-        for draws, own in zip(costly, by_pair, strict=True):
+        for draws, own in zip(differing, by_pair, strict=True):
             n_used = draws[most] if len(draws) > most else self.rows.shape[1]
             products = np.zeros((n_used, found.shape[1]))
             products[draws[:most]] = own

@@ -109,7 +109,7 @@ def _result_notes(fitted: Any) -> list[str]:
         f"The shares add up to a separation of {100 * fitted.separation_:z.1f} points "
         "(0 is useless, 100 is perfect)."
     ]
-    if fitted.pvalues_.min() * np.count_nonzero(fitted.shares_) > 0.05:
+    if fitted.pvalues_.min() * max(1, int(np.sum(fitted.shares_ != 0))) > 0.05:
         notes.append("No share stands out from chance: the ranking may be noise.")
     if fitted.movements_ is None:
         return notes

@@ -1,4 +1,4 @@
-"""A model's separation of the classes, its Shapley shares, and what they give away."""
+"""A model's separation, its Shapley shares, and signs of leaks and overfitting."""
 
 from typing import NamedTuple
 
@@ -164,9 +164,13 @@ def find_overfitted(shares: Array, pvalues: Array, measured: Shares) -> Array:
     not marked, as the rows are then too few to rule that share out.
     """
     movements = measured.movements
-    earned = divide(np.pi / 4 * movements**2, np.array(measured.impurity), np.inf)
+    if_calibrated = divide(
+        np.pi / 4 * movements**2, np.array(measured.impurity), np.inf
+    )
     is_large = movements >= min(_LARGE_MOVEMENT, _LARGE_PART * movements.max())
-    falls_short = shares + 3 * measured.errors.sizes < np.minimum(earned, movements)
+    falls_short = shares + 3 * measured.errors.sizes < np.minimum(
+        if_calibrated, movements
+    )
     return is_large & falls_short & (pvalues > _DETECTED)
 
 

@@ -1,7 +1,6 @@
 """A column cut into cells: ranges, common values, levels and gaps."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,11 +40,10 @@ def number_cells(column: Array, n_ranges: int, weights: Array | None = None) -> 
     is_common = (shares >= _COMMON) & (np.bincount(places) > 2)
     is_first = np.diff(quantiles, prepend=-1) > 0
     is_first[1:] |= is_common[1:] | is_common[:-1]
-    bounds = [*np.flatnonzero(is_first), len(distinct)]
-    labels = [
-        " to ".join(map(spelled, np.unique(distinct[[start, stop - 1]])))
-        for start, stop in pairwise(bounds)
-    ]
+    is_last = np.roll(is_first, -1)
+    ends = spelled(np.c_[distinct[is_first], distinct[is_last]].ravel())
+    pairs = zip(ends[::2], ends[1::2], strict=True)
+    labels = [low if low == high else f"{low} to {high}" for low, high in pairs]
     of_row = np.full(len(column), len(labels))
     of_row[is_present] = (np.cumsum(is_first) - 1)[places]
     return Cells(of_row, [*labels, "(missing)"])
@@ -74,6 +72,13 @@ def cross_table(owners: Array, cells: Cells) -> Array:
     return counts.reshape(shape).astype(float)
 
 
-def spelled(number: float) -> str:
-    """Write a number for a reader: whole if it is large, and else with four digits."""
-    return f"{number:.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+def spelled(numbers: Array) -> list[str]:
+    """Write numbers with four digits, or as many more as tell them apart."""
+    for digits in range(4, 18):
+        texts = [
+            f"{x:.0f}" if 10 ** (digits - 1) <= abs(x) < 1e15 else f"{x:.{digits}g}"
+            for x in numbers
+        ]
+        if len(set(texts)) == len(set(numbers)):
+            break
+    return texts

@@ -67,10 +67,14 @@ class ColumnChange:
             return f"Gaps went {rates}"
         if self.levels is not None:
             return f"'{label}' went {rates}"
-        old, recent = self._middle_half(~self.is_new), self._middle_half(self.is_new)
-        if old == recent or np.ptp(self.values[self.cells.of_row == k]) == 0:
+        sides = self.values[~self.is_new], self.values[self.is_new]
+        ends = np.array(
+            [np.nanquantile(x, [0.25, 0.75], method="nearest") for x in sides]
+        )
+        if np.array_equal(*ends) or np.ptp(self.values[self.cells.of_row == k]) == 0:
             return f"Values of {label} went {rates}"
-        return f"Its middle half was {old}, and is now {recent}."
+        sentence = "Its middle half was {} to {}, and is now {} to {}."
+        return sentence.format(*spelled(ends.ravel()))
 
     def chart(self, name: Any) -> Summary:
         """Tabulate the cells whose shares have changed most, in their order."""
@@ -83,10 +87,6 @@ class ColumnChange:
             {"reference": self.before[shown], "new": self.after[shown]},
             index_name="% of the rows",
         )
-
-    def _middle_half(self, rows: Array) -> str:
-        ends = np.nanquantile(self.values[rows], [0.25, 0.75], method="nearest")
-        return " to ".join(map(spelled, ends))
 
     def _find_unseen(self, levels: list[Any], cases: Array) -> None:
         """List the levels that only new rows hold, if they fill more rows than usual.

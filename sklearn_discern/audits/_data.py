@@ -25,7 +25,7 @@ from ..any_model._importance import SeparationImportance
 from ..labels._audit import LabelAudit
 from ..separability._accuracy import estimate_accuracy
 from ..separability._scorer import DIDScorer
-from ._cells import Cells, cross_table, each_column, level_cells, number_cells
+from ._cells import cross_table, each_column, level_cells, number_cells
 from ._model import concentration
 from ._report import (
     CAUTION,
@@ -58,6 +58,12 @@ _MANY_SUSPECTS = 0.02
 
 # Success that is spread over more columns than this is that of easy data.
 _MOST_JOINED = 3
+
+# A value marks a class if this much of it has the value, and this little of any other.
+_MARKED, _UNMARKED = 0.7, 0.005
+
+# With fewer independent rows, even a perfect leak may not be significant.
+_FEWEST_CASES = 30
 
 _ROWS_LISTED = 50
 
@@ -147,7 +153,7 @@ class _DataAudit:
         # What each estimator is given: the rows that take part, as they were read.
         self.data = self.table.values[self.rows], self.classes[self.codes[self.rows]]
         self.groups = self.cases.take(self.rows).groups
-        self.options = {
+        self.options: dict[str, Any] = {
             "categorical_features": [*self.table.levels],
             "random_state": seed,
         }
@@ -225,6 +231,7 @@ class _DataAudit:
             )
         accuracies, pvalues = np.zeros(width), np.ones(width)
         gap_counts = np.zeros((len(sizes), width))
+        has_marker = np.zeros(width, dtype=bool)
         for j, column in columns.items():
             if j in table.levels:
                 cells = level_cells(column, table.levels[j], len(rows), least_rows=2)
@@ -233,7 +240,9 @@ class _DataAudit:
                 cells = number_cells(
                     column, max(n_ranges, len(sizes)), 1 / sizes[codes]
                 )
-            accuracies[j], pvalues[j], gap_counts[:, j] = _association(codes, cells)
+            counts = cross_table(codes, cells)
+            accuracies[j], pvalues[j] = _association(counts)
+            gap_counts[:, j], has_marker[j] = counts[:, -1], _has_marker(counts)
         pvalues = np.minimum(pvalues * width, 1)
         is_aside, is_real = np.isin(np.arange(width), ordered), pvalues < _SIGNIFICANT
         by_gaps = are_deciding(gap_counts, sizes) & ~is_aside
@@ -243,6 +252,7 @@ class _DataAudit:
             (is_aside & is_real, halfway, _GOES_WITH_CLASS),
             (by_gaps, 0, _GAPS_DECIDE),
             (by_values, _DECIDING, _VALUES_DECIDE),
+            (is_real & has_marker & ~by_gaps & ~by_values, np.inf, _MARKS_CLASS),
         ]
         parts = []
         for is_named, problem_from, wording in kinds:
@@ -255,6 +265,8 @@ class _DataAudit:
                 parts.append(Finding(level, text, names, pvalues[found[0]]))
         if not (by_gaps | by_values).any():
             parts += self._joint_leak()
+        if not parts and len(rows) < _FEWEST_CASES:
+            raise ValueError(f"There are only {len(rows)} independent rows or groups.")
         return worst_of(parts, "No column or identifier gives the class away.")
 
     def overlap(self) -> Finding:
@@ -264,8 +276,8 @@ class _DataAudit:
         )
         scorer, (low, high) = self._scorer, estimate.interval
         text = (
-            f"A typical untuned model gets {percent(estimate.score)} of each class "
-            f"right ({percent(low)} to {percent(high)}), where guessing gets "
+            f"A typical untuned model gets {percent(estimate.score)} of an average "
+            f"class right ({percent(low)} to {percent(high)}), where guessing gets "
             f"{percent(estimate.baseline)}."
         )
         if low <= estimate.baseline:
@@ -299,7 +311,8 @@ class _DataAudit:
     def labels(self) -> Finding:
         """Run the audit of labels."""
         audit = LabelAudit(n_jobs=self.n_jobs, **self.options)
-        audit.fit(*self.data, groups=self.groups)
+        with warnings_as_notes():  # of classes that are not judged, as the text says
+            audit.fit(*self.data, groups=self.groups)
         if not audit.is_judged_.any():
             text = "The classes are too small or too alike for a wrong label to show."
             return Finding(NOT_CHECKED, text)
@@ -307,7 +320,8 @@ class _DataAudit:
         text = "No label is clearly wrong."
         if n_suspects := int(audit.is_suspect_.sum()):
             text = (
-                f"The label looks wrong in {counted(n_suspects, 'row')} "
+                f"The label looks wrong in{' only' if share < _MANY_SUSPECTS else ''} "
+                f"{counted(n_suspects, 'row')} "
                 f"({percent(share)}), though it may be right where the outcome is "
                 "partly chance. Review the rows in the details, from the top."
             )
@@ -358,27 +372,37 @@ class _DataAudit:
 
 
 _GOES_WITH_CLASS = (
-    "{0} is an identifier, a date or free text, yet it goes with the class: its order "
-    "alone gets about {1} of each class right, where guessing gets {2}. Keep it away "
-    "from any model, and mind the order of the rows when you split them."
+    "{0} was set aside as no feature, yet it goes with the class: its order alone gets "
+    "about {1} of an average class right, where guessing gets {2}. Keep it away from "
+    "any model, and mind the order of the rows when you split them."
+)
+_MARKS_CLASS = (
+    "{0} has a value that most rows of one class hold, and next to no others. Unless "
+    "it is known before the label is, it is a leak."
 )
 _GAPS_DECIDE = (
     "{0} has gaps that all but decide the class. Unless it is known before the label "
     "is whether a value will be missing, drop the column."
 )
 _VALUES_DECIDE = (
-    "{0} by itself gets about {1} of each class right. Unless it is known "
-    "before the label is, it is a leak: drop it."
+    "{0} by itself gets about {1} of an average class right. Unless it is known before "
+    "the label is, it is a leak: drop it."
 )
 
 
-def _association(codes: Array, cells: Cells) -> tuple[float, float, Array]:
-    """Measure how the cells of a column go with the class.
+def _has_marker(counts: Array) -> bool:
+    """Tell whether a cell holds most of one class, and next to nothing else."""
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    runner_up, best = np.sort(shares, axis=0)[-2:]
+    return bool(np.any((best >= _MARKED) & (runner_up <= _UNMARKED)))
+
+
+def _association(counts: Array) -> tuple[float, float]:
+    """Measure how a column goes with the class, from `counts` (n_classes, n_cells).
 
     Return the leave-one-out balanced accuracy of guessing the class that is commonest
-    in a row's cell, the p-value of the likelihood-ratio test, and each class's gaps.
+    in a row's cell, and the p-value of the likelihood-ratio test.
     """
-    counts = cross_table(codes, cells)
     sizes = counts.sum(axis=1, keepdims=True)
     shares, own = counts / sizes, divide(counts - 1, sizes - 1)
     runner_up, best = np.sort(shares, axis=0)[-2:]
@@ -387,7 +411,7 @@ def _association(codes: Array, cells: Cells) -> tuple[float, float, Array]:
     expected = sizes * counts.sum(axis=0) / counts.sum()
     statistic = 2 * np.sum(xlogy(counts, divide(counts, expected)))
     degrees = (len(sizes) - 1) * (np.count_nonzero(counts.sum(axis=0)) - 1)
-    return accuracy, chi2.sf(statistic, max(degrees, 1)), counts[:, -1]
+    return accuracy, chi2.sf(statistic, max(degrees, 1))
 
 
 def _pattern(column: Array) -> int | None:

@@ -18,7 +18,7 @@ _RUNS = 40
 # A run is at least this many times the design effect, less one.
 _RUN_FACTOR = 5
 
-_PERMUTATIONS, _LEAST_ARRANGEMENTS = 999, 50
+_PERMUTATIONS, _LEAST_ARRANGEMENTS, _LEAST_ROWS = 999, 50, 10
 
 # More units than this in one table add nothing to a test but its cost.
 _MOST_UNITS = 2000
@@ -56,7 +56,8 @@ def count_units(units: Array, is_new: Array) -> Array:
 def can_be_tested(units: Array, is_new: Array) -> bool:
     """Tell whether the units can be dealt to the tables in enough ways for a test."""
     counts = count_units(units, is_new)
-    return bool(comb(counts.sum(), counts[1]) >= _LEAST_ARRANGEMENTS)
+    has_rows = np.bincount(is_new).min() >= _LEAST_ROWS
+    return bool(has_rows and comb(counts.sum(), counts[1]) >= _LEAST_ARRANGEMENTS)
 
 
 def adjusted_pvalues(

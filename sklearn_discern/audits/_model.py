@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.stats import norm
+from scipy import stats
 from sklearn.utils import check_random_state
 
 from .._input.cases import find_cases, one_row_each
@@ -43,6 +43,9 @@ _TESTED_ROWS, _SEARCHED_COLUMNS = 10_000, 200
 
 # A p-value below this, after allowing for the number of tests, is no chance.
 _SIGNIFICANT = 0.01
+
+# A feature with this share of separation is named, however good the whole model is.
+_DOMINANT = 0.6
 
 # Probabilities are off if they miss by this much, or by this factor.
 _GAP, _FACTOR = 0.05, 1.5
@@ -131,15 +134,16 @@ def concentration(
     found: SeparationImportance, members: Sequence[Sequence[Any]], subject: str
 ) -> list[Finding]:
     """Name the few features, if any, that hold most of a large separation."""
-    features = np.flatnonzero(found.is_leaking_)
+    is_large = found.is_leaking_ | (found.shares_ >= _DOMINANT)
+    features = np.flatnonzero(is_large & (found.shares_ >= found.shares_.max() / 10))
     features = features[np.argsort(-found.shares_[features], kind="stable")]
     if not (names := [name for i in features for name in members[i]]):
         return []
     text = (
         f"Out of 100 points, {subject} separates the classes by "
-        f"{100 * found.separation_:.0f}, and nine tenths of that rests on "
-        f"{spoken(names)}. Easy data look the same, but so does a leak: check that "
-        "this is known before the label is."
+        f"{100 * found.separation_:.0f}, and {100 * found.shares_[features].sum():.0f} "
+        f"of those rest on {spoken(names)}. Easy data look the same, but so does a "
+        "leak: check that nothing there is known only after the label."
     )
     return [Finding(CAUTION, text, names)]
 
@@ -269,7 +273,8 @@ class _ModelAudit:
         tested = [sizes.argmin()] if len(classes) == 2 else np.flatnonzero(sizes)
         claims = [(proba[:, k], codes == k) for k in tested]
         claims.append((1 - proba.max(axis=1), codes != proba.argmax(axis=1)))
-        said, seen, pvalues = np.transpose([_compare_rates(*claim) for claim in claims])
+        cases = np.unique(self.cases.ids[rows], return_inverse=True)[1]
+        said, seen, pvalues = np.transpose([_compare_rates(*x, cases) for x in claims])
         pvalues = np.minimum(pvalues * len(claims), 1)
         lower, higher = np.sort([said, seen], axis=0)
         is_large = higher >= np.minimum(lower + _GAP, lower * _FACTOR + _GAP / 5)
@@ -308,6 +313,9 @@ class _ModelAudit:
             raise ValueError(
                 "X is a list of texts, with no columns to define a segment."
             )
+        rng = np.random.RandomState(self.seed)
+        drawn = one_row_each(self.cases.take(rows), self.codes[rows], rng)
+        rows, given = rows[drawn], given[drawn]
         present, codes = np.unique(self.codes[rows], return_inverse=True)
         proba = np.zeros(given.shape)
         proba[:, present] = recalibrate(given[:, present], codes)
@@ -316,7 +324,6 @@ class _ModelAudit:
         expected = 1 - proba[np.arange(len(rows)), guesses]
         table = self.table.take(rows).for_display()
         conditions = list_conditions(table, self.names, self._searched_columns())
-        rng = np.random.RandomState(self.seed)
         weak = weak_segments(conditions.masks, proba[:, present], codes, rng)
         found = [*weak, *hard_segments(conditions.masks, expected)]
         texts = [" and ".join(conditions.texts[i] for i in x.conditions) for x in found]
@@ -337,7 +344,7 @@ class _ModelAudit:
             index_name="kind",
             decimals=2,
             notes=[
-                f"Of the {len(rows):,} rows that were searched, the model gets "
+                f"Of the {len(rows):,} independent rows searched, the model gets "
                 f"{percent(is_wrong.mean())} wrong. In a weak segment it errs more "
                 "than it expects. In a hard one it errs often, and knows it. The "
                 "search picks the worst, so each error is on the high side."
@@ -395,17 +402,11 @@ class _ModelAudit:
 
     @cached_property
     def _tested(self) -> tuple[Array, Array]:
-        """One random row of each case, or of a sample of them, and its prediction."""
+        """The rows, or a sample of them, and their probabilities."""
         if not has_probabilities(self.model):
             raise ValueError("The model gives labels, but no probabilities.")
         rng = np.random.RandomState(self.seed)
-        rows = one_row_each(self.cases, self.codes, rng)
-        if len(rows) > _TESTED_ROWS:
-            rows = np.sort(rng.choice(rows, _TESTED_ROWS, replace=False))
-        if len(rows) < len(self.codes):
-            self.notes.append(
-                f"Calibration and segments rest on {len(rows):,} independent rows."
-            )
+        rows = np.sort(rng.permutation(len(self.codes))[:_TESTED_ROWS])
         return rows, probabilities(self.model, take_rows(self.X, rows)).astype(float)
 
     def _columns_of(self, features: Sequence[int] | Array) -> list[Any]:
@@ -424,13 +425,20 @@ class _ModelAudit:
         return set(columns.tolist())
 
 
-def _compare_rates(chances: Array, came_true: Array) -> tuple[float, float, float]:
-    """Return the mean chance of an event, its frequency, and the gap's p-value."""
-    variance = max(
-        np.mean(chances * (1 - chances)), np.mean((came_true - chances) ** 2)
-    )
-    gap = max(abs(came_true.sum() - chances.sum()) - 0.5, 0)
-    pvalue = 2 * norm.sf(gap / np.sqrt(len(chances) * variance + 1e-12))
+def _compare_rates(
+    chances: Array, came_true: Array, cases: Array
+) -> tuple[float, float, float]:
+    """Return the mean chance of an event, its frequency, and the gap's p-value.
+
+    The variance is clustered by case, and at least that of independent rows.
+    """
+    residuals = came_true - chances
+    by_case = np.bincount(cases, residuals - residuals.mean())
+    degrees = max(len(by_case) - 1, 1)
+    clustered = by_case @ by_case * len(by_case) / degrees
+    variance = max(clustered, chances @ (1 - chances), 1e-12)
+    gap = max(abs(residuals.sum()) - 0.5, 0)
+    pvalue = 2 * stats.t.sf(gap / np.sqrt(variance), degrees)
     return chances.mean(), came_true.mean(), pvalue
 
 

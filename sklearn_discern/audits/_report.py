@@ -29,7 +29,7 @@ _QUESTIONS = {
     "overlap": "How well can the classes be told apart?",
     "labels": "Are the labels right?",
     "separation": "Does the model beat chance, and on what does it rely?",
-    "overfitting": "Has it learnt noise?",
+    "overfitting": "Does it lean on a column that does not help?",
     "calibration": "Can its probabilities be taken at face value?",
     "segments": "Where is it weak?",
     "schema": "Are the columns the same?",

@@ -84,9 +84,7 @@ def list_conditions(table: Table, names: Sequence[Any], used: set[int]) -> Condi
                 texts.append(f"{names[j]} {text}")
                 columns.append(j)
     if not masks:
-        raise ValueError(
-            f"There are too few rows to split off a segment of {LEAST_ROWS}."
-        )
+        raise ValueError(f"Too few rows are independent for a segment of {LEAST_ROWS}.")
     return Conditions(np.array(masks, dtype=np.float32), texts, columns)
 
 
@@ -105,8 +103,9 @@ def _conditions_of(
         )
         for k in np.unique(np.minimum(places, len(distinct) - 2).clip(0)).tolist():
             below, above = distinct[k], distinct[min(k + 1, len(distinct) - 1)]
+            ends = np.array([below, above])
             low, high = (
-                spelled(x) if levels is None else levels[int(x)] for x in (below, above)
+                spelled(ends) if levels is None else (levels[int(x)] for x in ends)
             )
             yield column <= below, f"= {low}" if k == 0 else f"≤ {low}"
             yield column >= above, f"= {high}" if above == distinct[-1] else f"≥ {high}"

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, atomic
 from .._input.cases import Cases, find_cases
-from .._input.containers import column_names
+from .._input.containers import column_names, row_labels
 from .._input.copies import first_equal_rows
 from .._input.features import match_columns
 from .._input.folds import check_cv, make_folds
@@ -124,6 +124,7 @@ class LabelAudit(Estimator):
     """
 
     __metadata_request__fit = {"groups": True}
+    _row_labels: list[Any] | None = None  # of `to_review_`, in the index of a frame
 
     def __init__(
         self,
@@ -208,7 +209,9 @@ class LabelAudit(Estimator):
         # The user's model may read a text, so rows that differ in it are not equal.
         firsts = first_equal_rows(table.values) if known is None else known
         notes += conflict_notes(firsts, codes)
-        return self._store(estimates, classes, codes, is_large, notes, {})
+        self._store(estimates, classes, codes, is_large, notes, {})
+        self._row_labels = row_labels(table.X, self.to_review_)[0]
+        return self
 
     @classmethod
     def from_predictions(

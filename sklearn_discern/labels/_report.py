@@ -34,8 +34,8 @@ def unjudged_notes(
         notes.append(
             f"The audit cannot tell for class {listed(classes[is_weak])}, and flags "
             "nothing there: on held-out rows the models hardly beat chance. More rows, "
-            "other features or a better model may help. If you brought probabilities, "
-            "check that their columns follow the sorted labels, or pass classes=[...]."
+            "other features or a better model may help. In from_predictions, "
+            "the columns must follow the sorted labels, or classes."
         )
     return notes
 
@@ -92,6 +92,8 @@ def audit_summary(
         "suggested": [further.get(i, audit.suggested_labels_[i]) for i in rows],
         "error probability": audit.error_probabilities_[rows],
     }
+    if audit._row_labels not in (None, rows.tolist()):
+        columns["index"] = audit._row_labels
     if len(rows):  # as an empty column would pass for numbers
         columns["suspect"] = audit.is_suspect_[rows]
     is_judged = np.bincount(codes, audit.is_judged_) > 0

@@ -241,7 +241,7 @@ class CanonicalDisplay:
         sizes = np.bincount(codes, weights, len(self._centroids))
         shown = np.sort(drawing.top(sizes, top_n))
         is_shown, is_near = np.isin(codes, shown), _near(scores, self._centroids[shown])
-        caption = [self.note, drawing.counted("classes", len(shown), len(sizes))]
+        caption = [self.note, drawing.part_shown("classes", len(shown), len(sizes))]
         if far := np.count_nonzero(is_shown & ~is_near):
             caption.append(f"Far beyond the axes: {far:,} of {len(codes):,} rows.")
         drawn = is_shown & is_near

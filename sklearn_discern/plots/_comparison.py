@@ -154,7 +154,7 @@ class ComparisonDisplay:
         ax.set_title(f"Rank by {MEASURES[result.measure]},\nin consensus order{pale}")
         if result.in_consensus is not None and not result.in_consensus.all():
             ax.set_xlabel("* no better than chance: not in the consensus")
-        ax.set_ylabel(drawing.counted("features", len(shown), len(result.consensus)))
+        ax.set_ylabel(drawing.part_shown("features", len(shown), len(result.consensus)))
 
     def _plot_errors(self, ax: Any) -> None:
         result, self.balanced_ = self.result, None

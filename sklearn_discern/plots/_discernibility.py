@@ -151,7 +151,7 @@ class DiscernibilityDisplay:
         )
         label = f"{self.label} (low: the classes overlap)"
         self.colorbar_ = drawing.colorbar(self.ax_, self.im_, label)
-        self.ax_.set_ylabel(drawing.counted("classes", len(shown), len(scores)))
+        self.ax_.set_ylabel(drawing.part_shown("classes", len(shown), len(scores)))
         self.feature_text_ = None
         if named and self.text_ is not None:
             names = np.asarray(self.features)[np.ix_(shown, shown)]

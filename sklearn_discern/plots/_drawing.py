@@ -156,7 +156,7 @@ def side_note(
     )
 
 
-def counted(noun: str, shown: int, total: int) -> str:
+def part_shown(noun: str, shown: int, total: int) -> str:
     """Label an axis that shows only some of its items; else leave it bare."""
     return f"{shown} of {total} {noun}" if shown < total else ""
 

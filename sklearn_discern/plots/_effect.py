@@ -179,7 +179,7 @@ class EffectDisplay:
             drawing.side_note(ax, row, f"{percent} of rows{few}")
         is_joined = bool(self.n_joined) and "(other)" in names.tolist()
         total = len(points) + max(self.n_joined - 1, 0)
-        count = drawing.counted("levels", len(shown) - is_joined, total)
+        count = drawing.part_shown("levels", len(shown) - is_joined, total)
         if is_joined:
             count += f",\nand {self.n_joined} as (other)"
         if n_blank := np.count_nonzero(np.delete(is_blank, shown)):

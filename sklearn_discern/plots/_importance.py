@@ -212,7 +212,7 @@ class ImportanceDisplay:
         self.movement_ax_ = None if self.movements is None else self._movements(shown)
         label = self._axis_label(bool(is_pale.any()) and "color" not in kwargs)
         ax.set_xlabel(label, parse_math=False)
-        count = drawing.counted("features", len(shown), len(importances))
+        count = drawing.part_shown("features", len(shown), len(importances))
         if n_harmful := np.count_nonzero(np.delete(importances, shown) < 0):
             count += f"\n({n_harmful} below zero not shown)"
         if n_remarks := np.count_nonzero(np.delete(remarks, shown) != ""):

@@ -190,7 +190,9 @@ StepwiseWilksSelector
         if self.counts is None:
             self._draw_path(named, named, {"marker": "o"} | kwargs)
             drawing.label_columns(self.ax_, np.asarray(self.step_names)[named])
-            self.ax_.set_xlabel(drawing.counted("steps", len(named), len(self.scores)))
+            self.ax_.set_xlabel(
+                drawing.part_shown("steps", len(named), len(self.scores))
+            )
             self._mark_doubtful_steps(named)
         else:
             every = np.arange(len(self.scores))
@@ -307,7 +309,7 @@ StepwiseWilksSelector
                 **_ABOVE | {"loc": "lower right", "bbox_to_anchor": (1, 1)},
             )
         drawing.label_rows(ax, np.asarray(self.step_names)[named])
-        part = drawing.counted("picks", len(named), len(self.step_names))
+        part = drawing.part_shown("picks", len(named), len(self.step_names))
         ax.set(
             xlim=(0, 1),
             ylim=(max(len(named), 4) - 0.4, -0.6),

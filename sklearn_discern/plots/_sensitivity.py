@@ -185,7 +185,7 @@ class SensitivityDisplay:
         )
         label = fill(self.label, _LABEL_WIDTH)
         self.colorbar_ = drawing.colorbar(self.ax_, self.im_, label)
-        count = drawing.counted("features", len(shown), values.shape[1])
+        count = drawing.part_shown("features", len(shown), values.shape[1])
         keys = []
         if "cmap" not in kwargs:
             keys.append(_DIRECTION_KEY if self.is_slope else _HELP_KEY)

@@ -200,15 +200,13 @@ default="from_dtype"
         """
         check_choice(self.criterion, "criterion", ("auto", *CRITERIA))
         check_number(self.tol, "tol", 0)
-        sample = sample_if_lazy(
-            X, y, sample_weight, groups, random_state=self.random_state
-        )
+        seed = 0 if self.random_state is None else self.random_state
+        sample = sample_if_lazy(X, y, sample_weight, groups, random_state=seed)
         data = SelectionData.read(self, *sample[:4])
         max_count = resolve_count(self.max_features, "max_features", data.n_features)
         data.check_count(max_count, "max_features")
         n_usable = len({*np.flatnonzero(~data.is_aside), *data.kept})
         max_count = min(max_count, n_usable)
-        seed = 0 if self.random_state is None else self.random_state
         rng = check_random_state(seed)
         seed = int(seed) if isinstance(seed, Integral) else rng.randint(2**31 - 1)
         cv = self._cross_validation(data, sample, seed, rng)
@@ -307,7 +305,8 @@ default="from_dtype"
         if (probabilities := cv.mean_probabilities(results[0])) is not None:
             self.cv_results_["mean_test_probability"] = probabilities
         self.cv_score_ = self.corrected_score_ = chance = self.chance_score_
-        self.score_interval_, self._recalls = (chance, chance), []
+        self.score_interval_ = chance, chance
+        self._recalls: list[tuple[Any, ...]] = []
         if self.n_features_:
             place = self.n_features_ - cv.scorer.min_count
             self.cv_score_ = float(self.cv_results_["mean_test_score"][place])

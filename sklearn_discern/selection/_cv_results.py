@@ -273,8 +273,13 @@ class FoldScorer:
     def _score(self, model: Any, X: Matrix, test: Array, weights: Array) -> float:
         """Call the user's scorer on the rows at the positions `test`."""
         assert self.scorer is not None
-        codes = self.data.rows.codes[test]
         weighting = {"sample_weight": weights} if np.ptp(weights) > 1e-12 else {}
+        if weighting and self.data.rows.given_weights is None:
+            # These weights undo our thinning. The scorer may take none, so repeat rows.
+            ends = np.round(np.cumsum(weights / weights.min())).astype(np.intp)
+            rows = np.arange(len(test)).repeat(np.diff(ends, prepend=0))
+            X, test, weighting = take_rows(X, rows), test[rows], {}
+        codes = self.data.rows.codes[test]
         try:
             return float(self.scorer(model, X, self.labels[codes], **weighting))
         except ValueError as error:
@@ -379,7 +384,7 @@ class CrossValidation(NamedTuple):
             return []
         if fold.allowed is None or len(first.features) < fold.allowed.sum():
             count = len(first.features)
-            if len(first.rows) >= _STEADY_ROWS:  # the idle steps need no second look
+            if len(first.rows) >= _STEADY_ROWS:  # enough rows to trust its best count
                 accuracies = self._mean_over_folds([first], "hits")
                 needed = int(choose_count(accuracies, None, self.tol / 2))
                 count = min(count, self.scorer.min_count + needed + 1)

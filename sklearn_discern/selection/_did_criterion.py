@@ -11,8 +11,8 @@ from ._column_statistics import MAX_CELLS, TOLERANCE, ColumnStatistics
 from ._search import Proposal, shortlist
 
 # Once a few features are in, most others lower the index, and a near copy or a rare
-# flag lowers it least. So merit is the index times this power of the new variance that
-# a feature brings. It is set by the accuracy in benchmarks/selection.py.
+# flag lowers it least. So the priority is the index times this power of the new
+# variance that a feature brings. It is set by the accuracy in benchmarks/selection.py.
 _NEW_VARIANCE_POWER = 0.1
 
 
@@ -50,13 +50,15 @@ class DIDCriterion:
         indices = np.concatenate(list(scores))
         variances = self._z.by_feature(np.add, self._statistics.variances)
         new_variances = (novelty**2 * np.minimum(variances, 1))[features]
-        merits = indices * new_variances**_NEW_VARIANCE_POWER
-        return Proposal(features[:, None].tolist(), indices - self.score, merits)
+        priorities = indices * new_variances**_NEW_VARIANCE_POWER
+        return Proposal(features[:, None].tolist(), indices - self.score, priorities)
 
-    def beats_chance(self, proposal: Proposal, credit: Array, level: float) -> Array:
+    def beats_chance(
+        self, proposal: Proposal, evidence_weights: Array, level: float
+    ) -> Array:
         """Mark the gains of features whose class centres differ significantly."""
         features = np.ravel(proposal.moves)
-        pvalues = self._statistics.pvalues(features, credit[features])
+        pvalues = self._statistics.pvalues(features, evidence_weights[features])
         return (proposal.gains > TOLERANCE) & (pvalues < level)
 
     def predict_proba(self, centred: Array) -> Array:

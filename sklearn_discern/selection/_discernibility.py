@@ -268,9 +268,11 @@ default="from_dtype"
         widths = np.bincount(data.feature_of)[selected]
         self.scores_ = np.repeat(np.array(scores, dtype=float), widths)
         self.entry_steps_ = np.repeat(np.array(search.steps, dtype=np.intp), widths)
+        n_offered = data.n_features if allowed is None else np.count_nonzero(allowed)
+        ran_out = n_offered <= len(selected) < (count or data.n_features)
         notes = [
-            *self._search_notes(search, data),
-            *bound_notes(self, len(selected) < (count or 1)),
+            *self._search_notes(search, data, ran_out),
+            *bound_notes(self, ran_out),
             *sample.notes,
         ]
         self._set_selection(data, selected, notes)
@@ -298,7 +300,9 @@ default="from_dtype"
         data.check_count(count, "n_features_to_select")
         return count
 
-    def _search_notes(self, search: ForwardSearch, data: SelectionData) -> list[str]:
+    def _search_notes(
+        self, search: ForwardSearch, data: SelectionData, ran_out: bool
+    ) -> list[str]:
         """Say what chance scores, which features came in pairs, and why it ended."""
         notes = [f"With no feature the score is {self.chance_score_:z.4f}."]
         for i in np.flatnonzero(np.diff(search.steps) == 0):
@@ -306,7 +310,7 @@ default="from_dtype"
             notes.append(
                 f"{listed(pair)} entered together, for what they gain jointly."
             )
-        has_stopped = 0 < len(search.selected) < data.n_features
+        has_stopped = 0 < len(search.selected) < data.n_features and not ran_out
         if search.found_nothing and search.selected:
             notes.append("No feature gains more than noise would.")
         elif self.n_features_to_select == "auto" and has_stopped:

@@ -111,12 +111,14 @@ class DiscriminantCriterion:
         # As in Akaike's criterion, noise gains its bias here, and loses it on new rows.
         increments -= 2 * np.outer(self._bias, self._extra_degrees(features))
         left = self._overlap_shares() @ np.exp(np.maximum(increments, 0) / -8)
-        merits = -np.log(left + 1e-300)
+        priorities = -np.log(left + 1e-300)
         gains = (1 - self.score) * (1 - left)
-        return Proposal(features[:, None].tolist(), gains, merits)
+        return Proposal(features[:, None].tolist(), gains, priorities)
 
-    def beats_chance(self, proposal: Proposal, credit: Array, level: float) -> Array:
-        """Test each move's partial Wilks' lambda, and that it is worth one row."""
+    def beats_chance(
+        self, proposal: Proposal, evidence_weights: Array, level: float
+    ) -> Array:
+        """Test each move's partial Wilks' lambda, and that it gains over 1 / n_rows."""
         z, n_rows = self._z, self._statistics.n_rows
         # The chosen columns' class differences make the regression on them less sure.
         errors = np.diag(1 / z.class_sizes) + self._centres @ self._centres.T / n_rows
@@ -127,7 +129,7 @@ class DiscriminantCriterion:
             centres = self._whitened([feature])[2]
             ratio = np.eye(centres.shape[1]) + centres.T @ precision @ centres / n_rows
             chi2[i] = n_rows * np.linalg.slogdet(ratio)[1]
-        chi2 *= self._statistics.skew_damping[features] * credit[features]
+        chi2 *= self._statistics.skew_damping[features] * evidence_weights[features]
         chi2 /= self._statistics.design_effects(features)
         pvalues = special.chdtrc((z.n_classes - 1) * z.widths[features], chi2)
         return (proposal.gains > 1 / n_rows) & (pvalues < level)

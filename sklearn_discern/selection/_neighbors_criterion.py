@@ -202,7 +202,7 @@ class NeighborsCriterion:
         self._size = 0
         self.columns = np.empty(0, dtype=np.intp)
         self._score: float | None = None
-        self._wider_score = 0.0  # of the chosen features, in the next step's kernel
+        self._baseline = 0.0  # of the chosen features, in the next step's kernel
 
     @property
     def score(self) -> float:
@@ -220,7 +220,7 @@ class NeighborsCriterion:
     def propose(self, novelty: Array, max_size: int) -> Proposal:
         """Score the features of the steepest slopes, and pairs that interact.
 
-        The kernel's gains are noisy, so merit also counts the steadier gain of a
+        The kernel's gains are noisy, so the priority also counts the steadier gain of a
         linear discriminant.
         """
         moves = self._steepest(novelty)[:, None].tolist()
@@ -228,13 +228,17 @@ class NeighborsCriterion:
         joint = [sorted(set(pair)) for pair in pairs]
         new = [move for move in joint if len(move) <= max_size and move not in moves]
         moves += new[:_N_CANDIDATES]
-        self._wider_score, *scores = self._scores([[], *moves], self._size + 1)
+        self._baseline, *scores = self._scores([[], *moves], self._size + 1)
         sizes = np.array([len(move) for move in moves])
-        gains = (np.array(scores) - self._wider_score) / sizes
-        merits = self._linear.likelihood_gains(moves) / sizes + _KERNEL_WEIGHT * gains
-        return Proposal(moves, gains, merits)
+        gains = (np.array(scores) - self._baseline) / sizes
+        priorities = (
+            self._linear.likelihood_gains(moves) / sizes + _KERNEL_WEIGHT * gains
+        )
+        return Proposal(moves, gains, priorities)
 
-    def beats_chance(self, proposal: Proposal, credit: Array, level: float) -> Array:
+    def beats_chance(
+        self, proposal: Proposal, evidence_weights: Array, level: float
+    ) -> Array:
         """Test the gains by a bound, or else against shuffled candidates.
 
         The criterion is nearly a mean log-likelihood of left-out rows, and a
@@ -244,14 +248,16 @@ class NeighborsCriterion:
         gains, n_rows = self._net_gains(proposal), self._z.balanced_size
         for i, move in enumerate(proposal.moves):
             effect = self._statistics.design_effects(np.array(move)).max()
-            gains[i] *= credit[move].min() / effect
+            gains[i] *= evidence_weights[move].min() / effect
         is_clear = gains > -np.log(level) / n_rows
         is_worthwhile = gains > 1 / n_rows  # one unit of log-likelihood in all
         if is_clear.any() or not (self._size and is_worthwhile.any()):
             return is_clear
-        drawn = np.random.RandomState(0).choice(np.flatnonzero(credit), _N_SHUFFLED)
+        drawn = np.random.RandomState(0).choice(
+            np.flatnonzero(evidence_weights), _N_SHUFFLED
+        )
         scores = self._scores(drawn[:, None].tolist(), self._size + 1, shuffle=True)
-        null = scores - max(self._wider_score, self.score)
+        null = scores - max(self._baseline, self.score)
         return is_worthwhile & (gains > max(_null_quantile(null, level), TOLERANCE))
 
     def predict_proba(self, centred: Array) -> Array:
@@ -271,7 +277,7 @@ class NeighborsCriterion:
         A pair is also held to its gain in the still wider one that it would bring.
         """
         sizes = np.array([len(move) for move in proposal.moves])
-        gains = proposal.gains - max(self.score - self._wider_score, 0) / sizes
+        gains = proposal.gains - max(self.score - self._baseline, 0) / sizes
         pairs = np.flatnonzero((gains > 0) & (sizes > 1))
         if len(pairs):
             scores = self._scores([proposal.moves[i] for i in pairs], self._size + 2)

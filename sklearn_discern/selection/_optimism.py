@@ -77,16 +77,16 @@ def _fold_interval(
 
 
 def wilson_interval(
-    score: float, error: float, size: float, centre: float, reach: float
+    score: float, error: float, size: float, centre: float, prior_spread: float
 ) -> tuple[float, float]:
     """Return Wilson's 95% interval, which is not empty even where the error is 0.
 
-    It leans to `centre`, as if a few rows were added whose scores lie within `reach`.
-    Its top does not lean down, since the folds have fewer rows to learn from.
+    It shrinks towards `centre`, as if a few rows were added whose scores lie within
+    `prior_spread`. Its top is not lowered, as the folds have fewer rows to learn from.
     """
-    pull = _Z**2 / (size / _WIDENING**2 + _Z**2)
-    middle = score + pull * (centre - score)
-    half = np.hypot((1 - pull) * _Z * error, pull * reach)
+    prior_weight = _Z**2 / (size / _WIDENING**2 + _Z**2)
+    middle = score + prior_weight * (centre - score)
+    half = np.hypot((1 - prior_weight) * _Z * error, prior_weight * prior_spread)
     return float(middle - half), float(max(middle, score) + half)
 
 
@@ -118,11 +118,11 @@ def bootstrap_recalls(
     bests, chosen_hits = [], []
     for own_hits, own_probabilities in zip(hits, probabilities, strict=True):
         cell_hits = cell_sums @ own_hits
-        scores, steadier = balancing @ cell_hits, None
+        scores, mean_probabilities = balancing @ cell_hits, None
         if own_probabilities is not None:
-            steadier = balancing @ (cell_sums @ own_probabilities)
+            mean_probabilities = balancing @ (cell_sums @ own_probabilities)
         bests.append(scores.max(axis=1))
-        chosen_hits.append(cell_hits.T[choose_count(scores, steadier, tol)])
+        chosen_hits.append(cell_hits.T[choose_count(scores, mean_probabilities, tol)])
     chosen = np.array(chosen_hits)[np.argmax(bests, axis=0), np.arange(_RESAMPLES)]
     is_out = counts == 0
     left_out = divide(np.sum(chosen * is_out, axis=0), is_out.sum(axis=0))

@@ -24,7 +24,7 @@ class Proposal(NamedTuple):
 
     moves: list[list[int]]
     gains: Array  # (moves,): the rise of the criterion, for each feature added
-    merits: Array  # (moves,): by which they are ranked; steadier than the gains
+    priorities: Array  # (moves,): by which they are ranked; steadier than the gains
 
 
 class Criterion(Protocol):
@@ -50,10 +50,13 @@ class Criterion(Protocol):
     def propose(self, novelty: Array, max_size: int) -> Proposal:
         """Score the promising moves of at most `max_size` features."""
 
-    def beats_chance(self, proposal: Proposal, credit: Array, level: float) -> Array:
+    def beats_chance(
+        self, proposal: Proposal, evidence_weights: Array, level: float
+    ) -> Array:
         """Mark the moves whose gain is significant at `level`.
 
-        `credit` (features,) is the share of each feature's evidence that counts.
+        `evidence_weights` (features,) say how much of the evidence of each counts.
+        The `proposal` must be the last that `propose` gave.
         """
 
     def predict_proba(self, centred: Array) -> Array:
@@ -173,12 +176,12 @@ class ForwardSearch:
         return np.sqrt(np.where(self._is_free & (left > TOLERANCE), left, 0))
 
     def _best_move(self, max_size: int) -> list[int]:
-        """Return the move of most merit, or the first copy if only copies are left."""
+        """Return the best move, or the first copy if only those are left."""
         novelty = self._novelty()
         if not novelty.any():
             return [int(self._is_free.argmax())]
         proposal = self.criterion.propose(novelty, max_size)
-        return proposal.moves[_first_best(proposal.merits)]
+        return proposal.moves[_first_best(proposal.priorities)]
 
     def _significant_move(self) -> list[int]:
         """Return the best move that gains more than the best of noise would, if any."""
@@ -190,11 +193,11 @@ class ForwardSearch:
         proposal = self.criterion.propose(novelty, max_size=2)
         # A near copy seems to gain, as it narrows a kernel or undoes shrinkage. What it
         # truly adds is a contrast, which has a test of its own.
-        credit = np.minimum(novelty**2 / MAX_RESIDUAL, 1)
-        passed = self.criterion.beats_chance(proposal, credit, level)
+        evidence_weights = np.minimum(novelty**2 / MAX_RESIDUAL, 1)
+        passed = self.criterion.beats_chance(proposal, evidence_weights, level)
         if passed.any():
-            merits = np.where(passed, proposal.merits, -np.inf)
-            return proposal.moves[_first_best(merits)]
+            priorities = np.where(passed, proposal.priorities, -np.inf)
+            return proposal.moves[_first_best(priorities)]
         return self._linear_move(novelty, level / 5)  # a second try, so stricter
 
     def _linear_move(self, novelty: Array, level: float) -> list[int]:
@@ -216,6 +219,6 @@ class ForwardSearch:
         return np.unique(np.searchsorted(z.feature_ids, z.owners[columns])).tolist()
 
 
-def _first_best(merits: Array) -> int:
-    """Return the position of the largest merit. Ties go to the first."""
-    return int(np.argmax(merits >= merits.max() - TOLERANCE))
+def _first_best(priorities: Array) -> int:
+    """Return the position of the largest priority. Ties go to the first."""
+    return int(np.argmax(priorities >= priorities.max() - TOLERANCE))

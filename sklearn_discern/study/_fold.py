@@ -279,5 +279,5 @@ def _own_findings(fitted: Model, setting: Setting) -> Outcome:
 
 def _in_rows(table: Array, labels: Array, classes: Array) -> Array:
     rows = np.zeros((len(classes), table.shape[1]))
-    rows[locate_labels(labels, classes)] = np.nan_to_num(table)
+    rows[locate_labels(labels, classes)] = table
     return rows

@@ -47,6 +47,7 @@ class ImportanceComparison:
     per_class : dict of str to ndarray of shape (n_classes, n_features)
         For each method that has them, signed sensitivities, benefits or shares by
         class: the mean over the folds, with each row's largest magnitude scaled to 100.
+        A category has no signed sensitivity, and gets NaN.
     measure : {"paper", "separation"}
         The measure that was used.
     test_balanced_error : ndarray of shape (n_methods,)

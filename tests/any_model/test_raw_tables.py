@@ -40,7 +40,7 @@ def test_the_default_sets_aside_what_is_no_feature(library):
     assert len(caught) == 1
     assert_array_equal(found.shares_[[0, 1, 3]], 0)
     assert_array_equal(found.ranking_[[4, 0, 1, 3]], [1, 4, 5, 6])
-    assert "'comment' is no feature" in repr(found.summary())
+    assert "'comment'." in repr(found.summary())
     assert found.transform(X).shape[1] == 6
     assert np.mean(found.estimator_.predict(frame.assign(number=0)) == y) > 0.8
 

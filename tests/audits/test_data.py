@@ -129,3 +129,13 @@ def test_bad_input_is_refused():
         audit_data(X, y[1:])
     with pytest.raises(ValueError, match="1 class"):
         audit_data(X, np.zeros(400))
+
+
+def test_a_flag_that_only_one_class_gets_is_named():
+    found = check("leaks", X.assign(reviewed=y & (NOISE < 1)))
+    assert (found["level"], found["columns"]) == ("caution", ["reviewed"])
+
+
+def test_too_few_groups_cannot_clear_a_table_of_leaks():
+    groups = np.arange(400) % 12
+    assert check("leaks", X, groups=groups)["level"] == "not checked"

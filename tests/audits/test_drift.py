@@ -227,3 +227,11 @@ def test_a_broken_join_on_a_key_of_many_levels_is_found(n_levels):
     X["price"] = prices[keys] * rng.lognormal(0, 0.1, 3000)
     table = audit_drift(X[:1500], X[1500:], random_state=0).to_frame()
     assert set(table.loc["drift", "columns"]) == {"product", "price"}
+
+
+def test_close_numbers_are_told_apart_and_one_row_is_not_tested():
+    years = pd.DataFrame({"year": 2016.5 + np.random.default_rng(0).random(400) / 4})
+    later = audit_drift(years[:200], years[200:] + 0.2, random_state=0)
+    assert "was 2016.6 to 2016.7" in later.to_frame("Columns")["change"].iloc[0]
+    one = audit_drift(years[1:], years[:1], random_state=0)
+    assert one.to_frame().loc["drift", "level"] == "not checked"

@@ -180,3 +180,21 @@ def test_checks_that_need_probabilities_or_columns_say_so():
 def test_a_model_that_cannot_predict_is_refused():
     with pytest.raises(ValueError, match="not fitted"):
         audit(LogisticRegression(), X[["a"]])
+
+
+def test_few_groups_do_not_hide_a_model_that_is_far_too_sure():
+    def too_sure(rows):
+        return np.where(truth(rows) > 0.5, 0.99, 0.01)
+
+    table = audit(too_sure, groups=np.arange(len(y)) % 16).to_frame()
+    assert table.loc["calibration", "level"] == "caution"
+    assert table.loc["segments", "level"] == "not checked"
+
+
+def test_a_leak_that_misses_a_few_rows_is_named_alone():
+    def leaking(rows):
+        return np.where(rows["reviewed"], 0.99, 0.2 * truth(rows))
+
+    reviewed = (y == 1) & (np.arange(len(y)) % 10 > 0)
+    table = audit(leaking, X.assign(reviewed=reviewed)).to_frame()
+    assert table.loc["leaks", "columns"] == ["reviewed"]

@@ -85,3 +85,9 @@ def test_rows_that_were_numbered_and_copied_and_numbered_again():
     frame = pd.DataFrame(COLUMNS)[["pid", "size", "age"]].iloc[rows]
     assert find_aside(frame) == {0: "identifier"}
     assert list(find_aside(frame.assign(row=np.arange(320)))) == [0, 3]
+
+
+@pytest.mark.parametrize("step", [2, 7])
+def test_every_nth_row_keeps_its_identifier(step):
+    X = pd.DataFrame({"id": np.arange(700), "age": np.arange(700) % 9})
+    assert find_aside(X[::step]) == {0: "identifier"}

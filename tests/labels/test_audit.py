@@ -105,7 +105,7 @@ def test_columns_that_follow_the_sorted_labels_are_set_aside(library):
     assert np.mean(fitted.suggested_labels_ == truth[order]) > 0.98
     expected = audit(X, y).error_probabilities_
     assert_allclose(fitted.error_probabilities_, expected, atol=1e-6)
-    assert "'row', 'day', 'code' is no feature" in str(fitted.summary())
+    assert "no feature: 'row', 'day', 'code'" in str(fitted.summary())
 
 
 @pytest.mark.parametrize("spell", [int, "case {}".format])
@@ -343,3 +343,11 @@ def test_with_every_row_a_landmark_the_kernel_model_is_kernel_ridge():
 def test_what_cannot_give_held_out_probabilities_is_refused(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         audit(*blobs(), **options)
+
+
+def test_the_summary_gives_a_frames_own_index():
+    y = np.arange(200) % 2
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)) + 6 * y[:, None])
+    y[7] = 0
+    table = LabelAudit(random_state=0).fit(X.rename("S{}".format), y).summary()
+    assert (table.index[0], table.columns["index"][0]) == (7, "S7")

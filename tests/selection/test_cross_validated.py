@@ -290,3 +290,14 @@ def test_a_plain_path_shows_chance_and_pairs_even_from_an_old_pickle():
     assert SelectionPathDisplay.from_estimator(selector).chance_line_ is None
     assert selector.summary().notes == []
     plt.close("all")
+
+
+def test_a_scorer_without_weights_works_on_thinned_rows():
+    y = np.arange(9000) % 10 == 0
+    X = np.random.default_rng(0).normal(size=(9000, 2)) + 3 * y[:, None]
+    selector = DiscernibilitySelectorCV(
+        criterion="did", cv=2, scoring=lambda model, X, y: np.mean(y)
+    )
+    with pytest.warns(UserWarning, match="chance"):
+        selector.fit(X, y)
+    assert selector.cv_score_ == pytest.approx(0.1, abs=0.002)

@@ -51,7 +51,7 @@ def test_a_raw_frame_is_answered_in_its_own_columns(loans):
     assert len(caught) == 1
     pd.testing.assert_frame_equal(found.transform(raw), raw[["home", "income"]])
     assert_array_equal(found.ranking_[4:], [5, 6])
-    assert "'row', 'day' is no feature" in repr(found.summary())
+    assert "no feature: 'row', 'day'" in repr(found.summary())
     assert found.estimator_.score(raw, status) > 0.95
     in_polars = pl.DataFrame({name: frame[name].tolist() for name in frame})
     assert_array_equal(fit(in_polars, status).benefits_, found.benefits_[:4])
