@@ -254,7 +254,7 @@ def each(work: Any, cases: Any) -> list[Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["faults", "segments", "sound"])
-    parser.add_argument("--runs", type=int, default=4, help="on each frame")
+    parser.add_argument("--runs", type=int, default=2, help="on each frame")
     parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
     seeds, peer = range(options.runs), [not options.no_peer]

@@ -184,7 +184,7 @@ def evidently(reference: Frame, new: Frame) -> list[float]:
         found = Report([DataDriftPreset()]).run(
             *(X.reset_index(drop=True) for X in tables)
         )
-    except (TypeError, ValueError):  # as where the storage differs
+    except (AttributeError, TypeError, ValueError):  # as where the storage differs
         return [np.nan, np.nan]
     share = found.dict()["metrics"][0]["value"]["share"]
     return [share > 0, share >= 0.5]
