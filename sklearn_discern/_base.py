@@ -40,12 +40,20 @@ def atomic(fit: _Fit) -> _Fit:
 
 
 class Estimator(BaseEstimator):
-    """An estimator whose older pickles are migrated, and get each newer parameter."""
+    """An estimator that takes sparse input and gaps, unless it says otherwise.
+
+    Its older pickles are migrated, and get each newer parameter.
+    """
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         parameters = signature(type(self)).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         super().__setstate__(defaults | migrate(type(self), state))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
 
 
 class Findings(NamedTuple):

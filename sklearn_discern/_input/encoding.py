@@ -20,7 +20,7 @@ from .._typing import Array, Matrix
 from .cases import Cases, find_cases
 from .containers import input_names
 from .copies import row_hashes
-from .extremes import find_fences
+from .extremes import clip_columns, find_fences
 from .features import compact_csr, match_columns
 from .folds import deal
 from .gaps import gap_markers
@@ -343,7 +343,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if self.scaling is not None:
             low, high = np.where(is_number, find_fences(raw), [low, high])
         codes = np.zeros(raw.shape[0], dtype=np.int8)
-        clipped, shifts = _clipped(raw, low, high)
+        clipped, shifts = clip_columns(raw, low, high)
         rows = Rows(clipped, codes, 1, weights, has_nan=has_nan(raw))
         columns = profile(rows)
         variances = divide(standard_deviations(rows, columns), columns.spans) ** 2
@@ -409,12 +409,3 @@ def _indicated(column: Array, groups: Array | None) -> Array:
     if len(levels) == 2:
         is_kept[0] = False
     return levels[is_kept]
-
-
-def _clipped(X: Matrix, low: Array, high: Array) -> tuple[Matrix, Array]:
-    """Clip each column. Return that, shifted so that X stays sparse, and the shift."""
-    if not sparse.issparse(X):
-        return np.clip(X, low, high), np.zeros(X.shape[1])
-    shifts = np.clip(0, low, high)
-    data = np.clip(X.data, low[X.indices], high[X.indices]) - shifts[X.indices]
-    return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape), shifts

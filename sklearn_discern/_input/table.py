@@ -214,6 +214,16 @@ def find_aside(X: Matrix, kept: Collection[int] = ()) -> Aside:
     return dict(sorted(aside.items()))
 
 
+def comparable_values(table: Table) -> Matrix:
+    """Return the values in which to look for copies: those of no identifier or date.
+
+    A table that was read for the user's own model still holds such columns.
+    """
+    aside = table.aside or find_aside(table.X)
+    is_aside = np.isin(np.arange(table.values.shape[1]), list(aside))
+    return np.where(is_aside, 0, table.values) if aside else table.values
+
+
 def refuse_recoded(column: Column, levels: list[Any], name: Any) -> None:
     """Refuse a later column in which no level is known, as it was spelled anew.
 

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator
@@ -18,16 +17,7 @@ from .._input.table import read_like
 from .._typing import Array, Matrix
 
 
-class _Step(TransformerMixin, Estimator):
-    """A transformer that takes sparse input and NaN."""
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
-
-
-class RangeScaler(OneToOneFeatureMixin, _Step):
+class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Map each column to [0, 1], in float64, as ``(x - offset_) / range_``.
 
     Unlike ``MinMaxScaler`` it takes sparse input, ignores rows of zero weight and
@@ -66,7 +56,7 @@ class RangeScaler(OneToOneFeatureMixin, _Step):
         return np.asarray(X) * self.range_ + self.offset_
 
 
-class _StoredStep(_Step):
+class _StoredStep(TransformerMixin, Estimator):
     """A step that exists only fitted, in the pickles of releases before 0.4."""
 
     def fit(self, X: Matrix, y: Matrix = None, sample_weight: Matrix = None) -> Self:

@@ -1,6 +1,5 @@
 """What the estimators that inspect a model share."""
 
-from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +22,7 @@ from .._typing import Array, Matrix
 from .boosters import stored_columns
 from .fitting import fit_model, ignore_keywords
 from .lineage import Columns
-from .model import Model, has_tags, is_fitted, read_model
+from .model import Model, has_tags, is_fitted, read_model, with_input_tags
 from .predictor import compare_columns, not_fitted, read_predictor
 
 
@@ -99,15 +98,7 @@ class ModelInspector(ImportanceSelector):
         return router.add_self_request(own)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.estimator is None
-        if self.estimator is not None:
-            # Tags are read before `fit`, which is where a bad model is refused.
-            with suppress(AttributeError, TypeError, ValueError):
-                model = read_model(self.estimator)
-                tags.input_tags.allow_nan = model.takes_nan
-                tags.input_tags.sparse = model.takes_sparse
-        return tags
+        return with_input_tags(super().__sklearn_tags__(), self.estimator)
 
     def _check_shared_parameters(self) -> None:
         """Refuse, before a long fit, what would fail after it."""

@@ -1,6 +1,7 @@
 """The user's model, read once: its wrappers, its steps and what they accept."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.labels import locate_labels
@@ -205,6 +206,17 @@ def has_tags(model: Any) -> bool:
         return model.__sklearn_tags__() is not None
     except AttributeError:
         return False
+
+
+def with_input_tags(tags: Tags, estimator: Any) -> Tags:
+    """Let the tags accept what the user's model accepts, if there is one."""
+    if estimator is not None:
+        # Tags are read before `fit`, which is where a bad model is refused.
+        with suppress(AttributeError, TypeError, ValueError):
+            model = read_model(estimator)
+            tags.input_tags.allow_nan = model.takes_nan
+            tags.input_tags.sparse = model.takes_sparse
+    return tags
 
 
 def is_search(model: Any) -> bool:

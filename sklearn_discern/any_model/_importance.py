@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
@@ -386,11 +386,6 @@ class SeparationImportance(ModelInspector):
         is marked too. A leak looks like that, and so do easy data.
         """
         return self._is_leaking
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan |= self.estimator is None
-        return tags
 
     def _findings(self) -> Findings:
         return report.findings_in_points(self)

@@ -10,13 +10,12 @@ from .._input.cases import check_groups, find_cases
 from .._input.containers import number_of_rows
 from .._input.options import check_number, listed
 from .._input.slicing import as_container, take_rows
-from .._input.table import read_anything
+from .._input.table import comparable_values, read_anything
 from .._models.predictor import probabilities
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
 from ._explanation import ModelAndRows, check_options, read_model_and_rows
 from ._pairs import N_LEADERS, Censoring, PairDraws, draw_rows, feature_sizes
-from ._sampling import comparable_values
 from ._walks import NEGLIGIBLE, plan_steps, walk_length
 
 

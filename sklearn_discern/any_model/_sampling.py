@@ -8,7 +8,7 @@ from .._input.cases import Cases, find_cases
 from .._input.folds import Split, make_folds
 from .._input.labels import Labels, keep_classes, scale_weights
 from .._input.sampling import capped_quotas
-from .._input.table import Table, find_aside
+from .._input.table import Table, comparable_values
 from .._typing import Array, Matrix
 from ._walks import positions_by_label
 
@@ -96,16 +96,6 @@ def unfold_rows(table: Table, labels: Labels, groups: Matrix) -> Unfolded:
     """Find the cases of a table, and unfold it if its weights are counts."""
     cases = find_cases(comparable_values(table), labels.codes, groups, labels.weights)
     return Unfolded(*cases.unfold(), cases)
-
-
-def comparable_values(table: Table) -> Matrix:
-    """Return the values in which to look for copies: those of no identifier or date.
-
-    A table that was read for the user's own model still holds such columns.
-    """
-    aside = table.aside or find_aside(table.X)
-    is_aside = np.isin(np.arange(table.values.shape[1]), list(aside))
-    return np.where(is_aside, 0, table.values) if aside else table.values
 
 
 def unit_weights(labels: Labels) -> Array:

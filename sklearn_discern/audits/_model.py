@@ -15,7 +15,7 @@ from .._input.non_features import Aside
 from .._input.options import check_n_jobs, check_verbose
 from .._input.sampling import sample_if_lazy
 from .._input.slicing import as_container, take_rows
-from .._input.table import find_aside, read_anything
+from .._input.table import comparable_values, find_aside, read_anything
 from .._models.predictor import has_probabilities, probabilities, read_predictor
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
@@ -169,10 +169,8 @@ class _ModelAudit:
         is_text = isinstance(self.X, list)
         columns = np.array(self.X, dtype=object)[:, None] if is_text else self.X
         self.table = read_anything(columns)
-        values = self.table.values
+        values = self.table.values if is_text else comparable_values(self.table)
         self.names = self.table.names or [f"x{j}" for j in range(values.shape[1])]
-        if self.aside and len(self.aside) < len(self.names):
-            values = np.delete(values, list(self.aside), axis=1)
         self.cases = find_cases(values, self.codes, self.groups)
         self.notes = self.cases.notes()
 

@@ -121,8 +121,8 @@ def encode(
     """Fit the encoder to the `rows` of a table that take part, and encode them all."""
     weights, cases = rows.given_weights, None
     if table.levels:
-        cases = find_cases(table.values, rows.codes, groups, weights)
-    values = encoder.learn(table, rows.codes, cases, weights)
+        cases = find_cases(rows.X, rows.codes, groups, weights)
+    values = encoder.learn(replace(table, values=rows.X), rows.codes, cases, weights)
     return replace(rows, X=values, has_nan=False)
 
 

@@ -169,7 +169,7 @@ class StepwiseWilksSelector(Selector):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = False
         return tags
 
     def _check_parameters(self) -> None:

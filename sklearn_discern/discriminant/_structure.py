@@ -8,14 +8,14 @@ from numpy.linalg import LinAlgError
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
 from .._engine.blocks import Rows, has_nan
-from .._engine.moments import profile, relative_variances
+from .._engine.moments import profile, relative_variances, with_profile
 from .._input.containers import input_names, is_dask, refuse_lazy
 from .._input.encoding import TableEncoder
+from .._input.extremes import clip_columns, find_dominated
 from .._input.features import match_columns
 from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
 from .._input.options import check_choice, check_number, listed, named
@@ -438,11 +438,6 @@ class StructureMatrixImportance(ModelInspector):
         check_is_fitted(self)
         return report.summary(self)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan |= self.estimator is None
-        return tags
-
     def _check_parameters(self) -> None:
         self._check_shared_parameters()
         if self.variance_threshold is not None:
@@ -470,13 +465,15 @@ class StructureMatrixImportance(ModelInspector):
         rows = self._check_rows(table.values, y, weights, table)
         names = input_names(self)
         columns = Columns(names, np.arange(len(names)))
+        ranked = self._clipped(rows, table) if self.variance_threshold is None else rows
         if table.levels or rows.has_nan:
             self._fit_encoded_report(table, rows, groups)
             encoder = TableEncoder(scaling=None)
-            analysis = self._analyse(reading.encode(encoder, table, rows, groups))
+            analysis = self._analyse(reading.encode(encoder, table, ranked, groups))
         else:
             encoder, analysis = None, self._analyse(rows)
             self._store_report(analysis, columns, groups, ~self._is_aside(len(names)))
+            analysis = analysis if ranked is rows else self._analyse(ranked)
         found = importances(
             analysis, self.variance_threshold, self.n_functions, encoder
         )
@@ -486,6 +483,18 @@ class StructureMatrixImportance(ModelInspector):
         if rows.has_nan:
             leaks = are_deciding(*count_gaps(table.values, rows.codes)) & self.support_
             warn_of_leaking_gaps(np.flatnonzero(leaks), table.names)
+
+    def _clipped(self, rows: Rows, table: Table) -> Rows:
+        """Clip the numbers that extreme values dominate, for the importances alone."""
+        dominated, fences = find_dominated(with_profile(rows))
+        if not len(dominated := np.setdiff1d(dominated, list(table.levels))):
+            return rows
+        self._table_notes.append(
+            f"Extreme values dominate {listed(input_names(self)[dominated], 20)}. The "
+            "importances clip them, and the report does not."
+        )
+        fences[:, list(table.levels)] = [[-np.inf], [np.inf]]
+        return rows.recoded(lambda X: clip_columns(X, *fences)[0])
 
     def _fit_encoded_report(self, table: Table, rows: Rows, groups: Matrix) -> None:
         """Report on the rows that lack only empty columns, if there are enough."""

@@ -1,6 +1,5 @@
 """The estimator that audits labels."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -21,7 +20,7 @@ from .._input.options import check_n_jobs, check_number, check_size, listed, war
 from .._input.slicing import as_container
 from .._input.table import Table, find_aside, read_anything, read_table
 from .._models.fitting import ignore_keywords
-from .._models.model import Model, read_model
+from .._models.model import Model, read_model, with_input_tags
 from .._models.predictor import (
     check_classifier,
     has_probabilities,
@@ -371,14 +370,7 @@ class LabelAudit(Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        if self.estimator is not None:
-            # Tags are read before `fit`, which is where a bad model is refused.
-            with suppress(AttributeError, TypeError, ValueError):
-                model = read_model(self.estimator)
-                tags.input_tags.sparse = model.takes_sparse
-                tags.input_tags.allow_nan = model.takes_nan
-        return tags
+        return with_input_tags(tags, self.estimator)
 
 
 def _distinct_rows_and_large_classes(codes: Array, cases: Cases) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
@@ -332,11 +332,6 @@ array-like of shape (n_positions, n_features), default="auto"
             edges = ", ".join(f"{edge:g}" for edge in self._edges)
             notes.append(f"The classes are the quartiles of y, cut at {edges}.")
         return notes
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan |= self.estimator is None
-        return tags
 
     def _findings(self) -> Findings:
         unit = " per standard deviation" if self.scale_ == "std" else ""

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Selector, atomic
@@ -76,12 +76,6 @@ class SubsetSelector(Selector):
         self._notes = [*notes, *data.table.notes(), *data.cases.notes()]
         self._keep_columns(data.table)
         self.support_ = np.isin(data.feature_of, features)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
-        return tags
 
 
 class DiscernibilitySelector(SubsetSelector):

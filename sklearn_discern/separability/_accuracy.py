@@ -32,8 +32,8 @@ from .._input.sampling import (
 )
 from .._input.table import Table, read_table
 from .._typing import Array, Matrix, Seed
-from ._extremes import rank_shares
 from ._halves import best_columns, check_class_cases, only_classes
+from ._ranks import rank_shares
 
 _SCORINGS = {
     "accuracy": "accuracy",

@@ -10,14 +10,15 @@ from sklearn.utils import gen_batches
 from .._engine.blocks import BLOCK_CELLS, Chunk, Rows
 from .._engine.moments import class_sizes, profile, with_profile
 from .._input.containers import is_dask
+from .._input.extremes import find_dominated
 from .._input.gaps import are_deciding
 from .._input.rows import check_pair_work
 from .._input.sampling import SAMPLE_ROWS, capped_quotas, stratified_sample
 from .._input.table import UNSEEN, Levels
 from .._typing import Array
 from ._column_scores import class_totals, column_did, map_adjusted_pairs
-from ._extremes import as_ranks, check_ranks, find_dominated
 from ._formulas import TIE, mean_over_pairs
+from ._ranks import as_ranks, check_ranks
 from ._set_scores import PairScores, level_scores
 
 N_BEST = 3
@@ -179,7 +180,7 @@ def _split_categories(
 
 def _ranks_of_dominated(numbers: Strip) -> list[Strip]:
     """Rank the columns that extreme values dominate: on a sample, if X is on Dask."""
-    dominated = find_dominated(numbers.rows)
+    dominated = find_dominated(numbers.rows)[0]
     if not len(dominated):
         return []
     rows, sample = numbers.rows.columns(dominated), numbers.sample

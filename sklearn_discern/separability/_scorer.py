@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, ImportanceSelector, atomic
@@ -19,9 +18,9 @@ from .._summary import Summary, pair_table
 from .._typing import Array, Matrix, Seed
 from ._classif import adjusted_did_classif
 from ._did import METRICS, MetricPlan, plan_metric, read_rows
-from ._extremes import as_ranks, check_ranks
 from ._features import Features, Strip, gather_columns
 from ._formulas import mean_over_pairs
+from ._ranks import as_ranks, check_ranks
 from ._set_scores import fit_space
 
 
@@ -268,12 +267,6 @@ class DIDScorer(ImportanceSelector):
             n_jobs=self.n_jobs,
             random_state=self.random_state,
         )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = True
-        return tags
 
     def _findings(self) -> Findings:
         return Findings(

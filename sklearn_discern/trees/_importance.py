@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Findings, atomic
 from .._engine.blocks import Rows
 from .._input.cases import Cases, check_groups, find_cases
 from .._input.columns import category_columns, text_columns
-from .._input.containers import column_names, is_frame, number_of_rows, refuse_lazy
+from .._input.containers import column_names, number_of_rows, refuse_lazy
 from .._input.features import check_features, compact_csr, match_columns, refuse_text
 from .._input.labels import (
     Labels,
@@ -26,7 +26,7 @@ from .._input.labels import (
 )
 from .._input.options import check_choice, check_n_jobs, check_number, listed
 from .._input.slicing import as_container
-from .._input.table import find_aside, read_anything, read_table
+from .._input.table import comparable_values, read_anything, read_table
 from .._models.fitting import ignore_keywords
 from .._models.inspector import ModelInspector
 from .._models.lineage import Columns, trace_columns, trace_sources
@@ -567,11 +567,6 @@ class TreeBenefitImportance(ModelInspector):
         importances = positive / (positive.sum() or 1)
         self._set_model_importances(importances, columns, ranked_by=self.benefits_)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan |= self.estimator is None
-        return tags
-
 
 def _check_supported(model: Any) -> None:
     """Refuse a model, fitted or not, that is not made of classification trees."""
@@ -645,10 +640,8 @@ def _model_rows(model: Model, X: Matrix, y: Array, weights: Array | None) -> Row
 def _find_cases(X: Matrix, rows: Rows, weights: Array | None, groups: Matrix) -> Cases:
     """Find the groups, and the copies among the user's rows, or their texts."""
     X = as_container(X)
-    values = read_anything(as_container(rows.X) if isinstance(X, list) else X).values
-    if is_frame(X):  # copies may have been numbered apart
-        values[:, list(find_aside(X))] = 0
-    return find_cases(values, rows.codes, groups, weights)
+    table = read_anything(as_container(rows.X) if isinstance(X, list) else X)
+    return find_cases(comparable_values(table), rows.codes, groups, weights)
 
 
 def _check_two_classes(rows: Rows, classes: Array) -> None:

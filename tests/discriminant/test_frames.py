@@ -208,3 +208,27 @@ def test_categories_on_dask_are_refused_by_name():
     X, y = customers()
     with pytest.raises(ValueError, match="'home', 'tint'.*X.compute"):
         StructureMatrixImportance().fit(dd.from_pandas(X, 2), y)
+
+
+@pytest.mark.parametrize("code", [999999, -999])
+@pytest.mark.parametrize(
+    "container",
+    [
+        np.asarray,
+        sparse.csr_array,
+        lambda X: dd.from_pandas(pd.DataFrame(X).add_prefix("x"), npartitions=3),
+        lambda X: pd.DataFrame(X).add_prefix("x").assign(tint=["a", "b", "c"] * 100),
+    ],
+    ids=["dense", "sparse", "dask", "with text"],
+)
+def test_a_sentinel_hides_no_column_from_the_importances(container, code):
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    X = rng.normal(size=(300, 4)) + np.outer(y, [0, 0.7, 2, 0])
+    X[[7, 250], 2] = code
+    fitted = StructureMatrixImportance().fit(container(X), y)
+    assert fitted.ranking_[:4].argsort()[:2].tolist() == [2, 1]
+    assert "Extreme values dominate 'x2'" in str(fitted.summary())
+    # The report is still that of SPSS, and the paper's rule still reads it.
+    assert_allclose(fitted.univariate_f_[:4], f_classif(X, y)[0])
+    papers = StructureMatrixImportance(variance_threshold=0.7).fit(container(X), y)
+    assert papers.ranking_[1] == 1

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags, check_scalar, column_or_1d, gen_batches
+from sklearn.utils import check_scalar, column_or_1d, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import Estimator, atomic
@@ -360,12 +360,6 @@ class C45Classifier(ClassifierMixin, Estimator):
         n_levels[list(levels)] = [len(x) for x in self.categories_.values()]
         weights = _by_class(_in_rows(weights), labels, self.classes_, self.class_weight)
         return Training(table, labels, weights, len(self.classes_), n_levels)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
-        return tags
 
 
 def _compact(codes: Array, levels: list[Any]) -> list[Any]:

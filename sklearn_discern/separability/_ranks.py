@@ -1,4 +1,4 @@
-"""Columns that extreme values dominate, and the ranks that undo them."""
+"""The mid-ranks of each column's values, under weights."""
 
 from dataclasses import replace
 
@@ -6,75 +6,16 @@ import numpy as np
 from scipy import sparse
 
 from .._engine.arithmetic import divide
-from .._engine.blocks import BLOCK_CELLS, Rows, batches, dense
-from .._engine.moments import profile, standard_deviations
+from .._engine.blocks import Rows, batches, dense
 from .._input.containers import is_dask
-from .._input.extremes import find_fences
 from .._input.table import Levels
 from .._typing import Array, Matrix
-
-# Every column is screened on at least the first number of rows, and those that pass
-# are examined on the second.
-_SCREENED_ROWS, _EXAMINED_ROWS = 64, 4000
 
 
 def check_ranks(ranks: object) -> None:
     """Refuse anything but "auto" or a flag."""
     if not isinstance(ranks, bool | np.bool_) and ranks != "auto":
         raise TypeError(f'ranks must be "auto", True or False; got {ranks!r}.')
-
-
-def find_dominated(rows: Rows) -> Array:
-    """Return the columns whose standard deviation clipping would more than halve.
-
-    The labels play no part, so a permutation test may treat the result as given. Each
-    column's least and greatest value join every sample of rows, so that a lone outlier
-    is found among any number of rows.
-    """
-    ends = np.array(profile(rows if rows.profiled else rows.pooled()).ends)
-    columns = _screen_columns(rows, ends)
-    if not len(columns):
-        return columns
-    rows = rows.columns(columns)
-    sample = rows.take(_random_rows(rows.codes, _EXAMINED_ROWS))
-    values = dense(sample.X)
-    low, high = _fences(values, ends[:, columns])
-    clipped = replace(sample.pooled(), X=np.clip(values, low, high))
-    deviations = standard_deviations(rows, profile(rows))
-    return columns[deviations > 2 * standard_deviations(clipped, profile(clipped))]
-
-
-def _fences(values: Array, ends: Array) -> tuple[Array, Array]:
-    """Place the fences of some rows and the `ends`. A majority of zeros is ordinary."""
-    low, high = find_fences(np.vstack([values, ends]))
-    is_sparse = 2 * np.sum(values == 0, axis=0) > len(values)
-    np.minimum(low, 0, out=low, where=is_sparse)
-    np.maximum(high, 0, out=high, where=is_sparse)
-    return low, high
-
-
-def _screen_columns(rows: Rows, ends: Array) -> Array:
-    """Return the columns whose `ends`, of shape (2, n_columns), lie far out.
-
-    To dominate a column, its extremes must lie well beyond its fences. So rough fences
-    serve here, and of a Dask collection only the first chunk is read. A column that is
-    nearly always zero, as most words are, shows no spread to place them by.
-    """
-    X = rows.X.blocks[0].compute() if is_dask(rows.X) else rows.X
-    size = max(_SCREENED_ROWS, BLOCK_CELLS // (16 * X.shape[1]))
-    few = X[np.flatnonzero(_random_rows(rows.codes[: X.shape[0]], size))]
-    columns = np.flatnonzero((few != 0).sum(axis=0) >= min(3, few.shape[0]))
-    least, greatest = ends[:, columns]
-    low, high = _fences(dense(few[:, columns]), ends[:, columns])
-    margin = (high - low) / 4
-    return columns[(least < low - margin) | (greatest > high + margin)]
-
-
-def _random_rows(codes: Array, size: int) -> Array:
-    """Mask at most `size` of the rows that take part, whatever their classes."""
-    rows, mask = np.flatnonzero(codes >= 0), np.zeros(len(codes), dtype=bool)
-    mask[np.random.default_rng(0).choice(rows, min(size, len(rows)), False)] = True
-    return mask
 
 
 def as_ranks(rows: Rows, levels: Levels) -> Rows:
