@@ -52,12 +52,15 @@ _MUCH_AT_STAKE, _LARGE = 0.1, 0.25
 # Models see this many rows of each table. Relations need this many runs or groups.
 _MODELLED_ROWS, _LEAST_UNITS = 8000, 5
 
+# To size a broken relation, this many leading columns are shuffled in this many rows.
+_SHUFFLED_COLUMNS, _SHUFFLED_ROWS = 8, 1000
+
 _MOST_CHARTS = 40
 
 _COLUMNS_NOTE = (
     "Size is the share of the rows that would have to change for the column to look as "
     "before, of which chance alone gives a little. For a broken relation it is the "
-    "column's share in telling the tables apart. The p-values allow for the number of "
+    "share of the rows in which that is broken. The p-values allow for the number of "
     "columns."
 )
 _STAKE_NOTE = (
@@ -266,8 +269,8 @@ class _DriftAudit:
         sizes = np.array([change.size for change in changes])
         words = np.array([change.in_words() for change in changes], dtype=object)
         words[is_tested & ~has_moved] = "No clear change."
-        pvalue, related, shares = self._relations(is_tested & ~has_moved, units)
-        pvalues[related], sizes[related] = pvalue, shares
+        pvalue, related, broken = self._relations(is_tested & ~has_moved, units)
+        pvalues[related], sizes[related] = pvalue, broken
         words[related] = "It no longer goes with the other columns as it did."
         has_drifted = has_moved | np.isin(np.arange(len(names)), related)
         table, weights = {"size": sizes, "p-value": pvalues}, sizes * has_drifted
@@ -341,7 +344,7 @@ class _DriftAudit:
         """Let a model tell the tables apart by some columns.
 
         Return its p-value and, if that is significant, the columns that it relies on,
-        with their shares.
+        with the share of the rows in which each has changed.
         """
         tables, columns = self.tables, np.flatnonzero(is_used)
         if len(columns) < 2 or count_units(units, tables.is_new).min() < _LEAST_UNITS:
@@ -355,16 +358,40 @@ class _DriftAudit:
             random_state=self.rng,
         )
         groups = units if tables.groups is None else tables.groups
+        values, is_new = tables.values[np.ix_(rows, columns)], tables.is_new[rows]
         with warnings_as_notes():  # which would concern our model, and not the user's
-            found.fit(
-                tables.values[np.ix_(rows, columns)],
-                tables.is_new[rows],
-                groups=groups[rows],
-            )
+            found.fit(values, is_new, groups=groups[rows])
         pvalue = min(found.separation_pvalue_ / (1 - _COLUMNS_PART), 1)
-        limit = max(_LEVEL / len(columns), found.pvalues_.min())
-        is_relied_on = (found.pvalues_ <= limit) & (pvalue <= _LEVEL)
-        return pvalue, columns[is_relied_on], found.shares_[is_relied_on].clip(0)
+        if pvalue > _LEVEL:
+            return pvalue, columns[:0], np.empty(0)
+        related, sizes = _broken_relations(found, values, is_new)
+        return pvalue, columns[related], sizes
+
+
+def _broken_relations(
+    found: SeparationImportance, values: Array, is_new: Array
+) -> tuple[Array, Array]:
+    """Name the columns that have lost or gained a relation, and in what share of rows.
+
+    Shuffling a column in one table breaks its relations in every row, and moves that
+    table's mean probability of being new towards the other's. A column is named if its
+    share is significant, or if its move is near the largest. The separation is how far
+    apart the two means are, so its ratio to the move is the share of the rows. Its
+    lower bound is taken, as a faint relation gives a ratio of two small numbers.
+    """
+    is_clear = found.pvalues_ <= _LEVEL / len(found.pvalues_)
+    leaders = np.argsort(-found.movements_, kind="stable")[:_SHUFFLED_COLUMNS]
+    predict, moves = found.estimator_.predict_proba, np.zeros((2, len(is_clear)))
+    for side in 0, 1:
+        rows = values[is_new == side][:_SHUFFLED_ROWS]  # which are in random order
+        before = predict(rows)[:, side].mean()
+        for j in np.union1d(leaders, np.flatnonzero(is_clear)):
+            shuffled = rows.copy()
+            shuffled[:, j] = np.roll(rows[:, j], 1)
+            moves[side, j] = before - predict(shuffled)[:, side].mean()
+    largest, least = moves.max(axis=0), found.separation_interval_[0]
+    related = np.flatnonzero(is_clear | (largest > 2 / 3 * largest.max()))
+    return related, least / np.maximum(largest[related], least)
 
 
 def _is_sorted(column: Array) -> bool:

@@ -13,10 +13,14 @@ from ._cells import cross_table
 from ._changes import ColumnChange
 
 # Where rows are independent, the smaller table is cut into this many runs.
-_RUNS = 40
+_RUNS = 100
 
 # A run is at least this many times the design effect, less one.
-_RUN_FACTOR = 5
+_RUN_FACTOR = 7
+
+# What the tail chances of a number's chi-square, most changed value and mean rank are
+# multiplied by. A shift is the commonest drift, so it gets two thirds of the level.
+_NUMBER_FACTORS = np.array([[2], [2], [0.5]])
 
 _PERMUTATIONS, _LEAST_ARRANGEMENTS, _LEAST_ROWS = 999, 50, 10
 
@@ -40,9 +44,7 @@ def design_effect(column: Array) -> float:
 def cut_into_runs(is_new: Array, effect: float) -> Array:
     """Number each row's run of consecutive rows. The reference's rows come first."""
     sizes = np.bincount(is_new)
-    length = max(1, int(sizes.min()) // _RUNS)
-    while length < _RUN_FACTOR * (effect - 1):
-        length *= 2
+    length = max(1, int(sizes.min()) // _RUNS, int(np.ceil(_RUN_FACTOR * (effect - 1))))
     counts = sizes // min(length, int(sizes.min()))
     before, after = (np.arange(n) * k // n for n, k in zip(sizes, counts, strict=True))
     return np.r_[before, counts[0] + after]
@@ -101,7 +103,8 @@ def adjusted_pvalues(
             ]
         else:
             statistics.append(fine.sum(axis=1))
-        least[j] = np.min([_tail_chances(x) for x in statistics], axis=0)
+        factors = _NUMBER_FACTORS if column.levels is None else 1
+        least[j] = np.min(factors * np.array([*map(_tail_chances, statistics)]), axis=0)
     return np.mean(least.min(axis=0) <= least[:, :1] * (1 + 1e-9), axis=1)
 
 

@@ -7,7 +7,7 @@ from scipy import signal, sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from sklearn_discern import audit_drift
+from sklearn_discern import C45Classifier, audit_drift
 from sklearn_discern.audits._changes import ColumnChange
 from sklearn_discern.audits._drift_tests import (
     adjusted_pvalues,
@@ -99,6 +99,28 @@ def test_a_wholly_new_set_of_rare_levels_is_found():
 def test_a_broken_join_names_both_ends():
     report = audit(NEW.assign(postage=NEW["postage"].to_numpy()[::-1]))
     assert set(report.to_frame().loc["drift", "columns"]) == {"weight", "postage"}
+
+
+@pytest.mark.parametrize("share", [0.3, 1])
+@pytest.mark.parametrize("has_appeared", [False, True])
+def test_the_size_of_a_relation_is_the_share_of_rows_it_is_broken_in(
+    share, has_appeared
+):
+    sound, broken = orders(3000, 0), orders(3000, 1)
+    is_broken = np.random.default_rng(0).random(3000) < share
+    broken["postage"] = broken["postage"].mask(is_broken, orders(3000, 2)["postage"])
+    tables = (sound, broken) if has_appeared else (broken, sound)  # new, reference
+    sizes = audit(*tables).to_frame("Columns")["size"]
+    assert sizes[["weight", "postage"]].between(0.6 * share, 1.4 * share).all()
+
+
+def test_a_shuffled_column_that_the_model_needs_is_a_problem():
+    y = OLD["postage"] > 5
+    model = C45Classifier().fit(OLD, y)
+    new = NEW.assign(postage=NEW["postage"].to_numpy()[::-1])
+    report = audit(new, model=model, y=y)
+    assert not report.passed
+    assert report.to_frame("Columns").loc["postage", "at stake"] > 0.7
 
 
 def test_a_record_that_fills_the_new_rows_is_drift():

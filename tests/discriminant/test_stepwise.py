@@ -64,7 +64,7 @@ def test_identifiers_dates_and_free_text_are_set_aside(library):
         StepwiseWilksSelector().fit(X, y).indices_
     )
     assert list(selector.transform(frame).columns) == list("abcd")
-    assert "Set aside" in repr(selector.summary())
+    assert "set aside" in repr(selector.summary())
 
 
 def test_a_search_that_noise_would_keep_going_is_refused_at_once():
