@@ -35,7 +35,7 @@ def unjudged_notes(
             f"The audit cannot tell for class {listed(classes[is_weak])}, and flags "
             "nothing there: on held-out rows the models hardly beat chance. More rows, "
             "other features or a better model may help. In from_predictions, "
-            "the columns must follow the sorted labels, or classes."
+            "the columns must follow the sorted labels, or classes=[...]."
         )
     return notes
 
