@@ -38,7 +38,9 @@ def find_copies(
     """Return the first row that each row copies, and how many cases it stands for.
 
     A whole weight counts as that many equal rows, which are copies or not by the same
-    rule. Default rows copy nothing, and nor do rows whose code is -1.
+    rule. Rows whose code is -1 copy nothing. Default rows take no part in the search,
+    and are copies only as often as the median other case of their class, so that an
+    oversampled class does not seem to have more of them.
     """
     originals, repeats = np.arange(len(codes)), np.ones(len(codes))
     rows, buckets = np.flatnonzero(codes >= 0), _buckets(values)
@@ -53,13 +55,21 @@ def find_copies(
     is_default = np.zeros(len(rows), dtype=bool)
     is_default[totals > 1] = _are_defaults(values, rows[totals > 0], rows[totals > 1])
     is_default = is_default[firsts]
-    repeats[rows[is_default]] = counts[is_default]
-    places = np.cumsum(~is_default) - 1
+    defaults, kinds, occurrences = (x[is_default] for x in (rows, firsts, counts))
+    repeats[defaults], places = occurrences, np.cumsum(~is_default) - 1
     rows, firsts, counts = (x[~is_default] for x in (rows, places[firsts], counts))
-    if np.bincount(firsts, counts).max(initial=0) > 1:
-        classes = codes[rows].astype(np.intp)
-        leaders, repeats[rows] = _copies_among(buckets, rows, firsts, classes, counts)
-        originals[rows] = rows[leaders]
+    if np.bincount(firsts, counts).max(initial=0) <= 1:
+        return originals, repeats
+    classes = codes[rows].astype(np.intp)
+    leaders, repeats[rows] = _copies_among(buckets, rows, firsts, classes, counts)
+    originals[rows] = rows[leaders]
+    case_sizes = np.bincount(leaders, counts, len(rows)) // repeats[rows]
+    for k in np.unique(codes[defaults]):
+        if len(own := case_sizes[(classes == k) & (case_sizes > 0)]):
+            is_own, size = codes[defaults] == k, np.quantile(own, 0.5, method="lower")
+            members = defaults[is_own]
+            found, repeats[members] = _in_runs(kinds[is_own], occurrences[is_own], size)
+            originals[members] = members[found]
     return originals, repeats
 
 
@@ -240,14 +250,22 @@ def _within_classes(
     sizes = np.where(
         is_crowded[classes] & (factors[classes] == 1), totals, factors[classes]
     )
-    order = np.argsort(kinds, kind="stable")
+    return _in_runs(kinds, counts, sizes[kinds])
+
+
+def _in_runs(kinds: Array, counts: Array, sizes: Array) -> tuple[Array, Array]:
+    """Cut the rows of each kind into cases of `sizes` rows, a number or one a row.
+
+    Return the first row of each row's case, and the cases that its count stands for.
+    """
+    order, totals = np.argsort(kinds, kind="stable"), np.bincount(kinds, counts)
     before = np.cumsum(counts[order]) - counts[order]
     before -= (np.cumsum(totals) - totals)[kinds[order]]
-    is_new = np.diff(before // sizes[kinds[order]], prepend=-1) != 0
-    is_new |= before == 0
+    runs = before // np.broadcast_to(sizes, kinds.shape)[order]
+    is_new = (np.diff(runs, prepend=-1) != 0) | (before == 0)
     leaders = np.empty_like(order)
     leaders[order] = order[is_new][np.cumsum(is_new) - 1]
-    return leaders, np.maximum(counts // sizes[kinds], 1)
+    return leaders, np.maximum(counts // sizes, 1)
 
 
 def _buckets(values: Matrix) -> list[_Bucket]:

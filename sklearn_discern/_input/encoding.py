@@ -343,7 +343,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if self.scaling is not None:
             low, high = np.where(is_number, find_fences(raw), [low, high])
         codes = np.zeros(raw.shape[0], dtype=np.int8)
-        clipped, shifts = clip_columns(raw, low, high)
+        in_place = self.scaling != "unclipped"
+        clipped, shifts = clip_columns(raw, low, high, in_place=in_place)
         rows = Rows(clipped, codes, 1, weights, has_nan=has_nan(raw))
         columns = profile(rows)
         variances = divide(standard_deviations(rows, columns), columns.spans) ** 2

@@ -49,10 +49,15 @@ def find_fences(X: Matrix) -> tuple[Array, Array]:
     return low, high
 
 
-def clip_columns(X: Matrix, low: Array, high: Array) -> tuple[Matrix, Array]:
-    """Clip each column. Return that, shifted so that X stays sparse, and the shift."""
+def clip_columns(
+    X: Matrix, low: Array, high: Array, *, in_place: bool = False
+) -> tuple[Matrix, Array]:
+    """Clip each column. Return that, shifted so that X stays sparse, and the shift.
+
+    `in_place` allows a dense X to be overwritten.
+    """
     if not sparse.issparse(X):
-        return np.clip(X, low, high), np.zeros(X.shape[1])
+        return np.clip(X, low, high, out=X if in_place else None), np.zeros(X.shape[1])
     shifts = np.clip(0, low, high)
     data = np.clip(X.data, low[X.indices], high[X.indices]) - shifts[X.indices]
     return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape), shifts

@@ -87,7 +87,7 @@ class Table:
         if not self.aside:
             return []
         names = named(self.aside, self.names)
-        return [f"No feature, and so set aside: {listed(names, len(names))}."]
+        return [f"Columns set aside as no feature: {listed(names, len(names))}."]
 
     def take(self, rows: Array) -> Self:
         """Copy the rows at some positions."""

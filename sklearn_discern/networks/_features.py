@@ -74,9 +74,9 @@ def _joint_magnitudes(slopes: Array, X: Matrix, weights: Array | None) -> Array:
     """
     shares = np.ones(X.shape[0]) if weights is None else weights / weights.max()
     shares /= shares.sum()
-    X = sparse.csr_array(X, dtype=float, copy=True)
-    X.data = np.nan_to_num(X.data)
-    means, products = shares @ X, X.T @ X.multiply(shares[:, None])
+    X = X.astype(float)
+    np.nan_to_num(X.data if sparse.issparse(X) else X, copy=False)
+    means, products = shares @ X, X.T @ (sparse.diags_array(shares) @ X)
     g = divide(slopes, np.sqrt(np.maximum(products.diagonal() - means**2, 0)))
     variances = (g @ products * g).sum(axis=1) - (g @ means) ** 2
     return np.sqrt(np.maximum(variances, 0))

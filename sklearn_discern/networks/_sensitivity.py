@@ -368,7 +368,8 @@ array-like of shape (n_positions, n_features), default="auto"
         cases = None
         if (groups := params.get("groups")) is not None:
             cases = find_cases(table.values, codes, groups, weights)
-        encoder = TableEncoder(self.categorical_features)
+        # A marker of one or two gaps would only change the draws of the first weights.
+        encoder = TableEncoder(self.categorical_features, min_gaps=3)
         encoded = encoder.learn(table, codes, cases, weights)
         rows, labels = targets.rows(encoded), model_labels(targets.classes)
         shifts = encoder.shifts_ if rows.is_sparse else np.zeros(encoded.shape[1])

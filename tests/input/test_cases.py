@@ -128,6 +128,17 @@ def test_each_default_row_is_evidence_and_hides_no_copy(default, container):
     assert_array_equal(weighted.class_counts(y[149:], 2), cases.class_counts(y, 2))
 
 
+@pytest.mark.parametrize("by_weight", [False, True])
+def test_the_default_rows_of_an_oversampled_class_are_copied_like_the_rest(by_weight):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 4)), (np.arange(200) < 50) * 1
+    X[::5] = 0
+    times = 1 + 5 * y
+    rows = np.arange(200) if by_weight else np.arange(200).repeat(times)
+    cases = find_cases(X[rows], y[rows], None, 1.0 * times if by_weight else None)
+    assert cases.class_counts(y[rows], 2).tolist() == [150, 50]
+
+
 def test_a_frequent_row_of_a_skewed_join_is_one_case():
     rng = np.random.default_rng(0)
     rows = np.r_[:200, np.zeros(300, int)]
