@@ -262,7 +262,7 @@ default="from_dtype"
         widths = np.bincount(data.feature_of)[selected]
         self.scores_ = np.repeat(np.array(scores, dtype=float), widths)
         self.entry_steps_ = np.repeat(np.array(search.steps, dtype=np.intp), widths)
-        n_offered = data.n_features if allowed is None else np.count_nonzero(allowed)
+        n_offered = data.n_features if allowed is None else int(allowed.sum())
         ran_out = n_offered <= len(selected) < (count or data.n_features)
         notes = [
             *self._search_notes(search, data, ran_out),

@@ -230,7 +230,8 @@ def _with_zeros(cells: SortedValues, counts: Array) -> SortedValues:
     rest = whole - class_counts(runs.ids(), cells.labels, cells.weights, whole.shape)
     run, labels = np.nonzero(rest > 1e-12 * whole)  # less is rounding
     first = runs.starts[run]
-    zeros = cells.nodes[first], cells.columns[first], 0, labels, rest[run, labels]
+    nodes, columns, values = cells.nodes[first], cells.columns[first], np.zeros(1)
+    zeros = SortedValues(nodes, columns, values, labels, rest[run, labels])
     places = first + runs.sum(cells.values < 0)[run]
     filled = SortedValues(
         *(np.insert(old, places, new) for old, new in zip(cells, zeros, strict=True))
