@@ -120,7 +120,7 @@ def _student_errors(variances: Array, squares: Array, degrees: int) -> Array:
     `squares` gives its own, by Satterthwaite's rule.
     """
     errors, known = np.sqrt(variances), squares > 0
-    own = degrees * np.maximum(variances[known] ** 2 / squares[known], 1)
+    own = degrees * (variances[known] ** 2 / squares[known]).clip(1)
     errors[known] *= stdtrit(own, 0.975) / ndtri(0.975)
     return errors
 

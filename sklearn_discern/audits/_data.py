@@ -65,6 +65,9 @@ _MARKED, _UNMARKED = 0.7, 0.005
 # With fewer independent rows, even a perfect leak may not be significant.
 _FEWEST_CASES = 30
 
+# From this many rows, three folds teach the audit of labels about as much as five.
+_MANY_ROWS = 20_000
+
 _ROWS_LISTED = 50
 
 
@@ -310,7 +313,8 @@ class _DataAudit:
 
     def labels(self) -> Finding:
         """Run the audit of labels."""
-        audit = LabelAudit(n_jobs=self.n_jobs, **self.options)
+        n_folds = 5 if len(self.rows) < _MANY_ROWS else 3
+        audit = LabelAudit(cv=n_folds, n_jobs=self.n_jobs, **self.options)
         with warnings_as_notes():  # of classes that are not judged, as the text says
             audit.fit(*self.data, groups=self.groups)
         if not audit.is_judged_.any():

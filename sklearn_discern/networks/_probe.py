@@ -269,7 +269,7 @@ class Probe:
             return logits[own], np.zeros_like(logits)
         others = logits.copy(order="F")  # in which short rows reduce much faster
         others[own] = -np.inf
-        largest = others.max(axis=1)
+        largest: Array = others.max(axis=1)
         odds = np.exp(others - largest[:, None])
         totals = odds.sum(axis=1)
         return logits[own] - largest - np.log(totals), odds / -totals[:, None]

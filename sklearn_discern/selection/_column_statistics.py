@@ -90,7 +90,11 @@ class ColumnStatistics:
         self.priors = z.class_sizes / self.n_rows
         self.weights = z.shares * self.priors[z.codes]
         self.mean, self.variances, self._third = central_moments(z.values, self.weights)
-        self.class_means = dense(z.class_averager @ z.values) - self.mean
+        self.class_means = np.empty((z.n_classes, len(self.mean)))
+        # A product with all the columns at once would copy them.
+        for cut in batches(len(self.mean), z.values.size // max(len(self.mean), 1)):
+            self.class_means[:, cut] = dense(z.class_averager @ z.values[:, cut])
+        self.class_means -= self.mean
         self.between = self.priors @ self.class_means**2
         self.within = np.maximum(self.variances - self.between, 0)
         self._cluster_effects = np.full(len(z.owners), np.nan)  # found when needed

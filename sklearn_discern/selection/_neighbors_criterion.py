@@ -78,7 +78,7 @@ class _Block:
         weights = z.weights[rows]
         self.log_weights = np.log(weights).astype(np.float32)
         # A row is left out of its own kernel, but not the others that it stands for.
-        self.log_own = np.log(np.maximum(weights - weights / z.repeats[rows], 1e-300))
+        self.log_own = np.log((weights - weights / z.repeats[rows]).clip(1e-300))
         self.cases = None if z.cases is None else z.cases[rows]
         waves = np.cos(self.values), np.sin(self.values)
         self.waves = [wave - wave.mean(axis=1, keepdims=True) for wave in waves]
@@ -281,7 +281,7 @@ class NeighborsCriterion:
         pairs = np.flatnonzero((gains > 0) & (sizes > 1))
         if len(pairs):
             scores = self._scores([proposal.moves[i] for i in pairs], self._size + 2)
-            gains[pairs] = np.minimum(gains[pairs], (scores - self.score) / 2)
+            gains[pairs] = gains[pairs].clip(max=(scores - self.score) / 2)
         return gains
 
     def _steepest(self, novelty: Array) -> Array:

@@ -183,7 +183,7 @@ def _adjusted_pairs(strip: Rows, classes: Profile, sample: Array | None) -> _Pai
         the same as a radius smaller by that factor.
         """
         radii = did.shared_radii(spreads[:, cut])
-        return radii, radii / np.maximum(factors[:, None, cut], 1)
+        return radii, radii / factors[:, None, cut].clip(1)
 
     def by_blocks(rows: Rows, cut: slice) -> Array:
         has_nan, centres = rows.has_nan, classes.means[:, cut]

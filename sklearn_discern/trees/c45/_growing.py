@@ -336,7 +336,7 @@ def _threshold_tests(
     nodes, values = cells.nodes[runs.starts], cells.values
     total, known = sizes[nodes], runs.sum(cells.weights)
     left = runs.cumsum(cells.weights)
-    side = np.maximum(np.minimum(_SIDE_SHARE * known / n_classes, _SIDE_CAP), min_leaf)
+    side = (_SIDE_SHARE * known / n_classes).clip(max=_SIDE_CAP).clip(min_leaf)
     allowed = (left >= runs.spread(side - TIE)) & (
         left <= runs.spread(known - side + TIE)
     )
