@@ -59,7 +59,7 @@ def tables(studies: dict[str, sd.ImportanceComparison]) -> None:
             [
                 name,
                 len({leaders(study, method, 1)[0] for method in METHODS}),
-                f"{np.mean(agreement):.2f}",
+                f"{np.mean(agreement):z.2f}",
                 f"{study.stability[used].mean():.2f}",
                 f"{len(set(best[:, 0]))} in {len(best)} classes",
             ]
