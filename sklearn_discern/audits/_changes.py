@@ -45,12 +45,26 @@ class ColumnChange:
         return max(np.abs(self.after - self.before).sum() / 2, self.unseen_share)
 
     @property
+    def has_failed(self) -> bool:
+        """Whether it has many new gaps, or sticks at a value that was rare.
+
+        A feed fails so, and no slow series does.
+        """
+        counts = cross_table(self.is_new.astype(np.intp), self.fine_cells)
+        before, after = counts / counts.sum(axis=1, keepdims=True)
+        is_held = (after[:-2] > 0.5) & (before[:-2] < 0.02)
+        old = self.values[~self.is_new]
+        # A column such as the month always holds a value for long.
+        used_to_move = 2 * np.count_nonzero(np.diff(old)) > len(old)
+        is_stuck = self.levels is None and used_to_move and is_held.any()
+        return bool(is_stuck or before[-1] < 0.2 < after[-1] - before[-1])
+
+    @property
     def is_mostly_outside(self) -> bool:
-        """Whether most new values are gaps, or beyond a range, for the first time."""
+        """Whether most new values lie beyond the range, or have new levels."""
         before, after = self.values[~self.is_new], self.values[self.is_new]
         low, high = np.fmin.reduce(before), np.fmax.reduce(before)
-        is_inside = (after >= low) & (after <= high)
-        is_inside |= np.isnan(after) & (self.before[-1] > 0.2)
+        is_inside = np.isnan(after) | ((after >= low) & (after <= high))
         return bool(is_inside.mean() < 0.5) or self.unseen_share > 0.5
 
     def in_words(self) -> str:

@@ -19,6 +19,7 @@ from .._typing import Array, Matrix, Seed
 from ..any_model._importance import SeparationImportance
 from ._changes import ColumnChange
 from ._drift_tests import (
+    LEAST_ROWS,
     adjusted_pvalues,
     can_be_tested,
     count_units,
@@ -261,7 +262,9 @@ class _DriftAudit:
             return Finding(PASSED, "Both tables hold the same rows.")
         units, is_tested = self._units()
         pvalues = np.full(len(names), np.nan)
-        has_moved = np.array([change.is_mostly_outside for change in changes])
+        has_failed = np.array([change.has_failed for change in changes])
+        has_failed &= is_new.sum() >= LEAST_ROWS
+        has_moved = has_failed | [change.is_mostly_outside for change in changes]
         if tested := [*compress(changes, is_tested)]:
             found = adjusted_pvalues(tested, units, is_new, self.rng) / _COLUMNS_PART
             pvalues[is_tested] = found.clip(max=1)
@@ -290,7 +293,7 @@ class _DriftAudit:
         level, sentences = PASSED if is_tested.all() else NOT_CHECKED, []
         if len(drifted := order[has_drifted[order]]):
             level, verdict = self._verdict(weights)
-            level = level if is_tested[drifted].any() else CAUTION
+            level = level if (is_tested | has_failed)[drifted].any() else CAUTION
             first = (
                 f" Begin with {spoken(names[drifted[:1]])}." if len(drifted) > 1 else ""
             )
@@ -302,8 +305,8 @@ class _DriftAudit:
         elif tested:
             count = counted(len(tested), "column")
             sentences.append(f"No change beyond chance was found in {count}.")
-        if not is_tested.all():
-            sentences.append(_TOO_FEW.format(spoken(names[~is_tested])))
+        if len(unknown := names[~is_tested & ~has_moved]):
+            sentences.append(self._untested(unknown))
         charts = [
             changes[j].chart(names[j]) for j in order[has_moved[order]][:_MOST_CHARTS]
         ]
@@ -311,6 +314,14 @@ class _DriftAudit:
         return Finding(
             level, " ".join(sentences), names[drifted], pvalue, charts, [section]
         )
+
+    def _untested(self, names: Array) -> str:
+        """Name the columns that could not be tested, and what rests on them."""
+        text = _TOO_FEW.format(spoken(names))
+        if self.reliance is None:
+            return text
+        part = percent(sum(self.reliance.get(x, 0) for x in names))
+        return f"{text} The stake leaves out the {part} of the model that rests there."
 
     def _verdict(self, weights: Array) -> tuple[str, str]:
         """Judge the drift by each column's stake or, without a model, by its size."""
@@ -322,7 +333,7 @@ class _DriftAudit:
             text = f"At stake is {percent(weights.sum())} of what the model relies on."
         if is_problem:
             return PROBLEM, f"{text} Find the cause before you trust predictions there."
-        return CAUTION, f"{text} That is little, but worth watching."
+        return CAUTION, f"{text} Keep an eye on it."
 
     def _units(self) -> tuple[Array, Array]:
         """Number each row's group or run, and mark the columns that can be tested.
@@ -376,8 +387,8 @@ def _broken_relations(
     Shuffling a column in one table breaks its relations in every row, and moves that
     table's mean probability of being new towards the other's. A column is named if its
     share is significant, or if its move is near the largest. The separation is how far
-    apart the two means are, so its ratio to the move is the share of the rows. Its
-    lower bound is taken, as a faint relation gives a ratio of two small numbers.
+    apart the two means are, so its ratio to the move is the share of the rows. A
+    standard error is taken off, as a faint relation gives a ratio of two small numbers.
     """
     is_clear = found.pvalues_ <= _LEVEL / len(found.pvalues_)
     leaders = np.argsort(-found.movements_, kind="stable")[:_SHUFFLED_COLUMNS]
@@ -389,7 +400,8 @@ def _broken_relations(
             shuffled = rows.copy()
             shuffled[:, j] = np.roll(rows[:, j], 1)
             moves[side, j] = before - predict(shuffled)[:, side].mean()
-    largest, least = moves.max(axis=0), found.separation_interval_[0]
+    largest = moves.max(axis=0)
+    least = (found.separation_ + found.separation_interval_[0]) / 2
     related = np.flatnonzero(is_clear | (largest > 2 / 3 * largest.max()))
     return related, least / np.maximum(largest[related], least)
 

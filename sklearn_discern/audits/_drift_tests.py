@@ -22,7 +22,7 @@ _RUN_FACTOR = 7
 # multiplied by. A shift is the commonest drift, so it gets two thirds of the level.
 _NUMBER_FACTORS = np.array([[2], [2], [0.5]])
 
-_PERMUTATIONS, _LEAST_ARRANGEMENTS, _LEAST_ROWS = 999, 50, 10
+_PERMUTATIONS, _LEAST_ARRANGEMENTS, LEAST_ROWS = 999, 50, 10
 
 # More units than this in one table add nothing to a test but its cost.
 _MOST_UNITS = 2000
@@ -58,7 +58,7 @@ def count_units(units: Array, is_new: Array) -> Array:
 def can_be_tested(units: Array, is_new: Array) -> bool:
     """Tell whether the units can be dealt to the tables in enough ways for a test."""
     counts = count_units(units, is_new)
-    has_rows = np.bincount(is_new).min() >= _LEAST_ROWS
+    has_rows = np.bincount(is_new).min() >= LEAST_ROWS
     return bool(has_rows and comb(counts.sum(), counts[1]) >= _LEAST_ARRANGEMENTS)
 
 

@@ -123,6 +123,22 @@ def test_a_shuffled_column_that_the_model_needs_is_a_problem():
     assert report.to_frame("Columns").loc["postage", "at stake"] > 0.7
 
 
+@pytest.mark.parametrize("fault", ["stuck", "gaps", "none"])
+def test_a_failed_feed_is_a_problem_in_a_column_too_slow_to_test(fault):
+    rng = np.random.default_rng(0)
+    season = np.sin(np.arange(1300) / 200) + rng.normal(0, 0.05, 1300)
+    X = pd.DataFrame({"season": season, "noise": rng.normal(size=1300)})
+    reference, new, y = X[:1000], X[1000:].copy(), season[:1000] > 0
+    if fault == "stuck":
+        new["season"] = season.max()
+    elif fault == "gaps":
+        new.iloc[::3, 0] = np.nan
+    report = audit(new, reference, model=C45Classifier().fit(reference, y), y=y)
+    finding = report.to_frame().loc["drift", "finding"]
+    assert report.passed == (fault == "none")
+    assert ("leaves out the 100% of the model" in finding) == (fault == "none")
+
+
 def test_a_record_that_fills_the_new_rows_is_drift():
     new = NEW.copy()
     new[SOME < 0.15] = [1.5, 6.25, "web", 7, True, 0.2]
