@@ -46,18 +46,16 @@ class ColumnChange:
 
     @property
     def has_failed(self) -> bool:
-        """Whether it has many new gaps, or sticks at a value that was rare.
+        """Whether it has many new gaps, or sticks at one number, as a failed feed does.
 
-        A feed fails so, and no slow series does.
+        A slow column, such as the month, holds a number too, but not for five times as
+        many rows as it ever did.
         """
         counts = cross_table(self.is_new.astype(np.intp), self.fine_cells)
-        before, after = counts / counts.sum(axis=1, keepdims=True)
-        is_held = (after[:-2] > 0.5) & (before[:-2] < 0.02)
-        old = self.values[~self.is_new]
-        # A column such as the month always holds a value for long.
-        used_to_move = 2 * np.count_nonzero(np.diff(old)) > len(old)
-        is_stuck = self.levels is None and used_to_move and is_held.any()
-        return bool(is_stuck or before[-1] < 0.2 < after[-1] - before[-1])
+        longest, held = counts[:, :-2].max(axis=1, initial=0)
+        is_stuck = self.levels is None and held > max(5 * longest, counts[1].sum() / 2)
+        gaps_before, gaps_after = self.before[-1], self.after[-1]
+        return bool(is_stuck or gaps_before < 0.2 < gaps_after - gaps_before)
 
     @property
     def is_mostly_outside(self) -> bool:
