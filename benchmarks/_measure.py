@@ -56,8 +56,8 @@ def peak_bytes(work: Callable[[], object]) -> int:
 def in_processes(work: Callable[..., Any], cases: Iterable[tuple]) -> list[Any]:
     """Run cases on two cores, unless they are timed by the wall clock."""
     with parallel_config("loky", inner_max_num_threads=1):
-        calls = (map(_importable, (work, *case)) for case in cases)
-        return Parallel(2)(delayed(next(call))(*call) for call in calls)
+        task = delayed(_importable(work))
+        return Parallel(2)(task(*map(_importable, case)) for case in cases)
 
 
 def _importable(value: Any) -> Any:

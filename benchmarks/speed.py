@@ -47,8 +47,6 @@ SHAPES = {
     "classes": Shape(16, (3, 8, 30, 100), 0.03, (0.4, 0.3, 0.15, 0.1, 0.05)),
 }
 
-TRUE_COLUMNS = "n0", "n1", "n2", "n3", "n4", "t0", "t3"
-
 CALLS: dict[str, Callable[[pd.DataFrame, np.ndarray], object]] = {
     "separation": lambda X, y: SeparationImportance(random_state=0).fit(X, y),
     "selector": lambda X, y: DiscernibilitySelectorCV(random_state=0).fit(X, y),

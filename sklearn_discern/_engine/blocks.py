@@ -97,6 +97,11 @@ class Rows:
         return None if self.weights is None else self.weights / self.unit
 
     @property
+    def class_totals(self) -> Array:
+        """The total weight of each class: (n_classes,)."""
+        return np.bincount(self.codes + 1, self.weights)[1:]
+
+    @property
     def is_sparse(self) -> bool:
         """Whether the chunks of X are sparse."""
         return sparse.issparse(self.X)

@@ -64,12 +64,12 @@ def find_copies(
     leaders, repeats[rows] = _copies_among(buckets, rows, firsts, classes, counts)
     originals[rows] = rows[leaders]
     case_sizes = np.bincount(leaders, counts, len(rows)) // repeats[rows]
-    for k in np.unique(codes[defaults]):
-        if len(own := case_sizes[(classes == k) & (case_sizes > 0)]):
-            is_own, size = codes[defaults] == k, np.quantile(own, 0.5, method="lower")
-            members = defaults[is_own]
-            found, repeats[members] = _in_runs(kinds[is_own], occurrences[is_own], size)
-            originals[members] = members[found]
+    for k in np.intersect1d(codes[defaults], classes[case_sizes > 0]):
+        own_sizes = case_sizes[(classes == k) & (case_sizes > 0)]
+        is_own, size = codes[defaults] == k, np.quantile(own_sizes, 0.5, method="lower")
+        members = defaults[is_own]
+        found, repeats[members] = _in_runs(kinds[is_own], occurrences[is_own], size)
+        originals[members] = members[found]
     return originals, repeats
 
 
@@ -253,7 +253,7 @@ def _within_classes(
     return _in_runs(kinds, counts, sizes[kinds])
 
 
-def _in_runs(kinds: Array, counts: Array, sizes: Array) -> tuple[Array, Array]:
+def _in_runs(kinds: Array, counts: Array, sizes: Array | float) -> tuple[Array, Array]:
     """Cut the rows of each kind into cases of `sizes` rows, a number or one a row.
 
     Return the first row of each row's case, and the cases that its count stands for.

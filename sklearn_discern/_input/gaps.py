@@ -39,10 +39,10 @@ def are_deciding(gap_counts: Array, class_sizes: Array) -> Array:
     return np.any(np.abs(own - others) > np.maximum(chance, _DECIDING), axis=0)
 
 
-def count_gaps(values: Matrix, codes: Array) -> tuple[Array, Array]:
-    """Return what `are_deciding` takes. Rows whose code is -1 take no part."""
+def have_deciding_gaps(values: Matrix, codes: Array) -> Array:
+    """Apply `are_deciding` to a table's values. Rows whose code is -1 take no part."""
     counts = dense(adder(codes + 1) @ gap_markers(values))
-    return counts[1:], np.bincount(codes + 1)[1:]
+    return are_deciding(counts[1:], np.bincount(codes + 1)[1:])
 
 
 def warn_of_leaking_gaps(columns: Array, names: Sequence[Any] | Array | None) -> None:

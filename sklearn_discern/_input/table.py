@@ -154,8 +154,8 @@ def read_table(
     read |= {j: (read.get(j) or read_column(X, j)).coded() for j in chosen}
     levels = {j: _sorted_levels(read[j]) for j in chosen}
     table = _checked(X, read, levels, aside, UNSEEN, estimator, reset=True, scan=scan)
-    if is_frame(X) and (found := find_identifiers(X, table.values, levels)):
-        table = _set_aside(table, found)
+    if is_frame(X):
+        table = set_aside(table, find_identifiers(X, table.values, levels))
     if len(table.aside) == len(table.is_ordered):
         reasons = describe_aside(table.aside, names)
         raise ValueError(f"X has no column left that is a feature. {reasons}")
@@ -209,7 +209,7 @@ def find_aside(X: Matrix, kept: Collection[int] = ()) -> Aside:
     read = {j: read_column(X, j) for j in odd_columns(X)}
     aside = find_non_numbers(X, read, kept)
     if is_frame(X):
-        table = _set_aside(read_anything(X, None), aside)
+        table = set_aside(read_anything(X, None), aside)
         aside |= find_identifiers(X, table.values, kept)
     return dict(sorted(aside.items()))
 
@@ -219,9 +219,8 @@ def comparable_values(table: Table) -> Matrix:
 
     A table that was read for the user's own model still holds such columns.
     """
-    aside = table.aside or find_aside(table.X)
-    is_aside = np.isin(np.arange(table.values.shape[1]), list(aside))
-    return np.where(is_aside, 0, table.values) if aside else table.values
+    found = {} if table.aside else find_aside(table.X)
+    return set_aside(table, found).values
 
 
 def refuse_recoded(column: Column, levels: list[Any], name: Any) -> None:
@@ -393,8 +392,10 @@ def _assemble(
     return Table(values, levels, is_ordered, X, names, declared)
 
 
-def _set_aside(table: Table, more: Aside) -> Table:
-    """Blank further columns, in a copy of the values."""
+def set_aside(table: Table, more: Aside) -> Table:
+    """Blank further columns, if there are any, in a copy of the values."""
+    if not more:
+        return table
     values = table.values.copy(order="K")
     values[:, list(more)] = 0
     return replace(

@@ -15,7 +15,7 @@ from .._input.non_features import Aside
 from .._input.options import check_n_jobs, check_verbose
 from .._input.sampling import sample_if_lazy
 from .._input.slicing import as_container, take_rows
-from .._input.table import comparable_values, find_aside, read_anything
+from .._input.table import find_aside, read_anything, set_aside
 from .._models.predictor import has_probabilities, probabilities, read_predictor
 from .._summary import Summary
 from .._typing import Array, Matrix, Seed
@@ -164,12 +164,12 @@ class _ModelAudit:
         self.codes = match_classes(labels.classes, self.model.classes, needed=2)[
             labels.codes
         ]
-        self.aside: Aside = {} if isinstance(self.X, list) else find_aside(self.X)
         # Each text of a list is one cell.
         is_text = isinstance(self.X, list)
+        self.aside: Aside = {} if is_text else find_aside(self.X)
         columns = np.array(self.X, dtype=object)[:, None] if is_text else self.X
         self.table = read_anything(columns)
-        values = self.table.values if is_text else comparable_values(self.table)
+        values = set_aside(self.table, self.aside).values
         self.names = self.table.names or [f"x{j}" for j in range(values.shape[1])]
         self.cases = find_cases(values, self.codes, self.groups)
         self.notes = self.cases.notes()

@@ -83,7 +83,7 @@ def as_frequencies(rows: Rows) -> Rows:
 
 def class_shares(rows: Rows) -> Array:
     """Return each class's share of the weight."""
-    totals = np.bincount(rows.codes + 1, rows.weights)[1:]
+    totals = rows.class_totals
     return totals / totals.sum()
 
 

@@ -40,7 +40,7 @@ def by_group(
 
     In the totals the classes have the given `shares`, whatever their Kish sizes.
     """
-    totals = np.bincount(rows.codes + 1, rows.weights)[1:]
+    totals = rows.class_totals
     sizes = classes.weights / totals.sum() * sample_size(rows)
     _, between, within = _split_variance(sizes, classes, variances)
     factors = shares * totals.sum() / totals

@@ -17,7 +17,7 @@ from .._input.containers import input_names, is_dask, refuse_lazy
 from .._input.encoding import TableEncoder
 from .._input.extremes import clip_columns, find_dominated
 from .._input.features import match_columns
-from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
+from .._input.gaps import have_deciding_gaps, warn_of_leaking_gaps
 from .._input.options import check_choice, check_number, listed, named
 from .._input.rows import check_rows, unlabelled_rows
 from .._input.table import Table, read_table
@@ -481,7 +481,7 @@ class StructureMatrixImportance(ModelInspector):
             np.pad(found, (0, len(names) - len(found))), columns
         )
         if rows.has_nan:
-            leaks = are_deciding(*count_gaps(table.values, rows.codes)) & self.support_
+            leaks = have_deciding_gaps(table.values, rows.codes) & self.support_
             warn_of_leaking_gaps(np.flatnonzero(leaks), table.names)
 
     def _clipped(self, rows: Rows, table: Table) -> Rows:
@@ -762,7 +762,7 @@ class StructureMatrixImportance(ModelInspector):
 
 
 class _CanonicalClassifier(ClassifierMixin, BaseEstimator):
-    """Classifies as the analysis behind a report's importances does, gaps and all."""
+    """Classifies by a report's settings, on every row: with its gaps, and unclipped."""
 
     def __init__(self, report: StructureMatrixImportance) -> None:
         self.report = report

@@ -18,7 +18,7 @@ from .._input.folds import check_cv, make_folds
 from .._input.labels import Labels, as_array, check_labels, check_target, match_classes
 from .._input.options import check_n_jobs, check_number, check_size, listed, warn
 from .._input.slicing import as_container
-from .._input.table import Table, find_aside, read_anything, read_table
+from .._input.table import Table, find_aside, read_anything, read_table, set_aside
 from .._models.fitting import ignore_keywords
 from .._models.model import Model, read_model, with_input_tags
 from .._models.predictor import (
@@ -316,12 +316,9 @@ class LabelAudit(Estimator):
             table = replace(read_anything(np.array(X, dtype=object)[:, None]), X=X)
             return table, first_equal_rows(table.values)
         table = read_anything(X, self.categorical_features)
-        if not (aside := find_aside(X)):
-            return table, None
+        aside = find_aside(X)
         known = first_equal_rows(table.values) if "text" in aside.values() else None
-        values = table.values.copy()
-        values[:, list(aside)] = 0
-        return replace(table, values=values, aside=aside), known
+        return set_aside(table, aside), known
 
     def _store(
         self,

@@ -23,7 +23,7 @@ from .._input.containers import (
 from .._input.encoding import TableEncoder
 from .._input.feature_groups import resolve_columns
 from .._input.features import match_columns
-from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
+from .._input.gaps import have_deciding_gaps, warn_of_leaking_gaps
 from .._input.labels import check_target, check_weights, model_labels
 from .._input.options import check_choice, check_number, listed, warn
 from .._input.table import Table, is_default, read_like, read_table
@@ -384,7 +384,7 @@ array-like of shape (n_positions, n_features), default="auto"
         self._encoded = True
         self._inspect(X, encoded, table, targets, weights, seed)
         if has_nan(table.values):
-            leaks = are_deciding(*count_gaps(table.values, codes)) & self.support_
+            leaks = have_deciding_gaps(table.values, codes) & self.support_
             warn_of_leaking_gaps(np.flatnonzero(leaks), table.names)
 
     def _fit_given(

@@ -10,7 +10,7 @@ from .._base import Selector, atomic
 from .._engine.threads import serial_blas
 from .._input.cases import one_row_each
 from .._input.containers import input_names
-from .._input.gaps import are_deciding, count_gaps, warn_of_leaking_gaps
+from .._input.gaps import have_deciding_gaps, warn_of_leaking_gaps
 from .._input.options import (
     check_choice,
     check_number,
@@ -70,7 +70,7 @@ class SubsetSelector(Selector):
         if data.rows.has_nan and features:
             rows = one_row_each(data.cases, data.rows.codes, np.random.RandomState(0))
             values = data.rows.X[:, self.indices_][rows]
-            is_leak = are_deciding(*count_gaps(values, data.rows.codes[rows]))
+            is_leak = have_deciding_gaps(values, data.rows.codes[rows])
             warn_of_leaking_gaps(self.indices_[is_leak], data.table.names)
         self._effects = [describe_effect(data, j) for j in self.indices_]
         self._notes = [*notes, *data.table.notes(), *data.cases.notes()]

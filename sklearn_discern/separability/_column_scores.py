@@ -76,11 +76,6 @@ def map_adjusted_pairs(
     return _map_pairs(rows, prepare, condense, count_gaps=rows.has_nan)
 
 
-def class_totals(rows: Rows) -> Array:
-    """Return the total weight of each class, of shape (classes, 1)."""
-    return np.bincount(rows.codes + 1, rows.weights)[1:, None]
-
-
 def _map_pairs(
     rows: Rows,
     prepare: Callable[[Rows, Profile], _Pairs],
@@ -91,7 +86,7 @@ def _map_pairs(
     """Describe the classes in wide strips, and score their pairs in narrow slices."""
     wide, narrow = _widths(rows)
     if count_gaps:
-        totals = class_totals(rows)
+        totals = rows.class_totals[:, None]
         sizes = class_sizes(rows.codes, rows.given_weights, rows.n_classes)[:, None]
 
     def score(strip: Rows) -> list[Any]:

@@ -16,7 +16,7 @@ from .._input.rows import check_pair_work
 from .._input.sampling import SAMPLE_ROWS, capped_quotas, stratified_sample
 from .._input.table import UNSEEN, Levels
 from .._typing import Array
-from ._column_scores import class_totals, column_did, map_adjusted_pairs
+from ._column_scores import column_did, map_adjusted_pairs
 from ._formulas import TIE, mean_over_pairs
 from ._ranks import as_ranks, check_ranks
 from ._set_scores import PairScores, level_scores
@@ -52,7 +52,7 @@ class Strip(NamedTuple):
 
     def gap_shares(self) -> Array:
         """Return each class's share of gaps, of shape (n_classes, n_columns)."""
-        rows, totals = self.rows, class_totals(self.rows)
+        rows, totals = self.rows, self.rows.class_totals[:, None]
         if self.levels is not None and self.levels[-1] is None:
             return self._level_counts(rows)[:, -2:-1] / totals
         if not rows.has_nan:
@@ -108,7 +108,7 @@ class Features(NamedTuple):
     def gaps(self) -> tuple[Array, Array]:
         """Return each column's share of gaps, and whether they all but tell a class."""
         rows, shares = self.given[0].rows, gather_columns(self.given, Strip.gap_shares)
-        totals, sizes = class_totals(rows)[:, 0], np.bincount(rows.codes + 1)[1:]
+        totals, sizes = rows.class_totals, np.bincount(rows.codes + 1)[1:]
         overall = np.average(shares, axis=0, weights=totals)
         return overall, are_deciding(shares * sizes[:, None], sizes)
 

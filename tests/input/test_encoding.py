@@ -6,7 +6,7 @@ from scipy import sparse
 
 from sklearn_discern._input.encoding import TableEncoder
 from sklearn_discern._input.extremes import find_fences
-from sklearn_discern._input.gaps import are_deciding, count_gaps
+from sklearn_discern._input.gaps import have_deciding_gaps
 
 
 def messy(n=800):
@@ -113,5 +113,5 @@ def test_only_gaps_that_all_but_decide_the_class_are_marked():
     rng, y = np.random.default_rng(0), np.arange(400) % 2
     chances = np.array([[0.01, 0.2, 0.5], [0.98, 0.8, 0.5]])[y]
     X = np.where(rng.random((400, 3)) < chances, np.nan, 1)
-    assert_array_equal(are_deciding(*count_gaps(X, y)), [True, False, False])
-    assert not are_deciding(*count_gaps(np.array([[np.nan], [1]] * 2), y[:4])).any()
+    assert_array_equal(have_deciding_gaps(X, y), [True, False, False])
+    assert not have_deciding_gaps(np.array([[np.nan], [1]] * 2), y[:4]).any()

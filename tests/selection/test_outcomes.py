@@ -15,11 +15,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn_discern import DiscernibilitySelector, DiscernibilitySelectorCV
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def picks(X, y, count="auto", **options):
     selector = DiscernibilitySelector(count, random_state=0, **options)
     with warnings.catch_warnings(action="ignore", category=UserWarning):

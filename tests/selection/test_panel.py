@@ -23,11 +23,6 @@ from sklearn_discern.selection import _optimism
 from sklearn_discern.selection._optimism import bootstrap_recalls, wilson_interval
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def shifted(rng, n_rows=60, width=200, shifts=(2, 2, 2)):
     X, y = rng.normal(size=(n_rows, width)), np.arange(n_rows) % 2
     X[:, : len(shifts)] += np.outer(y, shifts)

@@ -21,11 +21,6 @@ ASIDE = ["patient", "seen", "comment"]
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
 def patients(rng):
     """Rows sorted by class, so that the first three columns all decide it."""
     y = np.arange(200) >= 120

@@ -23,11 +23,6 @@ from sklearn_discern.selection._column_statistics import cluster_design_effects
 criteria = pytest.mark.parametrize("criterion", ["neighbors", "discriminant", "did"])
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def picks(selector, X, y, **params):
     return selector.fit(X, y, **params).get_feature_names_out().tolist()
 

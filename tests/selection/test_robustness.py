@@ -23,11 +23,6 @@ def selected(X, y, weights=None, **options):
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
 def shifted(rng):
     X, y = rng.normal(size=(400, 20)), np.arange(400) % 2
     X[:, 15] += 2 * y

@@ -17,11 +17,6 @@ from sklearn_discern import (
 )
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def linear_cv(**options):
     return DiscernibilitySelectorCV(criterion="discriminant", **options)
 
